@@ -1,0 +1,85 @@
+# Each target installs what it needs into .venv. `make help` lists the targets.
+
+PYTHON ?= python3
+# An existing environment to run in instead of .venv. Nothing is installed into it.
+USE_ENV ?=
+WORKERS ?= 2
+
+QUARTO_VERSION := 1.9.38
+BIN := $(or $(USE_ENV),.venv)/bin
+INSTALL := $(BIN)/python -m pip install --disable-pip-version-check -q -c constraints.txt -e
+# Processes that run side by side slow each other many times over unless each keeps to one thread.
+ONE_THREAD := OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 NUMBA_NUM_THREADS=1
+# The stamp file that stands for an installed set of packages.
+needs = $(if $(USE_ENV),,.venv/.installed-$(1))
+
+export PATH := $(shell cd "$(dir $(BIN))" 2>/dev/null && pwd || echo "$(CURDIR)/.venv")/bin:$(PATH):$(CURDIR)/.tools/bin
+export PYTHONPATH := $(CURDIR)
+
+.PHONY: help demo lab test test-notebooks test-pytest lint export check-export docs readme \
+	check-readme quarto clean
+.NOTPARALLEL:
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "make %-15s %s\n", $$1, $$2}' Makefile
+
+demo: $(call needs,library) ## Compare the learners on handwritten digits
+	$(BIN)/bayescl demo
+
+lab: $(call needs,tutorials) ## Open the notebooks in JupyterLab
+	$(BIN)/jupyter lab nbs
+
+test: test-notebooks test-pytest ## Run every notebook, then pytest
+
+test-notebooks: $(call needs,dev) ## Run every notebook
+	$(ONE_THREAD) $(BIN)/nbdev-test --n-workers $(WORKERS) --timing
+
+test-pytest: $(call needs,dev) ## Run pytest
+	$(ONE_THREAD) $(BIN)/python -m pytest -q -n $(WORKERS)
+
+lint: $(call needs,dev) ## Check style with ruff and types with mypy
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+export: $(call needs,dev) ## Format and clean the notebooks, and export the modules
+	$(BIN)/ruff check -q --select I --fix nbs
+	$(BIN)/ruff format -q nbs
+	$(BIN)/nbdev-clean
+	$(BIN)/nbdev-export
+
+check-export: $(call needs,dev) ## Check that the modules match the notebooks
+	$(BIN)/python -m scripts.check_export
+
+docs: $(call needs,dev) quarto ## Build the site in _docs and check it (needs Quarto and npm)
+	$(ONE_THREAD) $(BIN)/python -m scripts.build_site --workers $(WORKERS)
+	$(BIN)/python -m scripts.check_site _docs
+
+readme: $(call needs,dev) quarto ## Write README.md from nbs/index.ipynb (needs Quarto)
+	$(BIN)/python -m scripts.build_readme
+
+check-readme: $(call needs,dev) quarto ## Check that README.md matches nbs/index.ipynb
+	$(BIN)/python -m scripts.build_readme --check
+
+clean: ## Remove .venv, the site and the caches
+	rm -rf .venv .tools _docs _proc dist .hypothesis .mypy_cache .pytest_cache .ruff_cache
+
+quarto:
+	@sh scripts/ensure_quarto.sh $(QUARTO_VERSION)
+
+.venv/.created:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
+		echo "bayescl needs Python 3.11 or newer, but '$(PYTHON) --version' says: $$($(PYTHON) --version 2>&1)"; \
+		echo "Name another interpreter, as in: make $(MAKECMDGOALS) PYTHON=python3.12"; exit 1; } >&2
+	$(PYTHON) -m venv .venv
+	@touch $@
+
+.venv/.installed-library: pyproject.toml constraints.txt .venv/.created
+	@echo "Installing bayescl into .venv. The first time, this takes a few minutes."
+	$(INSTALL) .
+	@touch $@
+
+.venv/.installed-%: pyproject.toml constraints.txt .venv/.created
+	@echo "Installing bayescl[$*] into .venv. The first time, this takes a few minutes."
+	$(INSTALL) '.[$*]'
+	@touch $@ .venv/.installed-library

@@ -1,0 +1,45 @@
+# nbdev writes nbdev.yml and needs it to exist. It is not included here, because it holds the
+# addresses of a public site and repository, and the project has neither.
+project:
+  type: website
+  output-dir: _docs
+  resources: ["katex/**"]
+
+format:
+  html:
+    theme: [cosmo, styles.scss]
+    toc: true
+    code-copy: true
+    highlight-style: github
+    html-math-method: {method: katex, url: /katex/}
+    grid: {sidebar-width: 270px, body-width: 900px, margin-width: 220px}
+
+website:
+  title: bayescl
+  page-navigation: true
+  navbar:
+    search: true
+  sidebar:
+    style: floating
+    collapse-level: 2
+    contents:
+      - text: Overview
+        href: index.ipynb
+      - section: Tutorials
+        contents:
+          - auto: "/[0-9]*.ipynb"
+      - section: Guides
+        contents:
+          - auto: "guides/*.ipynb"
+      - auto: "/api.ipynb"
+      - section: Internals
+        contents:
+          - section: Core
+            contents:
+              - auto: "core/*.ipynb"
+          - section: Data
+            contents:
+              - auto: "data/*.ipynb"
+          - section: Experiments
+            contents:
+              - auto: "experiments/*.ipynb"

@@ -1,0 +1,1 @@
+"""Development tools behind the Makefile. They are not part of the package."""

@@ -1,0 +1,48 @@
+"""Build the site in _docs, with its own copy of KaTeX and the notebooks to download."""
+
+import argparse
+import shutil
+import tarfile
+from pathlib import Path
+
+from scripts.doc_procs import DOWNLOADS
+from scripts.scratch import ROOT, contents, project_copy, run
+
+KATEX_VERSION = "0.19.1"
+
+
+def unpack_katex(target: Path) -> None:
+    """Put the parts of KaTeX that a browser loads in `target`. npm fetches it once."""
+    archive = ROOT / ".tools" / f"katex-{KATEX_VERSION}.tgz"
+    if not archive.exists():
+        archive.parent.mkdir(exist_ok=True)
+        run(archive.parent, "npm", "pack", "--loglevel=error", f"katex@{KATEX_VERSION}")
+    (target / "fonts").mkdir(parents=True)
+    with tarfile.open(archive) as package:
+        for member in package:
+            name = Path(member.name).name
+            wanted = name in {"katex.min.js", "katex.min.css", "LICENSE"} or name.endswith(".woff2")
+            if wanted and (file := package.extractfile(member)):
+                folder = target / "fonts" if name.endswith(".woff2") else target
+                (folder / name).write_bytes(file.read())
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--workers", default="2", help="pages to render at once")
+    workers = parser.parse_args().workers
+
+    with project_copy() as copy:
+        unpack_katex(copy / "nbs" / "katex")
+        run(copy, "nbdev-docs", "--n-workers", workers)
+        for name, notebook in contents(copy / "nbs", "**/*.ipynb").items():
+            download = copy / "_docs" / DOWNLOADS / name
+            download.parent.mkdir(parents=True, exist_ok=True)
+            download.write_bytes(notebook)
+        shutil.rmtree(ROOT / "_docs", ignore_errors=True)
+        shutil.copytree(copy / "_docs", ROOT / "_docs")
+    print("Built _docs. To read it: python3 -m http.server --bind 127.0.0.1 --directory _docs")
+
+
+if __name__ == "__main__":
+    main()

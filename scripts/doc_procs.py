@@ -1,0 +1,48 @@
+"""How a notebook becomes a page: the processors that `doc_procs` in pyproject.toml names."""
+
+import ast
+import re
+from pathlib import Path
+from typing import Any
+
+from fastcore.nbio import mk_cell
+from nbdev.config import get_config
+
+DOWNLOADS = "notebooks"  # The site's folder of unprocessed notebooks
+
+
+def only_imports(cell: Any) -> bool:
+    return all(isinstance(node, ast.Import | ast.ImportFrom) for node in cell.parsed_() or [])
+
+
+class ShowSource:
+    """Keep exported code on the page, beside its derivation. nbdev would show only signatures."""
+
+    def __init__(self, nb: Any) -> None:
+        self.nb = nb
+
+    def begin(self) -> None:
+        code = [cell for cell in self.nb.cells if cell.cell_type == "code"]
+        # nbdev runs a page's imports and exports only if this is set; only show_doc needs them.
+        self.nb.has_docs_ = any(re.search(r"^show_doc\(", cell.source, re.M) for cell in code)
+        for cell in code:
+            directives = cell.directives_
+            for name in directives.keys() & {"export", "exporti"}:
+                directives["exports"] = directives.pop(name)
+            if "exports" in directives and only_imports(cell):
+                cell.source = f"#| code-fold: true\n#| code-summary: Imports\n{cell.source}"
+
+
+class DownloadLink:
+    """Offer the notebook itself at the top of each page that has code to run."""
+
+    def __init__(self, nb: Any) -> None:
+        self.nb = nb
+
+    def begin(self) -> None:
+        path = Path(self.nb.path_).resolve().relative_to(get_config().nbs_path.resolve())
+        has_code = any(cell.cell_type == "code" for cell in self.nb.cells)
+        if has_code and path.as_posix() not in {"index.ipynb", "api.ipynb"}:
+            href = "../" * (len(path.parts) - 1) + f"{DOWNLOADS}/{path.as_posix()}"
+            link = f'[Download this notebook]({href}){{.download download="{path.name}"}}'
+            self.nb.cells.insert(1, mk_cell(link, "markdown"))
