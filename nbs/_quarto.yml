@@ -31,7 +31,8 @@ website:
       - section: Guides
         contents:
           - auto: "guides/*.ipynb"
-      - auto: "/api.ipynb"
+      - text: API
+        href: api.ipynb
       - section: Internals
         contents:
           - section: Core

@@ -7,6 +7,9 @@ import sys
 from pathlib import Path
 from posixpath import normpath
 
+from fastcore.nbio import read_nb
+from nbdev.frontmatter import nb_frontmatter
+
 from scripts.scratch import ROOT, contents, differing, project_copy, run
 
 FIGURES = "nbs/_readme"
@@ -30,12 +33,18 @@ def from_root(match: re.Match[str]) -> str:
     return path
 
 
+def subtitle() -> str:
+    """The line under the title, which Quarto shows on the site but drops from Markdown."""
+    return str(nb_frontmatter(read_nb(ROOT / "nbs" / "index.ipynb")).get("description", ""))
+
+
 def render() -> dict[str, bytes]:
     """The README and its figures, by path."""
     with project_copy() as copy:
         run(copy, "nbdev-readme")
         text = CODE_OR_TARGET.sub(from_root, (copy / "README.md").read_text(encoding="utf-8"))
         figures = contents(copy, "index_files/**/*")
+    text = text.replace("\n\n\n", f"\n\n{subtitle()}\n\n", 1)
     files = {f"{FIGURES}/{Path(name).name}": data for name, data in figures.items()}
     return files | {"README.md": text.encode()}
 
@@ -45,6 +54,8 @@ def main() -> None:
     parser.add_argument("--check", action="store_true", help="compare, and change no file")
     check = parser.parse_args().check
 
+    if not (ROOT / "nbs" / "index.ipynb").exists():
+        sys.exit("README.md is written from nbs/index.ipynb, which is missing.")
     expected = render()
     if check:
         actual = contents(ROOT, "README.md") | contents(ROOT, f"{FIGURES}/*")

@@ -1,6 +1,7 @@
 """Build the site in _docs, with its own copy of KaTeX and the notebooks to download."""
 
 import argparse
+import re
 import shutil
 import tarfile
 from pathlib import Path
@@ -9,6 +10,11 @@ from scripts.doc_procs import DOWNLOADS
 from scripts.scratch import ROOT, contents, project_copy, run
 
 KATEX_VERSION = "0.19.1"
+# Quarto loads these from another host for Jupyter widgets, on any page with HTML output.
+WIDGET_SCRIPTS = re.compile(
+    rb'<script src="https://[^"]*/(jquery|require)\.min\.js"[^>]*></script>'
+    rb"|<script[^>]*>define\('jquery'[^<]*</script>"
+)
 
 
 def unpack_katex(target: Path) -> None:
@@ -35,6 +41,8 @@ def main() -> None:
     with project_copy() as copy:
         unpack_katex(copy / "nbs" / "katex")
         run(copy, "nbdev-docs", "--n-workers", workers)
+        for page in (copy / "_docs").rglob("*.html"):
+            page.write_bytes(WIDGET_SCRIPTS.sub(b"", page.read_bytes()))
         for name, notebook in contents(copy / "nbs", "**/*.ipynb").items():
             download = copy / "_docs" / DOWNLOADS / name
             download.parent.mkdir(parents=True, exist_ok=True)
