@@ -1,3 +1,52 @@
 """Bayesian continual learning, derived and tested in notebooks."""
 
 __version__ = "0.1.0"
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from .core.registry import METHODS as _METHODS
+
+if TYPE_CHECKING:
+    from .core.checkpoint import load
+    from .core.learner import Learner
+    from .core.registry import register
+    from .data.catalogue import load_scenario
+    from .data.scenario import Scenario, Task, make_scenario
+    from .methods.baselines import FineTune, Joint, Replay
+    from .methods.protocl import ProtoCL
+
+__all__ = [
+    "FineTune",
+    "Joint",
+    "Learner",
+    "ProtoCL",
+    "Replay",
+    "Scenario",
+    "Task",
+    "load",
+    "load_scenario",
+    "make_scenario",
+    "register",
+]
+
+# Each name is imported on first use, so that `import bayescl` does not wait for torch.
+_HOMES = {
+    "Learner": ".core.learner",
+    "Scenario": ".data.scenario",
+    "Task": ".data.scenario",
+    "load": ".core.checkpoint",
+    "load_scenario": ".data.catalogue",
+    "make_scenario": ".data.scenario",
+    "register": ".core.registry",
+} | {m.target.partition(":")[2]: m.target.partition(":")[0] for m in _METHODS.values()}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'bayescl' has no attribute {name!r}")
+        return getattr(import_module(_HOMES[name], __name__), name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]
