@@ -10,11 +10,12 @@ import difflib
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
-from . import datasets, toys
+from . import datasets, files, toys
 from bayescl.data.scenario import (
     Scenario,
     Task,
@@ -69,11 +70,16 @@ def _find(name: str | os.PathLike[str], image_size: int | None) -> Entry:
         )
     path = Path(os.path.expanduser(name))
     built_in = SCENARIOS.get(name) if isinstance(name, str) else None
-    if built_in is None and not (name and path.exists()):
-        raise _unknown(os.fspath(name))
     if built_in is None:
-        raise _unknown(os.fspath(name))
-    return built_in
+        if not (name and path.exists()):
+            raise _unknown(os.fspath(name))
+        if path.is_dir():
+            return Entry(
+                "An image folder", partial(files.read_image_folder, path, image_size=image_size)
+            )
+    if image_size is not None:
+        raise ValueError(f"image_size is for image folders, and {name} is not one; leave it out")
+    return built_in or Entry("An .npz file", partial(files.read_npz, path))
 
 
 def _unknown(name: str) -> Exception:
