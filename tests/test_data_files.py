@@ -164,3 +164,9 @@ def test_missing_and_truncated_npz():
     Path("data.npz").write_bytes(Path("data.npz").read_bytes()[:300])
     with pytest.raises(DataError, match="truncated"):
         load_scenario("data.npz")
+
+
+def test_channels_can_be_fixed_whatever_the_files():
+    grey, red = save("grey.png"), save("red.png", "RGB", "red", (9, 9))
+    assert read_images([grey], colour=True).shape == (1, 3, 4, 6)
+    assert read_images([grey, red], colour=False)[:, 0, 0].tolist() == [0, round(0.299 * 255)]

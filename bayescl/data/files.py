@@ -23,8 +23,8 @@ from .downloads import DataError, data_folder
 from .scenario import Part, Task, as_part, three_way, whole_number
 
 # %% ../../nbs/data/04_files.ipynb #3bb1db9e
-def _read_image(path: str, size: int | None) -> NDArray[np.uint8]:
-    """Pixels shaped (1, h, w) if the file is grey, or else (3, h, w)."""
+def _read_image(path: str, size: int | None, colour: bool | None) -> NDArray[np.uint8]:
+    """Pixels shaped (1, h, w) if grey, or else (3, h, w). With no `colour`, the file decides."""
     from PIL import Image, ImageOps, UnidentifiedImageError
 
     try:
@@ -38,11 +38,12 @@ def _read_image(path: str, size: int | None) -> NDArray[np.uint8]:
                 raise ValueError("its pixels are floating-point numbers, with no set range")
             if image.mode.startswith("I"):  # 16 bits, which `convert` would clip and not scale
                 image = Image.fromarray((np.asarray(image).clip(0, 65535) // 257).astype(np.uint8))
-            mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
+            if colour is None:
+                colour = image.mode not in ("1", "L", "LA")
             if image.mode in ("RGBA", "LA", "PA") or "transparency" in image.info:
                 white = Image.new("RGBA", image.size, "white")
                 image = Image.alpha_composite(white, image.convert("RGBA"))
-            image = image.convert(mode)
+            image = image.convert("RGB" if colour else "L")
             if size is not None and image.size != (size, size):
                 image = ImageOps.fit(image, (size, size))
             return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
@@ -60,6 +61,8 @@ DEFAULT_SIDE = 64
 def read_images(
     paths: Iterable[str | os.PathLike[str]],
     image_size: int | None = None,  # Scale and crop to a square of this side
+    *,
+    colour: bool | None = None,  # True for three channels, False for grey; by default as found
 ) -> NDArray[np.uint8]:
     """Image files as one `uint8` array, in the order given."""
     from tqdm import tqdm
@@ -68,24 +71,24 @@ def read_images(
     files = [os.fspath(path) for path in paths]
     if not files:
         raise ValueError("There are no image files to read; check the paths")
-    height, width = _read_image(files[0], size).shape[1:]
+    height, width = _read_image(files[0], size, colour).shape[1:]
     if size is None and max(height, width) > LARGEST_KEPT_SIDE:
-        return read_images(files, DEFAULT_SIDE)
+        return read_images(files, DEFAULT_SIDE, colour=colour)
     try:
         X = np.empty((len(files), 3, height, width), dtype=np.uint8)
     except MemoryError as error:
         raise ValueError(
             f"{len(files):,} images of {width}x{height} do not fit in memory; lower image_size"
         ) from error
-    colour = False
+    channels = 1
     with tqdm(files, "Reading images", delay=1, leave=False, disable=None) as progress:
         for row, file in enumerate(progress):
-            pixels = _read_image(file, size)
+            pixels = _read_image(file, size, colour)
             if pixels.shape[1:] != (height, width):
-                return read_images(files, DEFAULT_SIDE)
+                return read_images(files, DEFAULT_SIDE, colour=colour)
             X[row] = pixels
-            colour |= len(pixels) == 3
-    return X if colour else X[:, 0].copy()
+            channels = max(channels, len(pixels))
+    return X if channels == 3 else X[:, 0].copy()
 
 # %% ../../nbs/data/04_files.ipynb #269bd963
 CACHE_FROM = 5000
