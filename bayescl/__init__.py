@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from .core.registry import register
     from .data.catalogue import load_scenario
     from .data.scenario import Scenario, Task, make_scenario
+    from .experiments.evaluation import evaluate
+    from .experiments.plots import plot_accuracy, plot_predictions
+    from .experiments.result import Result, compare
     from .methods.baselines import FineTune, Joint, Replay
     from .methods.protocl import ProtoCL
 
@@ -22,22 +25,32 @@ __all__ = [
     "Learner",
     "ProtoCL",
     "Replay",
+    "Result",
     "Scenario",
     "Task",
+    "compare",
+    "evaluate",
     "load",
     "load_scenario",
     "make_scenario",
+    "plot_accuracy",
+    "plot_predictions",
     "register",
 ]
 
 # Each name is imported on first use, so that `import bayescl` does not wait for torch.
 _HOMES = {
     "Learner": ".core.learner",
+    "Result": ".experiments.result",
     "Scenario": ".data.scenario",
     "Task": ".data.scenario",
+    "compare": ".experiments.result",
+    "evaluate": ".experiments.evaluation",
     "load": ".core.checkpoint",
     "load_scenario": ".data.catalogue",
     "make_scenario": ".data.scenario",
+    "plot_accuracy": ".experiments.plots",
+    "plot_predictions": ".experiments.plots",
     "register": ".core.registry",
 } | {m.target.partition(":")[2]: m.target.partition(":")[0] for m in _METHODS.values()}
 
