@@ -9,7 +9,7 @@ format:
   html:
     theme: [cosmo, styles.scss]
     toc: true
-    code-copy: true
+    code-copy: hover
     highlight-style: github
     html-math-method: {method: katex, url: /katex/}
     grid: {sidebar-width: 270px, body-width: 900px, margin-width: 220px}

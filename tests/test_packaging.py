@@ -86,3 +86,17 @@ def test_public_names_load_from_the_wheel_without_development_tools(unpacked_whe
 
 def test_import_is_light(unpacked_wheel):
     assert not packages_loaded_by("", unpacked_wheel) & {"matplotlib", "torch"}
+
+
+def test_help_is_light(unpacked_wheel):
+    module, function = PYPROJECT["project"]["scripts"]["bayescl"].split(":")
+    code = f"""
+from {module} import {function}
+sys.argv = ["bayescl", "--help"]
+try:
+    status = {function}()
+except SystemExit as stop:
+    status = stop.code
+assert not status
+"""
+    assert not packages_loaded_by(code, unpacked_wheel) & {"matplotlib", "torch"}
