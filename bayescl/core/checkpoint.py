@@ -64,7 +64,7 @@ def encode(value: Any, tensors: dict[str, Tensor], name: str) -> Any:
         if isinstance(value, Tensor):
             tensors[name] = value
             return {"tensor": name}
-        tensors[name] = torch.from_numpy(np.require(value, requirements="CW"))
+        tensors[name] = torch.from_numpy(np.require(value, requirements=["C", "W"]))
         return {"array": name}
     if isinstance(value, list) or type(value) is tuple:
         items = [encode(item, tensors, f"{name}.{i}") for i, item in enumerate(value)]
@@ -234,7 +234,7 @@ def load(
     if unknown:
         raise ValueError(f"{path} has the settings {unknown}, from a newer {method.__name__}.")
     learner: Learner = method(**saved).set_params(**settings)
-    vars(learner).update(state)
+    learner.__dict__.update(state)
     if settings:
         learner._probe(np.zeros((1, *learner.input_shape_)))  # do the settings fit the state?
     return learner

@@ -68,10 +68,11 @@ class Learner(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     _dtype: ClassVar[torch.dtype] = torch.float32
     _continues_tasks: ClassVar[bool] = True
     _divergence_advice: ClassVar[str] = "Lower learning_rate, or scale the inputs."
-    # Settings that make the method quick on a few dozen rows, for `check_learner`,
-    # and the checks that cannot apply to it, each with its reason.
-    _tiny_settings: ClassVar[Mapping[str, Any]] = {}
-    _exemptions: ClassVar[Mapping[str, str]] = {}
+    # What `check_learner` needs to know.
+    _tiny_settings: ClassVar[Mapping[str, Any]] = {}  # quick on a few dozen rows
+    _oversized_settings: ClassVar[Mapping[str, Any]] = {}  # must be refused
+    _grows_with_tasks: ClassVar[bool] = True  # even with one head, and no new class
+    _exemptions: ClassVar[Mapping[str, str]] = {}  # the name of a check, and why it cannot apply
     # Subclasses list only the rules that they add.
     _rules: ClassVar[Mapping[str, Rule]] = {
         "scale": one_of("auto") | FLAG,
@@ -102,7 +103,7 @@ class Learner(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         draft = copy.copy(self)
         for name in checkpoint.learnt_state(self):
             delattr(draft, name)
-        self.__dict__ = vars(draft.partial_fit(X, y, classes=classes))
+        self.__dict__ = draft.partial_fit(X, y, classes=classes).__dict__
         return self
 
     def partial_fit(
@@ -131,7 +132,7 @@ class Learner(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             draft._learn(draft.scaler_(rows, self._dtype), numbers.clone(), task)
         draft.n_updates_ += 1
         draft._probe(rows[:8])
-        self.__dict__ = vars(draft)
+        self.__dict__ = draft.__dict__
         return self
 
     def predict_log_proba(self, X: Any, *, task: int | None = None) -> NDArray[np.float64]:

@@ -130,6 +130,7 @@ class NetworkLearner(GradientLearner):
         "batch_size": 32,
         "learning_rate": 0.03,
     }
+    _oversized_settings: ClassVar[Mapping[str, Any]] = {"hidden": (10**6, 10**6)}
     _rules: ClassVar[Mapping[str, Rule]] = {
         "encoder": one_of("mlp", "cnn", None) | MODULE,
         "hidden": WIDTHS,

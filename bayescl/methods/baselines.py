@@ -25,6 +25,7 @@ class FineTune(SoftmaxLearner):
 
     multi_head: bool = False  # give each task its own softmax
 
+    _grows_with_tasks: ClassVar[bool] = False
     _rules: ClassVar[Mapping[str, Rule]] = {"multi_head": FLAG}
 
     def _learn(self, X: Tensor, y: Tensor, task: int) -> None:
