@@ -80,9 +80,9 @@ def test_maps_put_each_class_where_it_is_predicted():
     (ax,) = plot_predictions(model, X, y).axes
     image = ax.images[0]
     assert (image.origin, ax.get_xlabel()) == ("lower", "width")
-    assert matplotlib.colors.to_hex(image.get_array()[-1, 75, :3]).upper() == PALETTE[0]
+    assert matplotlib.colors.to_hex(image.get_array()[-1, 100, :3]).upper() == PALETTE[0]
     high, low, _ = plot_predictions(model, X, y, per_class=True).axes
     assert high.get_title() == "Class high"
-    assert high.images[0].get_array()[-1, 75] > 0.5 > low.images[0].get_array()[-1, 75]
+    assert high.images[0].get_array()[-1, 100] > 0.5 > low.images[0].get_array()[-1, 100]
     with pytest.raises(ValueError, match=r"\(n, 2\)"):
         plot_predictions(model, np.eye(4), y)

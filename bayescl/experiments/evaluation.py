@@ -94,6 +94,8 @@ def evaluate(
     accuracy = np.full((len(scenario.tasks),) * 2, np.nan)
     names, held_out = [], []  # tasks may be made on demand, so keep only the part that is scored
     train_seconds = predict_seconds = 0.0
+    # A process's first optimiser sets off slow imports, which no learner should be charged for.
+    torch.optim.SGD([torch.zeros(1)], lr=0)
     with _seeded(learner, scenario.seed):
         params = describe_settings(learner)
         for t, task in enumerate(scenario.tasks):

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PathCollection
-from matplotlib.colors import to_rgba_array
+from matplotlib.colors import ListedColormap, to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
@@ -153,7 +153,7 @@ def plot_result(result: Result) -> Figure:
 
 # %% ../../nbs/experiments/05_plots.ipynb #398452c0
 def _predict_plane(
-    learner: Learner, X: Any, extent: Sequence[float], task: int | None, size: int = 150
+    learner: Learner, X: Any, extent: Sequence[float], task: int | None, size: int = 200
 ) -> NDArray[np.float64]:
     """Probabilities at the centres of a grid of pixels, shaped (size, size, classes)."""
     centres = (np.arange(size) + 0.5) / size
@@ -197,16 +197,17 @@ def plot_predictions(
     where: dict[str, Any] = {"extent": extent, "origin": "lower", "aspect": "auto"}
     if per_class:
         figure, axes = _panels(count, panel=(2.3, 1.7))
+        greys = ListedColormap(np.linspace([1, 1, 1], [0.4, 0.4, 0.4], 10))
         for k, panel in enumerate(axes):
-            image = panel.imshow(proba[..., k], cmap="Greys", vmin=0, vmax=1, alpha=0.6, **where)
+            image = panel.imshow(proba[..., k], cmap=greys, vmin=0, vmax=1, **where)
             panel.set_title(f"Class {learner.classes_[k]}", fontsize="medium")
         figure.colorbar(image, ax=axes, label="Probability")
     else:
         figure, ax = _canvas(ax, panel=(4.0, 3.6))
         axes, shades = [ax], colours[proba.argmax(axis=-1)]
         certainty = (count * proba.max(axis=-1) - 1) / max(count - 1, 1)
-        shades[..., 3] = 0.55 * certainty.clip(0, 1)
-        ax.imshow(shades, **where)
+        shades[..., 3] = 0.55 * certainty.round(1)
+        ax.imshow(shades, interpolation="nearest", **where)
 
     names = list(getattr(X, "columns", ("$x_1$", "$x_2$")))
     for panel in axes:

@@ -61,6 +61,6 @@ def subplots(
     """A figure and its axes, in the project's style."""
     size = options.pop("figsize", (ncols * panel[0], nrows * panel[1]))
     # The first figure sets up the backend, whose settings must outlive the style's context.
-    figure = plt.figure(figsize=size, layout="constrained", FigureClass=_FigureShownOnce)
+    figure = plt.figure(figsize=size, dpi=80, layout="constrained", FigureClass=_FigureShownOnce)
     with plt.rc_context(STYLE):
         return figure, figure.subplots(nrows, ncols, **options)
