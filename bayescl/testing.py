@@ -378,22 +378,20 @@ def check_learner(
     checks: Iterable[str] | None = None,  # names of the checks to run; all by default
 ) -> None:
     """Hold a learner to the contract. Raises an `AssertionError` that lists every failed check."""
-    if isinstance(learner, type):
-        learner = learner(**learner._tiny_settings)
-    learner = clone(learner)
-    if learner.random_state is None and "random_state" in learner.get_params():
-        learner.set_params(random_state=0)
+    model = learner(**learner._tiny_settings) if isinstance(learner, type) else clone(learner)
+    if model.random_state is None and "random_state" in model.get_params():
+        model.set_params(random_state=0)
     names = list(CHECKS if checks is None else checks)
-    if unknown := [name for name in [*names, *learner._exemptions] if name not in CHECKS]:
+    if unknown := [name for name in [*names, *model._exemptions] if name not in CHECKS]:
         raise ValueError(f"Unknown checks {unknown}. Choose from {', '.join(CHECKS)}.")
     failures: dict[str, Exception] = {}
     for name in names:
         try:
-            if name not in learner._exemptions:
-                CHECKS[name](learner)
+            if name not in model._exemptions:
+                CHECKS[name](model)
         except Exception as error:
             failures[name] = error
     if failures:
         lines = [f"{name}: {CHECKS[name].__doc__}\n    {e!r:.300}" for name, e in failures.items()]
-        report = "\n".join([f"{type(learner).__name__} breaks the contract.", *lines])
+        report = "\n".join([f"{type(model).__name__} breaks the contract.", *lines])
         raise AssertionError(report) from next(iter(failures.values()))

@@ -64,6 +64,10 @@ class Replay(SoftmaxLearner):
 class Joint(SoftmaxLearner):
     """Trains on every row seen so far. Its size grows with the data."""
 
+    _exemptions: ClassVar[Mapping[str, str]] = {
+        "continued_task": "It keeps every row, so it grows within a task too."
+    }
+
     def _learn(self, X: Tensor, y: Tensor, task: int) -> None:
         rows = getattr(self, "memory_", Memory()).joined(X, y, task)
         self.memory_: Memory = rows
