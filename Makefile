@@ -45,6 +45,7 @@ lint: $(call needs,dev) ## Check style with ruff and types with mypy
 export: $(call needs,dev) ## Format and clean the notebooks, and export the modules
 	$(BIN)/ruff check -q --select I --fix nbs
 	$(BIN)/ruff format -q nbs
+	$(BIN)/python -m scripts.name_kernel
 	$(BIN)/nbdev-clean
 	$(BIN)/nbdev-export
 
