@@ -38,6 +38,9 @@ website:
           - section: Core
             contents:
               - auto: "core/*.ipynb"
+          - section: Inference
+            contents:
+              - auto: "inference/*.ipynb"
           - section: Data
             contents:
               - auto: "data/*.ipynb"
