@@ -16,42 +16,57 @@ if TYPE_CHECKING:
     from .experiments.evaluation import evaluate
     from .experiments.plots import plot_accuracy, plot_predictions
     from .experiments.result import Result, compare
+    from .experiments.runs import Run, grid
+    from .experiments.studies.index import Experiment, load_results
+    from .experiments.sweep import SweepError, sweep
     from .methods.baselines import FineTune, Joint, Replay
     from .methods.protocl import ProtoCL
 
 __all__ = [
+    "Experiment",
     "FineTune",
     "Joint",
     "Learner",
     "ProtoCL",
     "Replay",
     "Result",
+    "Run",
     "Scenario",
+    "SweepError",
     "Task",
     "compare",
     "evaluate",
+    "grid",
     "load",
+    "load_results",
     "load_scenario",
     "make_scenario",
     "plot_accuracy",
     "plot_predictions",
     "register",
+    "sweep",
 ]
 
 # Each name is imported on first use, so that `import bayescl` does not wait for torch.
 _HOMES = {
+    "Experiment": ".experiments.studies.index",
     "Learner": ".core.learner",
     "Result": ".experiments.result",
+    "Run": ".experiments.runs",
     "Scenario": ".data.scenario",
+    "SweepError": ".experiments.sweep",
     "Task": ".data.scenario",
     "compare": ".experiments.result",
     "evaluate": ".experiments.evaluation",
+    "grid": ".experiments.runs",
     "load": ".core.checkpoint",
+    "load_results": ".experiments.studies.index",
     "load_scenario": ".data.catalogue",
     "make_scenario": ".data.scenario",
     "plot_accuracy": ".experiments.plots",
     "plot_predictions": ".experiments.plots",
     "register": ".core.registry",
+    "sweep": ".experiments.sweep",
 } | {m.target.partition(":")[2]: m.target.partition(":")[0] for m in _METHODS.values()}
 
 if not TYPE_CHECKING:

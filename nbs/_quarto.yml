@@ -47,3 +47,6 @@ website:
           - section: Experiments
             contents:
               - auto: "experiments/*.ipynb"
+          - section: Declared experiments
+            contents:
+              - auto: "experiments/studies/*.ipynb"

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['DEMO_MEMORY', 'DEMO', 'parse_setting', 'make_learner', 'prepare_folder', 'file_stem', 'save_figure', 'main']
+__all__ = ['DEMO_MEMORY', 'DEMO', 'parse_setting', 'make_learner', 'file_stem', 'save_figure', 'main']
 
 # %% ../../nbs/experiments/06_cli.ipynb #fff787a2
 import argparse
@@ -17,7 +17,6 @@ import json
 import os
 import re
 import sys
-import tempfile
 from collections.abc import Sequence
 from contextlib import redirect_stdout, suppress
 from difflib import get_close_matches
@@ -26,6 +25,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from .. import __version__
+from ..core.files import prepare_folder, write_atomically
 from ..core.registry import METHODS, get_method
 
 if TYPE_CHECKING:
@@ -73,16 +73,6 @@ def make_learner(
     return cls(**{name: value for name, value in implied.items() if name in known} | settings)
 
 # %% ../../nbs/experiments/06_cli.ipynb #3ec4a73c
-def prepare_folder(folder: Path) -> None:
-    """Create `folder`, and make sure that files can be written in it."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        cause = "it is a file" if folder.is_file() else error.strerror
-        raise OSError(f"Cannot write in {folder} ({cause}); choose another --out.") from error
-
-
 def file_stem(result: Result, source: str = "") -> str:
     """A file name for this run. `source` tells apart data sets of the same name."""
     from bayescl.experiments.result import configuration
@@ -96,8 +86,6 @@ def file_stem(result: Result, source: str = "") -> str:
 def save_figure(figure: Figure, path: Path) -> None:
     """Write `figure` as a PNG file, and close it."""
     import matplotlib.pyplot as plt
-
-    from bayescl.core.files import write_atomically
 
     image = BytesIO()
     figure.savefig(image, format="png", dpi=150)
@@ -179,6 +167,36 @@ def _list(args: argparse.Namespace) -> None:
         print(title, *(f"  {name:{width}}  {text}" for name, text in entries.items()), sep="\n")
 
 # %% ../../nbs/experiments/06_cli.ipynb #42551e57
+def _reproduce(args: argparse.Namespace) -> int:
+    if args.out is None and not args.list:
+        raise ValueError("reproduce needs a folder for its results; add --out DIR.")
+
+    from bayescl.experiments.result import compare
+    from bayescl.experiments.studies.index import experiments, get_experiment, load_results
+    from bayescl.experiments.sweep import SweepError, sweep
+
+    chosen = {name: get_experiment(name) for name in args.experiments} or experiments()
+    if args.list:
+        width = max(map(len, chosen), default=0)
+        for name, experiment in chosen.items():
+            count = len(experiment.runs(args.seeds))
+            print(f"{name:{width}}  {count:3} runs  {experiment.summary}")
+        return 0
+
+    runs = [run for experiment in chosen.values() for _, run in experiment.runs(args.seeds)]
+    failed = None
+    try:
+        sweep(runs, args.out, args.jobs, args.scheduler, limit=args.limit)
+    except SweepError as error:
+        failed = error
+    for name, experiment in chosen.items():
+        if rows := load_results(experiment, args.out, seeds=args.seeds, partial=True):
+            print(f"\n{name}: {experiment.summary}\n{compare(rows)}", flush=True)
+    if failed:
+        print(f"\nbayescl: {failed}", file=sys.stderr)
+    return 1 if failed else 0
+
+# %% ../../nbs/experiments/06_cli.ipynb #a655178f
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise ValueError(f"{message}. See '{self.prog} --help'.")
@@ -187,6 +205,12 @@ class _Parser(argparse.ArgumentParser):
 def _seed(text: str) -> int:
     if not text.isdecimal() or int(text) >= 2**32:
         raise argparse.ArgumentTypeError(f"use a whole number from 0 to 2**32 - 1, not {text!r}")
+    return int(text)
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"use a whole number, at least 1, not {text!r}")
     return int(text)
 
 
@@ -243,6 +267,17 @@ def _parser() -> _Parser:
         metavar="DIR",
         help="the folder for the figure and results (default: %(default)s)",
     )
+
+    again = add("reproduce", _reproduce, "make the runs behind the published tables and figures")
+    again("experiments", nargs="*", metavar="EXPERIMENT", help="names from --list (default: all)")
+    again(
+        "--out", type=_folder, metavar="DIR", help="the folder of results; finished runs are kept"
+    )
+    again("--seeds", type=_count, metavar="N", help="seeds for each row (default: as declared)")
+    again("--jobs", type=_count, metavar="N", help="runs at once (default: one for each core)")
+    again("--scheduler", metavar="ADDRESS", help="run on the workers of this Dask scheduler")
+    again("--limit", type=_count, metavar="N", help="make at most this many of the missing runs")
+    again("--list", action="store_true", help="list the experiments, and run nothing")
     add("list", _list, "list the methods and scenarios")
     return parser
 
@@ -251,7 +286,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the `bayescl` command, and return its exit status."""
     try:
         args = _parser().parse_args(argv)
-        args.command(args)
+        status: int = args.command(args) or 0
         sys.stdout.flush()
     except KeyboardInterrupt:
         print(file=sys.stderr)
@@ -263,4 +298,4 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ValueError, OSError) as error:
         print("bayescl: error:", *str(error).split(), file=sys.stderr)
         return 2
-    return 0
+    return status
