@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 # %% ../../nbs/inference/03_adaptation.ipynb #5bd433e8
-TARGET_ACCEPTANCE = 0.75
+TARGET_ACCEPTANCE = 0.85
 
 
 class DualAveraging:

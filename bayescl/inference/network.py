@@ -6,11 +6,13 @@
 __all__ = ['parameter_count', 'logits', 'Likelihood']
 
 # %% ../../nbs/inference/00_network.ipynb #606ddb8d
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 
 import torch
 from torch import Tensor
+
+from .hmc import autograd
 
 # %% ../../nbs/inference/00_network.ipynb #6999a5a2
 def parameter_count(sizes: Sequence[int]) -> int:
@@ -42,6 +44,21 @@ def logits(
     return values.mT
 
 # %% ../../nbs/inference/00_network.ipynb #88d0d46d
+def _kernel(
+    X: Tensor, y: Tensor, sizes: Sequence[int]
+) -> Callable[[Tensor], tuple[Tensor, Tensor]] | None:
+    """The compiled gradient, if it suits this network and Numba works here."""
+    if not X.is_cpu or not len(X) or parameter_count(sizes) > 20_000:
+        return None
+    try:
+        import numba
+
+        from bayescl.inference.kernel import Kernel
+    except ImportError:
+        return None
+    return None if numba.config.DISABLE_JIT else Kernel(X, y, sizes)
+
+
 class Likelihood:
     """The log-likelihood of labelled rows, as a log-density over flat weights."""
 
@@ -65,8 +82,15 @@ class Likelihood:
         if self.y.is_floating_point() or ((self.y < 0) | (self.y >= self.sizes[-1])).any():
             raise ValueError(f"y must hold whole numbers from 0 to {self.sizes[-1] - 1}.")
         self.y = self.y.long()
+        self.kernel = _kernel(self.X, self.y, self.sizes)
 
     def __call__(self, theta: Tensor) -> Tensor:
         """The log-likelihood of each chain, differentiable by autograd."""
         log_probabilities = logits(theta, self.X, self.sizes).mT.log_softmax(dim=1)
         return log_probabilities.gather(1, self.y.expand(len(theta), 1, -1)).sum(dim=(1, 2))
+
+    def value_and_grad(self, theta: Tensor) -> tuple[Tensor, Tensor]:
+        """The log-likelihood (chains,) and its gradient (chains, parameters)."""
+        if self.kernel is None or theta.dtype != torch.float32:
+            return autograd(self, theta)
+        return self.kernel(theta)
