@@ -238,7 +238,7 @@ class Plan:
         defaults.pop("progress", None)
         others = sorted(folder.glob(f"{name.rpartition('-')[0]}-*.json"))
         for path in [folder / f"{name}.json", *others]:
-            with suppress(ValueError, FileNotFoundError):
+            with suppress(ValueError, FileNotFoundError, NotADirectoryError):
                 result = Result.load(path)
                 found = _result_key(result)
                 found["params"] = defaults | found["params"]
@@ -266,7 +266,13 @@ def _as_data(value: Any) -> Any:
         return {name: _as_data(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
         return [_as_data(item) for item in value]
-    return value.tolist() if hasattr(value, "tolist") else value
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    if value is None or isinstance(value, str | int | float):
+        return value
+    raise ValueError(
+        f"A recorder returned a {type(value).__name__}; use numbers, text, arrays or dicts."
+    )
 
 
 def _recorders(recorder: str | Recorder | None) -> dict[str, Recorder]:

@@ -9,6 +9,7 @@ from __future__ import annotations
 __all__ = ['SweepError', 'sweep']
 
 # %% ../../nbs/experiments/09_sweep.ipynb #3add0248
+import json
 import os
 import sys
 from collections.abc import Iterable
@@ -38,6 +39,16 @@ def _execute(plan: Plan) -> Result:
         kilobytes = Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
         result.extras["peak_memory_bytes"] = 1024 * int(kilobytes)
     return result
+
+
+def _check_not_newer(path: Path) -> None:
+    """A damaged file may be replaced, but not one that a later release wrote."""
+    try:
+        newer = json.loads(path.read_bytes())["format"] > Result.format
+    except (OSError, ValueError, LookupError, TypeError):
+        return
+    if newer:
+        raise ValueError(f"{path} has a newer format; upgrade bayescl, or use another folder.")
 
 
 def _store(plan: Plan, result: Result, folder: Path) -> Result:
@@ -93,6 +104,8 @@ def sweep(
     folder = Path(out).expanduser()
     found = {name: plan.find(folder) for name, plan in plans.items()}
     missing = [name for name, result in found.items() if result is None]
+    for name in missing:
+        _check_not_newer(folder / f"{name}.json")
     chosen = missing[:limit]
 
     def say(text: str) -> None:
