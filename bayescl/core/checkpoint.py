@@ -190,7 +190,7 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[str, Tensor]]:
             # The copies let go of the file, which may be overwritten next.
             tensors = {name: file.get_tensor(name).clone() for name in list(file.keys())}
     except SafetensorError as error:
-        if not any(start[4:8]) and start[8:] in (b"", b"{"):
+        if start[8:] == b"{" or (len(start) <= 8 and (not start or 0 in start)):
             raise ValueError(f"{path} is truncated or damaged ({error}).") from None
         raise ValueError(f"{path} is not a bayescl checkpoint.") from None
     try:
@@ -224,6 +224,8 @@ def load(
         objects = {name: data["name"] for name, data in header["objects"].items()}
     except (AttributeError, KeyError, TypeError) as error:
         raise ValueError(f"{path} is damaged: {error!r} in its metadata.") from None
+    if "classes_" not in state or not all(name.endswith("_") for name in state):
+        raise ValueError(f"{path} is damaged: it does not hold a learner's state.")
     for name, kind in objects.items():
         if name not in settings:
             raise ValueError(

@@ -12,6 +12,8 @@ from typing import Any
 import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
 
+from ..core.registry import METHODS
+
 # %% ../../nbs/experiments/01_style.ipynb #903bb570
 METHOD_COLOURS = {
     "finetune": "#999999",
@@ -33,7 +35,8 @@ PALETTE = (
 
 
 def colour(method: str) -> str:
-    """The colour of a method, by its registered name. Other names get a fixed colour too."""
+    """The colour of a method, by its registered or class name. Others get a fixed colour too."""
+    method = next((name for name, m in METHODS.items() if m.target.endswith(f":{method}")), method)
     spare = ("#0072B2", "#E69F00", "#D55E00")
     return METHOD_COLOURS.get(method, spare[zlib.crc32(method.encode()) % len(spare)])
 

@@ -1,0 +1,64 @@
+"""What ProtoCL promises beyond the contract."""
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special, stats
+
+from bayescl import ProtoCL, evaluate, load_scenario
+from tests.frozen import QUERIES, TASKS
+
+
+def trained(**settings):
+    model = ProtoCL(**ProtoCL._tiny_settings | {"random_state": 0} | settings)
+    return model.fit(*TASKS[0]).partial_fit(*TASKS[1])
+
+
+def test_the_exposed_posterior_gives_the_predictions():
+    model = trained(memory_per_task=4, noise_variance=0.5).partial_fit(TASKS[0][0][:3], ["owl"] * 3)
+    assert_array_equal(model.alpha_, [9, 9, 12, 9])
+    z = model.transform(QUERIES)
+    joint = np.log(model.alpha_ / model.alpha_.sum()) + np.column_stack(
+        [
+            stats.multivariate_normal(mean, 0.5 + 1 / precision).logpdf(z)
+            for mean, precision in zip(
+                model.prototype_means_, model.prototype_precisions_, strict=True
+            )
+        ]
+    )
+    assert_allclose(model.predict_proba(QUERIES), special.softmax(joint, axis=1), atol=1e-9)
+    assert_allclose(model.score_samples(QUERIES), special.logsumexp(joint, axis=1))
+
+
+def test_each_embedded_row_counts_once():
+    model = trained(memory_per_task=4, prior_strength=3, noise_variance=0.5)
+    assert_allclose(model.prototype_precisions_ * 0.5 - 3, [8, 2, 2, 8])
+
+
+def test_without_memory_old_classes_keep_their_posterior():
+    model = trained(memory_per_task=0)
+    before = model.prototype_means_, model.prototype_precisions_
+    old = np.isin(model.partial_fit(*TASKS[2]).classes_, ["ant", "bat", "owl", "yak"])
+    assert len(model.memory_) == 0
+    assert_array_equal(model.prototype_means_[old], before[0])
+    assert_array_equal(model.prototype_precisions_[old], before[1])
+
+
+def test_a_rare_class_is_still_predicted():
+    y = np.repeat([0, 1, 2], [1, 3, 500])
+    X = 5 * np.eye(3)[y] + np.random.default_rng(0).normal(size=(len(y), 3)) / 2
+    assert ProtoCL(random_state=0).fit(X, y).predict(5 * np.eye(3)).tolist() == [0, 1, 2]
+
+
+def test_more_classes_than_dimensions():
+    y = np.arange(200) % 20
+    X = np.eye(20)[y] + np.random.default_rng(0).normal(size=(200, 20)) / 20
+    assert ProtoCL(embedding_size=4, hidden=64, random_state=0).fit(X, y).score(X, y) > 0.95
+
+
+@pytest.mark.parametrize("augment", [True, "flip", lambda X: X + 0.1 * torch.randn_like(X)])
+def test_the_cnn_learns_with_augmentation(augment):
+    model = ProtoCL(encoder="cnn", hidden=32, augment=augment, steps=50, batch_size=32)
+    model.set_params(learning_rate=3e-3)
+    assert evaluate(model, load_scenario("split-digits", tasks=2)).final_accuracy > 0.75
