@@ -56,6 +56,7 @@ _X = np.vstack([_A[0][::4], _B[0][::4]])
 
 def _fit(learner: Learner, *tasks: tuple[Any, Any], **settings: Any) -> Learner:
     model: Learner = clone(learner).set_params(**settings)
+    model.random_state = model.random_state or 0
     for X, y in tasks:
         model.partial_fit(X, y)
     return model
@@ -379,8 +380,6 @@ def check_learner(
 ) -> None:
     """Hold a learner to the contract. Raises an `AssertionError` that lists every failed check."""
     model = learner(**learner._tiny_settings) if isinstance(learner, type) else clone(learner)
-    if model.random_state is None and "random_state" in model.get_params():
-        model.set_params(random_state=0)
     names = list(CHECKS if checks is None else checks)
     if unknown := [name for name in [*names, *model._exemptions] if name not in CHECKS]:
         raise ValueError(f"Unknown checks {unknown}. Choose from {', '.join(CHECKS)}.")

@@ -14,7 +14,9 @@ FOLDER = Path(__file__).parent / "fixtures" / "checkpoints"
 _NOISE = np.sin(np.arange(48.0) ** 2).reshape(16, 3) / 2
 TASKS = [
     (np.repeat([3 * axis, -3 * axis], 8, axis=0) + _NOISE, np.repeat(labels, 8))
-    for axis, labels in zip(np.eye(3), [["owl", "bat"], ["ant", "yak"], ["eel", "cod"]], strict=True)
+    for axis, labels in zip(
+        np.eye(3), [["owl", "bat"], ["ant", "yak"], ["eel", "cod"]], strict=True
+    )
 ]
 QUERIES = 4 * _NOISE[:6]
 

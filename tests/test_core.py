@@ -179,7 +179,9 @@ class NearestRow(Learner):
     def _predictor(self, task):
         rows, y = (torch.cat(part) for part in zip(*self.rows_, strict=True))
         votes = torch.nn.functional.one_hot(y, len(self.classes_)).double()
-        return lambda X: ((-self.sharpness * torch.cdist(X.double(), rows)).softmax(1) @ votes).log()
+        return lambda X: (
+            (-self.sharpness * torch.cdist(X.double(), rows)).softmax(1) @ votes
+        ).log()
 
 
 def test_an_unregistered_learner_keeps_the_contract():

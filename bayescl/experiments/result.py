@@ -60,23 +60,23 @@ class Result:
 
     format: ClassVar[int] = 1
 
-    method: str
-    params: dict[str, Any]
-    scenario: str
-    setting: str
-    split: str
-    seed: int | None
-    options: dict[str, Any] = field(default_factory=dict)
-    tasks: list[str]
-    accuracy: NDArray[np.float64]
-    nll: float
-    reliability: metrics.Reliability
-    seconds: float
-    train_seconds: float
-    stored_bytes: int
-    extras: dict[str, Any] = field(default_factory=dict)
-    versions: dict[str, str] = field(default_factory=dict)
-    hardware: dict[str, Any] = field(default_factory=dict)
+    method: str  # the learner's registered name
+    params: dict[str, Any]  # its settings
+    scenario: str  # the scenario's name
+    setting: str  # "class", "domain" or "task"
+    split: str  # "test" or "validation"
+    seed: int | None  # the scenario's seed
+    options: dict[str, Any] = field(default_factory=dict)  # its other arguments
+    tasks: list[str]  # the names of the tasks
+    accuracy: NDArray[np.float64]  # [t, i] is the accuracy on task i after learning task t
+    nll: float  # the mean negative log-likelihood after the last task
+    reliability: metrics.Reliability  # count, confidence and accuracy in each of 15 bins
+    seconds: float  # training and scoring, without loading the data
+    train_seconds: float  # training alone
+    stored_bytes: int  # everything that the learner carries to its next task
+    extras: dict[str, Any] = field(default_factory=dict)  # whatever else was recorded
+    versions: dict[str, str] = field(default_factory=dict)  # of the software that ran
+    hardware: dict[str, Any] = field(default_factory=dict)  # the kind of machine that it ran on
 
     def __post_init__(self) -> None:
         # A result is the same whether it is fresh or has been through a file.

@@ -45,6 +45,7 @@ class Replay(SoftmaxLearner):
     memory_per_task: int = 1000  # rows kept from each task
     memory_size: int | None = None  # a cap on the total
     label_smoothing: float = 0.02
+    learning_rate: float = 5e-4
 
     _rules: ClassVar[Mapping[str, Rule]] = MEMORY_RULES
 

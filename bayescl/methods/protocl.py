@@ -77,9 +77,10 @@ class ProtoCL(NetworkLearner):
     memory_size: int | None = None  # a cap on the total
     embedding_size: int = 32  # D
     noise_variance: float = 1.0  # σ², which sets the unit of the embedding
-    prior_strength: float = 30.0  # how many rows a prototype's prior is worth: λσ²
+    prior_strength: float = 100.0  # how many rows a prototype's prior is worth: λσ²
     concentration: float = 1.0  # the Dirichlet prior's α for each class
     generative_weight: float = 0.3  # γ, the weight on log p(z | y)
+    learning_rate: float = 5e-4
 
     _rules: ClassVar[Mapping[str, Rule]] = {
         **MEMORY_RULES,
