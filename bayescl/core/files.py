@@ -36,4 +36,6 @@ def prepare_folder(folder: Path) -> None:
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         cause = "it is a file" if folder.is_file() else error.strerror
-        raise OSError(f"Cannot write in {folder} ({cause}); choose another folder.") from error
+        raise OSError(
+            f"Cannot write in {folder} ({cause}); choose another folder (--out)."
+        ) from error
