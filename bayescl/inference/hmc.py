@@ -203,7 +203,7 @@ def sample(
     step_size: float,  # only the first guess, if `adapt`
     leapfrog_steps: int,  # gradients in each iteration
     adapt: bool = True,  # tune the step size and a diagonal mass matrix during warm-up
-    jitter: float | None = None,  # vary each step by up to this share; None is 0.5 * adapt
+    jitter: float | None = None,  # vary each step by up to this share; None is 0.3 * adapt
     progress: bool = False,
 ) -> Chains:
     """Run HMC, with all chains as one tensor. The randomness is torch's global generator."""
@@ -213,7 +213,7 @@ def sample(
     chains, dimensions = state.position.shape
     new = state.position.new_ones
     tuning = Warmup(warmup, step_size * new(chains), scale=new(dimensions))
-    spread = 0.5 * adapt if jitter is None else jitter
+    spread = 0.3 * adapt if jitter is None else jitter
     kept, values = new(chains, draws, dimensions), new(chains, draws)
     accepted, diverged = torch.zeros(2, chains, dtype=torch.long, device=kept.device)
 
