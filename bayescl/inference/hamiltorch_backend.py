@@ -11,6 +11,7 @@ import io
 import random
 import statistics
 import time
+import warnings
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,12 @@ def _run_chain(
     hamiltorch = import_hamiltorch()
 
     def run(position: Tensor, **options: Any) -> Any:
-        with torch.enable_grad(), contextlib.redirect_stdout(io.StringIO()):
+        with (
+            torch.enable_grad(),
+            contextlib.redirect_stdout(io.StringIO()),
+            warnings.catch_warnings(),
+        ):
+            warnings.filterwarnings("ignore", "Converting a tensor with requires_grad")
             return hamiltorch.sample(
                 lambda theta: log_density(theta[None])[0],
                 position,

@@ -118,6 +118,31 @@ _add_product = extending.intrinsic(
     lambda _, array, row, a, b: (types.void(array, types.intp, _lanes, _lanes), _emit_add_product)
 )
 
+# %% ../../nbs/inference/01_kernel.ipynb #aeef514e
+def _fold(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    while (half := vector.type.count // 2) > 0:
+        vector = combine(*(_pick(builder, vector, range(i, i + half)) for i in (0, half)))
+    return builder.extract_element(vector, ir.IntType(32)(0))
+
+
+def _emit_drain(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    row = _row(context, builder, signature, args, FOLDED)
+    partial = builder.load(row, align=4)
+    builder.store(partial.type(None), row, align=4)
+    return _fold(builder, partial, builder.fadd)
+
+
+def _reduction(instruction: str) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        doubles = builder.fpext(args[0], ir.VectorType(ir.DoubleType(), LANES))
+        return _fold(builder, doubles, getattr(builder, instruction))
+
+    return extending.intrinsic(lambda _, lanes: (types.float64(_lanes), generate))
+
+
+_drain = extending.intrinsic(lambda _, array, row: (types.float32(array, types.intp), _emit_drain))
+_sum, _product = _reduction("fadd"), _reduction("fmul")
+
 # %% ../../nbs/inference/01_kernel.ipynb #6b3c27de
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -130,11 +155,9 @@ def _step(function: _Function) -> _Function:
 def _compile(function: _Function) -> _Function:
     try:
         # The types of a notebook's kernel could not be found again by another process.
-        return cast(
-            _Function, numba.njit(cache=__name__ != "__main__", fastmath={"reassoc"})(function)
-        )
+        return cast(_Function, numba.njit(cache=__name__ != "__main__")(function))
     except RuntimeError:
-        return cast(_Function, numba.njit(fastmath={"reassoc"})(function))
+        return cast(_Function, numba.njit(function))
 
 # %% ../../nbs/inference/01_kernel.ipynb #4465c99b
 @_step
@@ -163,7 +186,7 @@ def _forward(theta: Floats, sizes: Integers, work: Floats) -> None:
 
 # %% ../../nbs/inference/01_kernel.ipynb #6b1fd8b9
 @_step
-def _softmax(labels: Floats, work: Floats, spare: Floats) -> float:
+def _softmax(labels: Floats, work: Floats) -> float:
     classes = len(labels)
     first = len(work) - classes
     top = _load(work, first)
@@ -178,13 +201,7 @@ def _softmax(labels: Floats, work: Floats, spare: Floats) -> float:
     share = real / total
     for c in range(classes):
         _store(work, first + c, _load(labels, c) - share * _load(work, first + c))
-    _store(spare, 0, margin)
-    _store(spare, 1, real * total + (1 - real))
-    margins, normalisers = 0.0, 1.0
-    for point in range(LANES):
-        margins += spare[0, point]
-        normalisers *= spare[1, point]
-    return margins - math.log(normalisers)
+    return float(_sum(margin) - math.log(_product(real * total + (1 - real))))
 
 # %% ../../nbs/inference/01_kernel.ipynb #069640d9
 @_step
@@ -215,7 +232,6 @@ def _gradients(
     X: Floats,  # (blocks, inputs, LANES)
     labels: Floats,  # (blocks, classes, LANES)
     work: Floats,  # (units, LANES)
-    spare: Floats,  # (2, LANES)
     sums: Floats,  # (D, FOLDED), zero before and after
 ) -> None:
     for chain in range(len(theta)):
@@ -224,15 +240,11 @@ def _gradients(
             for i in range(sizes[0]):
                 _store(work, i, _load(X, block * sizes[0] + i))
             _forward(weights, sizes, work)
-            total += _softmax(labels[block], work, spare)
+            total += _softmax(labels[block], work)
             _backward(weights, sizes, work, sums)
         value[chain] = total
         for k in range(len(weights)):
-            partial = np.float32(0)
-            for lane in range(FOLDED):
-                partial += sums[k, lane]
-                sums[k, lane] = 0
-            grad[chain, k] = partial
+            grad[chain, k] = _drain(sums, k)
 
 # %% ../../nbs/inference/01_kernel.ipynb #11c77e5a
 def _blocks(rows: Tensor) -> Floats:
@@ -247,7 +259,7 @@ class Kernel:
     def __init__(self, X: Tensor, y: Tensor, sizes: Sequence[int]) -> None:
         self.count = sum((a + 1) * b for a, b in pairwise(sizes))
         # Torch aligns its memory to cache lines, which NumPy does not.
-        shapes = (sum(sizes), LANES), (2, LANES), (self.count, FOLDED)
+        shapes = (sum(sizes), LANES), (self.count, FOLDED)
         self.arguments: tuple[Any, ...] = (
             np.array(sizes, dtype=np.int64),
             _blocks(X),
