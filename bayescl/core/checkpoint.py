@@ -238,5 +238,6 @@ def load(
     learner: Learner = method(**saved).set_params(**settings)
     learner.__dict__.update(state)
     if settings:
+        learner._check_settings()
         learner._probe(np.zeros((1, *learner.input_shape_)))  # do the settings fit the state?
     return learner

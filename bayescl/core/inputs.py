@@ -7,7 +7,8 @@ __all__ = ['column_names', 'as_rows', 'check_columns', 'as_labels', 'extend_labe
 
 # %% ../../nbs/core/00_inputs.ipynb #b22e5932
 from collections import Counter
-from numbers import Real
+from collections.abc import Set
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -41,9 +42,9 @@ def _frame_to_array(frame: Any) -> NDArray[Any]:
 
 
 def column_names(X: Any) -> list[str] | None:
-    """The names of a data frame's columns, or None if `X` has none."""
+    """The names of a data frame's columns, or None if none of them is a string."""
     names = list(getattr(X, "columns", []))
-    return names if names and all(isinstance(name, str) for name in names) else None
+    return list(map(str, names)) if any(isinstance(name, str) for name in names) else None
 
 
 def as_rows(X: Any) -> NDArray[Any]:
@@ -81,11 +82,20 @@ def check_columns(names: list[str], expected: list[str]) -> None:
     raise ValueError(f"The columns {moved} are out of order. Pass X[model.feature_names_in_].")
 
 # %% ../../nbs/core/00_inputs.ipynb #3c350885
+def _exact_integers(items: list[Any]) -> NDArray[Any]:
+    numbers = [int(item) for item in items]
+    unsigned = min(numbers) >= 0 and max(numbers) >= 2**63
+    try:
+        return np.array(numbers, dtype=np.uint64 if unsigned else np.int64)
+    except OverflowError:
+        raise ValueError("The labels do not fit in 64-bit integers. Use strings.") from None
+
+
 def as_labels(y: Any, name: str = "y") -> NDArray[Any]:
     """`y` as a one-dimensional array of strings or of whole numbers."""
     if y is None:
         raise ValueError("Learning requires y to be passed, but the target y is None.")
-    y = _unwrap(y)
+    y = _unwrap(list(y) if name == "classes" and isinstance(y, Set) else y)
     labels = np.array(y, dtype=object) if isinstance(y, list | tuple) else np.asarray(y)
     labels = column_or_1d(labels, warn=True)
     if labels.dtype.kind in "OT":
@@ -97,6 +107,8 @@ def as_labels(y: Any, name: str = "y") -> NDArray[Any]:
                 "Use only strings or only whole numbers."
             )
         labels = np.array(items)
+        if labels.dtype.kind in "fO" and items and all(isinstance(i, Integral) for i in items):
+            labels = _exact_integers(items)
     if labels.dtype.kind not in "biufU":
         raise ValueError(f"Unknown label type {labels.dtype}. Use strings or whole numbers.")
     if labels.dtype.kind == "f":
@@ -104,7 +116,7 @@ def as_labels(y: Any, name: str = "y") -> NDArray[Any]:
             raise ValueError(f"{name} contains NaN or infinity. Drop the rows without a label.")
         if (labels != labels.round()).any():
             raise ValueError(f"Unknown label type: {name} is continuous. Bin it into classes.")
-    return labels
+    return labels.astype(labels.dtype.newbyteorder("="), copy=False)
 
 # %% ../../nbs/core/00_inputs.ipynb #2b68dd62
 def extend_labels(known: NDArray[Any] | None, labels: NDArray[Any]) -> NDArray[Any]:
@@ -117,10 +129,16 @@ def extend_labels(known: NDArray[Any] | None, labels: NDArray[Any]) -> NDArray[A
             f"Labels of mixed types: {distinct[0].item()!r} after {known[0].item()!r}. "
             "Use only strings or only whole numbers."
         )
-    return np.concatenate([known, distinct[~np.isin(distinct, known)]])
+    seen = set(known.tolist())
+    new = distinct[[label not in seen for label in distinct.tolist()]]
+    joined, exact = np.concatenate([known, new]), known.tolist() + new.tolist()
+    integers = "f" not in (known.dtype.kind, new.dtype.kind)
+    if joined.dtype.kind == "f" and (integers or joined.tolist() != exact):
+        return _exact_integers(exact)
+    return joined
 
 
 def number_labels(known: NDArray[Any], labels: NDArray[Any]) -> NDArray[np.int64]:
     """The position of each label in `known`, which must hold them all."""
     order = np.argsort(known)
-    return order[np.searchsorted(known, labels, sorter=order)].astype(np.int64)
+    return order[np.searchsorted(known, labels.astype(known.dtype), sorter=order)].astype(np.int64)

@@ -47,6 +47,18 @@ def seeded(*keys: int, device: torch.device | None = None) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def _usual_precision(device: torch.device) -> Iterator[None]:
+    """Within the block, the caller's default dtype and autocast do not apply."""
+    callers = torch.get_default_dtype()
+    try:
+        torch.set_default_dtype(torch.float32)
+        with torch.autocast(device.type, enabled=False):
+            yield
+    finally:
+        torch.set_default_dtype(callers)
+
+
 def _as_seed(random_state: int | np.random.RandomState | None) -> int:
     if isinstance(random_state, np.random.RandomState):
         return int(copy.deepcopy(random_state).randint(2**31))
@@ -126,6 +138,7 @@ class Learner(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         numbers = torch.from_numpy(number_labels(draft.labels_, labels))
         with (
             seeded(draft.seed_, 0, draft.n_updates_, device=as_device(self.device)),
+            _usual_precision(as_device(self.device)),
             torch.inference_mode(False),
             torch.enable_grad(),
         ):
@@ -261,7 +274,7 @@ class Learner(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self._check_fitted()
         rows, device = self._check_rows(X), as_device(self.device)
         output = None
-        with seeded(self.seed_, 1, device=device), torch.no_grad():
+        with seeded(self.seed_, 1, device=device), _usual_precision(device), torch.no_grad():
             function = prepare()
             for chunk in chunks(len(rows), self.n_features_in_):
                 values = function(self.scaler_(rows[chunk], self._dtype).to(device)).cpu().numpy()

@@ -11,7 +11,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import torch
 from torch import Tensor, nn
@@ -56,13 +56,15 @@ def cnn(shape: tuple[int, ...], hidden: Sequence[int], dropout: float = 0.0) -> 
 
 def feature_count(encoder: nn.Module, shape: tuple[int, ...]) -> int:
     """How many features `encoder` gives for rows of this shape. Leaves it in evaluation mode."""
+    hint = " For a convolution, give X a channel axis: X[:, None]." * (len(shape) == 2)
     try:
         with torch.no_grad():
             features = encoder.eval()(torch.zeros(2, *shape))
     except (IndexError, RuntimeError, ValueError) as error:
-        raise ValueError(f"The encoder cannot take rows of shape {shape}: {error}") from error
+        raise ValueError(
+            f"The encoder cannot take rows of shape {shape}: {error}.{hint}"
+        ) from error
     if not isinstance(features, Tensor) or features.ndim < 2 or len(features) != 2:
-        hint = " For a convolution, give X a channel axis: X[:, None]." * (len(shape) == 2)
         raise ValueError(f"The encoder must return a tensor of shape (n, features).{hint}")
     return features[0].numel()
 
@@ -114,6 +116,13 @@ class Network(nn.Module):
         outputs: Tensor = self.head(self.encoder(X).flatten(1))
         return outputs
 
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        for part in self.encoder.modules():
+            if {parameter.requires_grad for parameter in part.parameters()} == {False}:
+                part.eval()
+        return self
+
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class NetworkLearner(GradientLearner):
@@ -161,6 +170,8 @@ class NetworkLearner(GradientLearner):
             return self.augment(X)
         if self.augment and X.ndim == 2:
             raise ValueError("augment needs images: shape X as (n, h, w) or (n, c, h, w).")
+        if self.augment and X.ndim == 4 and X.shape[3] <= 4 < X.shape[1]:
+            raise ValueError("augment needs channels first: pass X.transpose(0, 3, 1, 2).")
         return shift(X, flip=self.augment == "flip") if self.augment else X
 
     @torch.no_grad()

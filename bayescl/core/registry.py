@@ -80,6 +80,8 @@ def get_method(name: str) -> type[Learner]:
     if method.learner is not None:
         return method.learner
     module, _, attribute = method.target.partition(":")
+    if not module or module.startswith(".") or "/" in module:
+        raise ValueError(f"Name the class as 'module:Class', with no path or .py, not {name!r}.")
     try:
         return _as_learner(getattr(import_module(module), attribute))
     except (ImportError, AttributeError) as error:
