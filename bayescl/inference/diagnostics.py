@@ -64,7 +64,10 @@ def check_mixing(
     lowest = float(np.fmin.reduce(ess(quantities), axis=None, initial=np.nan))
     highest = float(np.fmax.reduce(r_hat(quantities), axis=None, initial=np.nan))
     smaller = "Lower step_size, or use adapt=True with a longer warmup."
-    further = "Raise leapfrog_steps, warmup or draws."
+    further = (
+        "Raise leapfrog_steps, warmup or draws. If R-hat stays high, the chains sit in different "
+        "modes, and only more chains will help."
+    )
     if accept_rate > 0.97:
         further = "The steps are too timid: use adapt=True, or raise step_size or leapfrog_steps."
 

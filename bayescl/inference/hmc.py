@@ -145,7 +145,7 @@ def transition(
     )
     return state, Outcome(probability, accepted, diverged)
 
-# %% ../../nbs/02_hmc.ipynb #a9b78e32
+# %% ../../nbs/02_hmc.ipynb #eab8d6d6
 @dataclass(frozen=True)
 class Chains:
     """The draws of a sampler, and how it fared after warm-up."""
@@ -154,7 +154,7 @@ class Chains:
     log_density: Tensor  # (chains, draws)
     accept_rate: float  # over all chains
     divergences: int  # over all chains
-    step_size: float  # the median over the chains
+    step_size: float  # the median over the chains; once adapted, in standard deviations
     seconds: float  # warm-up included
 
 
