@@ -141,3 +141,9 @@ def test_a_failed_save_keeps_the_old_file(path, monkeypatch):
 def test_an_unfitted_model_is_not_saved(tmp_path):
     with pytest.raises(NotFittedError):
         ProtoCL().save(tmp_path / "model")
+
+
+def test_another_architecture_with_the_same_weights_gets_a_warning(path):
+    small(encoder=nn.Sequential(nn.Linear(3, 5), nn.ReLU())).save(path)
+    with pytest.warns(UserWarning, match="other layers"):
+        load(path, encoder=nn.Sequential(nn.Linear(3, 5), nn.Tanh()))

@@ -14,6 +14,7 @@ import dataclasses
 import hashlib
 import json
 import os
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -109,9 +110,13 @@ def decode(data: Any, tensors: dict[str, Tensor]) -> Any:
     return data
 
 # %% ../../nbs/core/04_checkpoint.ipynb #c0be550e
+def _layers(module: torch.nn.Module) -> str:
+    return " ".join(type(part).__name__ for part in module.modules())
+
+
 def fingerprint(module: torch.nn.Module) -> str:
     """A short hash of a module's layers and weights."""
-    digest = hashlib.sha256(" ".join(type(part).__name__ for part in module.modules()).encode())
+    digest = hashlib.sha256(_layers(module).encode())
     for name, tensor in module.state_dict().items():
         digest.update(name.encode())
         if isinstance(tensor, Tensor) and not torch.nn.parameter.is_lazy(tensor):
@@ -162,7 +167,10 @@ def save(learner: Learner, path: str | os.PathLike[str]) -> None:
             plain = str(value) if isinstance(value, torch.device) else value
             settings[name] = encode(plain, tensors, name)
         except TypeError:
-            objects[name] = describe(value)
+            layers = {"layers": _layers(value)} if isinstance(value, torch.nn.Module) else {}
+            objects[name] = {"name": type(value).__name__} | layers
+            if isinstance(described := describe(value), dict):
+                objects[name] |= described
     header = {
         "format": FORMAT,
         "version": __version__,
@@ -221,17 +229,20 @@ def load(
             )
         saved = {name: decode(data, tensors) for name, data in header["settings"].items()}
         state = {name: decode(data, tensors) for name, data in header["state"].items()}
-        objects = {name: data["name"] for name, data in header["objects"].items()}
+        objects = {name: (o["name"], o.get("layers")) for name, o in header["objects"].items()}
     except (AttributeError, KeyError, TypeError) as error:
         raise ValueError(f"{path} is damaged: {error!r} in its metadata.") from None
     if "classes_" not in state or not all(name.endswith("_") for name in state):
         raise ValueError(f"{path} is damaged: it does not hold a learner's state.")
-    for name, kind in objects.items():
+    for name, (kind, layers) in objects.items():
         if name not in settings:
             raise ValueError(
                 f"{path} was saved with your own {name} ({kind}). "
                 f"Pass it back: load(path, {name}=...)."
             )
+        # Only a warning, since a renamed class must not lock its owner out of the file.
+        if isinstance(settings[name], torch.nn.Module) and _layers(settings[name]) != layers:
+            warnings.warn(f"This {name} has other layers than the saved one.", stacklevel=2)
     unknown = sorted(saved.keys() - method._get_param_names())
     if unknown:
         raise ValueError(f"{path} has the settings {unknown}, from a newer {method.__name__}.")

@@ -13,7 +13,11 @@ from .index import Experiment
 _METHODS = ("finetune", "replay", "protocl", "joint")
 _WITH_MEMORY = ("replay", "protocl")
 _SMALL = {"memory_per_task": 200}
-_VARIANTS = {"": {}, ", shifted images": {"augment": True}, ", no dropout": {"dropout": 0}}
+_VARIANTS: dict[str, dict[str, int]] = {
+    "": {},
+    ", shifted images": {"augment": True},
+    ", no dropout": {"dropout": 0},
+}
 _CIFAR = {"encoder": "cnn", "hidden": (512,), "augment": "flip", "batch_size": 64}
 
 EXPERIMENTS = {
