@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from .experiments.sweep import SweepError, sweep
     from .methods.baselines import FineTune, Joint, Replay
     from .methods.protocl import ProtoCL
+    from .methods.sequential_hmc import SequentialHMC
 
 __all__ = [
     "Experiment",
@@ -32,6 +33,7 @@ __all__ = [
     "Result",
     "Run",
     "Scenario",
+    "SequentialHMC",
     "SweepError",
     "Task",
     "compare",

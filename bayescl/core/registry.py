@@ -34,6 +34,7 @@ METHODS: dict[str, Method] = {
         ("finetune", "baselines:FineTune", "trains on the newest task only: the floor"),
         ("replay", "baselines:Replay", "rehearses a class-balanced memory"),
         ("joint", "baselines:Joint", "keeps all data: the ceiling"),
+        ("hmc", "sequential_hmc:SequentialHMC", "samples a small network, and passes on a density"),
         ("protocl", "protocl:ProtoCL", "Gaussian class prototypes in a learnt embedding"),
     ]
 }
