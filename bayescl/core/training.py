@@ -41,15 +41,20 @@ def train(
     steps: int,
     learning_rate: float,
     clip: float | None = None,  # a limit on the norm of the gradient
+    paces: Mapping[Tensor, float] | None = None,  # multiples of the rate, for some parameters
     progress: bool = False,  # show a bar on standard error
     label: str = "",  # the bar's caption
 ) -> None:
     """Minimise `loss` with Adam, changing `parameters` in place."""
     learnt = [parameter for parameter in parameters if parameter.requires_grad]
-    optimizer = torch.optim.Adam(learnt, lr=learning_rate, fused=True)
+    by_pace: dict[float, list[Tensor]] = {}
+    for parameter in learnt:
+        by_pace.setdefault((paces or {}).get(parameter, 1.0), []).append(parameter)
+    optimizer = torch.optim.Adam([{"params": group} for group in by_pace.values()], fused=True)
     with tqdm(range(steps), desc=label, disable=not progress, leave=False, unit="step") as bar:
         for step in bar:
-            optimizer.param_groups[0]["lr"] = learning_rate * schedule(step, steps)
+            for pace, group in zip(by_pace, optimizer.param_groups, strict=True):
+                group["lr"] = pace * learning_rate * schedule(step, steps)
             optimizer.zero_grad()
             value = loss()
             if not math.isfinite(number := value.item()):
@@ -95,6 +100,7 @@ class GradientLearner(Learner):
         steps: int,
         task: int,
         clip: float | None = None,
+        paces: Mapping[Tensor, float] | None = None,
     ) -> None:
         indices = batches(groups, self.batch_size)
         train(
@@ -103,6 +109,7 @@ class GradientLearner(Learner):
             steps=steps,
             learning_rate=self.learning_rate,
             clip=clip,
+            paces=paces,
             progress=self.progress,
             label=f"{type(self).__name__}, task {task + 1}",
         )
