@@ -28,6 +28,9 @@ website:
       - section: Tutorials
         contents:
           - auto: "/[0-9]*.ipynb"
+      - section: Results
+        contents:
+          - auto: "results/*.ipynb"
       - section: Guides
         contents:
           - auto: "guides/*.ipynb"
