@@ -96,11 +96,15 @@ _VARIANTS = {
     **{f"draws={n}": _hmc(draws=n) for n in (50, 250, 2000)},
     "flow": _hmc(density="flow"),
     "flow, not aligned": _hmc(density="flow", align=False),
+    "paper's settings, components=20": _hmc(**PAPER, components=20),
 }
 
 EXPERIMENTS = {
     "hmc-ring": Experiment("HMC with a propagated posterior, and pooled", _comparison("ring"), 5),
     "hmc-blobs": Experiment("The same on blobs", _comparison("blobs"), 3),
+    "hmc-defaults": Experiment(
+        "The cost of 'bayescl run hmc ring'", {"HMC, defaults": Run("hmc", "ring")}, seeds=1
+    ),
     "hmc-paper": Experiment(
         "HMC on the ring with the paper's sampler settings",
         {"HMC, paper's settings": _hmc(**PAPER)},
@@ -109,6 +113,6 @@ EXPERIMENTS = {
     "hmc-densities": Experiment(
         "Forgetting over two tasks, against components, draws and the flow",
         {label: replace(run, options={"tasks": 2}) for label, run in _VARIANTS.items()},
-        seeds_for={"draws=2000": 1, "flow, not aligned": 1},
+        seeds_for={"draws=2000": 1, "flow, not aligned": 1, "paper's settings, components=20": 1},
     ),
 }
