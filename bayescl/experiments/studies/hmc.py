@@ -100,8 +100,10 @@ _VARIANTS = {
 }
 
 EXPERIMENTS = {
-    "hmc-ring": Experiment("HMC with a propagated posterior, and pooled", _comparison("ring"), 5),
-    "hmc-blobs": Experiment("The same on blobs", _comparison("blobs"), 3),
+    "hmc-ring": Experiment(
+        "HMC with a propagated posterior, and pooled", _comparison("ring"), 5, {"HMC, pooled": 3}
+    ),
+    "hmc-blobs": Experiment("The same on blobs", _comparison("blobs"), 2),
     "hmc-defaults": Experiment(
         "The cost of 'bayescl run hmc ring'", {"HMC, defaults": Run("hmc", "ring")}, seeds=1
     ),
@@ -113,6 +115,7 @@ EXPERIMENTS = {
     "hmc-densities": Experiment(
         "Forgetting over two tasks, against components, draws and the flow",
         {label: replace(run, options={"tasks": 2}) for label, run in _VARIANTS.items()},
+        seeds=2,
         seeds_for={"draws=2000": 1, "flow, not aligned": 1, "paper's settings, components=20": 1},
     ),
 }
