@@ -22,8 +22,10 @@ if TYPE_CHECKING:
     from .methods.baselines import FineTune, Joint, Replay
     from .methods.protocl import ProtoCL
     from .methods.sequential_hmc import SequentialHMC
+    from .methods.vargp import VARGP
 
 __all__ = [
+    "VARGP",
     "Experiment",
     "FineTune",
     "Joint",

@@ -35,6 +35,7 @@ METHODS: dict[str, Method] = {
         ("replay", "baselines:Replay", "rehearses a class-balanced memory"),
         ("joint", "baselines:Joint", "keeps all data: the ceiling"),
         ("hmc", "sequential_hmc:SequentialHMC", "samples a small network, and passes on a density"),
+        ("vargp", "vargp:VARGP", "a sparse Gaussian process whose inducing points carry the past"),
         ("protocl", "protocl:ProtoCL", "Gaussian class prototypes in a learnt embedding"),
     ]
 }

@@ -1,0 +1,275 @@
+"""VAR-GP against gpytorch's SVGP and the paper's recursion, and its options and edge cases."""
+
+import copy
+
+import gpytorch
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from torch import nn
+from torch.distributions import MultivariateNormal, kl_divergence
+from torch.testing import assert_close
+
+from bayescl import VARGP, evaluate, load, load_scenario
+from bayescl.core.checkpoint import fingerprint
+from bayescl.core.learner import seeded
+from bayescl.inference.covariance import JITTER, Covariance, cholesky, scaled_kernel
+from bayescl.methods.vargp import Block, Extension, Posterior, expected_log_likelihood, projector
+from bayescl.testing import _A, _B, _X, check_learner
+
+TINY = {**VARGP._tiny_settings, "random_state": 0}
+OPTIONS = [
+    {"hyperparameters": "variational", "shared_inputs": False, "hyperparameter_draws": 2},
+    {"hyperparameters": "point", "posterior": "block-diagonal"},
+]
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    with seeded(0):
+        yield
+
+
+def fitted(**settings):
+    return VARGP(**TINY | settings).partial_fit(*_A).partial_fit(*_B)
+
+
+def random_block(groups, size, outputs=3):
+    root = 0.3 * torch.randn(outputs, size, size).tril(-1) + 0.7 * torch.eye(size)
+    parts = torch.randn(groups, size, 2), torch.randn(outputs, size), root
+    return Block(*(part.double() for part in parts))
+
+
+def rbf():
+    k = Covariance(scaled_kernel(None, 2, 1.0).double())
+    return k.at(torch.tensor([-0.3, 0.2, 0.5]))
+
+
+class SVGP(gpytorch.models.ApproximateGP):
+    def __init__(self, Z, outputs, kernel):
+        q = gpytorch.variational.CholeskyVariationalDistribution(Z.shape[1], torch.Size([outputs]))
+        jitter = JITTER * kernel.outputscale.item()
+        each = gpytorch.variational.VariationalStrategy(self, Z, q, jitter_val=jitter)
+        super().__init__(
+            gpytorch.variational.IndependentMultitaskVariationalStrategy(each, outputs)
+        )
+        self.kernel = kernel
+
+    def forward(self, x):
+        return gpytorch.distributions.MultivariateNormal(0 * x[..., 0], self.kernel(x))
+
+
+@pytest.mark.parametrize("shared", [True, False])
+@pytest.mark.parametrize("kernel", [None, gpytorch.kernels.MaternKernel(nu=2.5)])
+def test_one_task_equals_gpytorchs_svgp(shared, kernel):
+    settings = {"scale": False, "lengthscale": 1.0, "shared_inputs": shared, "kernel": kernel}
+    model = VARGP(**TINY, **settings, function_draws=10).fit(*_A)
+    X, y = torch.tensor(_A[0]), torch.tensor(_A[1]) + 1
+    block = model.blocks_[0].widened(3, X)
+    new = Extension(Posterior(model._covariance(X), []), block.Z)
+    mean, root = new.whiten(block.mean, block.root)
+
+    svgp = SVGP(block.Z.expand(3, -1, -1), 3, scaled_kernel(kernel, 4, 4.0).double()).double()
+    svgp(X)  # the first call overwrites q
+    q = svgp.variational_strategy.base_variational_strategy._variational_distribution
+    q.variational_mean.data, q.chol_variational_covar.data = mean, root
+    with torch.no_grad():
+        f = svgp(X)
+        assert_allclose(model.predict_latent(X), [f.mean[:, 1:], f.variance[:, 1:]], atol=1e-6)
+
+        softmax = gpytorch.likelihoods.SoftmaxLikelihood(num_classes=3, mixing_weights=False)
+        with seeded(1):
+            theirs = gpytorch.mlls.VariationalELBO(softmax, svgp, num_data=len(X))(f, y)
+        with seeded(1):
+            noise = torch.randn(10, len(X), 3, dtype=torch.float64).mT
+        old = new.past.project(X)
+        fit = expected_log_likelihood(*new.marginals(X, old, mean, root), y, noise)
+        assert_close(fit - new.kl(mean, root) / len(X), theirs, atol=1e-6, rtol=0)
+
+        model.function_draws = 5000
+        assert_close(model._bound(new, (mean, root), X, old, y, len(X)), theirs, atol=0.1, rtol=0)
+        draws = f.mean + f.stddev * torch.randn(20000, 1, 3)
+        assert_allclose(model.predict_proba(X), draws[..., 1:].softmax(2).mean(0), atol=0.02)
+
+
+def recursion(K, blocks, output, autoregressive):
+    """The joint mean and covariance of one output's inducing values, as the paper builds them."""
+    mu, S = K.new_zeros(0), K.new_zeros(0, 0)
+    for block in blocks:
+        m, root, n = block.mean[output], block.root[output], len(mu)
+        A = autoregressive * K[n : n + len(m), :n] @ K[:n, :n].inverse()
+        mu = torch.cat([mu, A @ mu + m])
+        corner = root @ root.T + A @ S @ A.T
+        S = torch.cat([torch.cat([S, S @ A.T], 1), torch.cat([A @ S, corner], 1)])
+    return mu, S
+
+
+@pytest.mark.parametrize("groups", [1, 3])
+@pytest.mark.parametrize("autoregressive", [True, False])
+def test_three_tasks_equal_the_recursion_and_its_kl(groups, autoregressive):
+    k, x = rbf(), torch.randn(7, 2).double()
+    blocks = [random_block(groups, size) for size in (4, 2, 3)]
+    Z = torch.cat([block.Z for block in blocks], 1).expand(3, -1, -1)
+    means, variances, kl = [], [], 0
+    for output, (K, K_zx) in enumerate(zip(k.gram(Z), k(Z, x), strict=True)):
+        mu, S = recursion(K, blocks, output, autoregressive)
+        a = K.inverse() @ K_zx
+        means.append(mu @ a)
+        variances.append(k.diagonal(x) + (a * ((S - K) @ a)).sum(0))
+        # The prior of task 3 is the posterior of two tasks, times the GP's conditional.
+        A = K[6:, :6] @ K[:6, :6].inverse()
+        lift = torch.cat([torch.eye(6), A])
+        cover = lift @ S[:6, :6] @ lift.T
+        cover[6:, 6:] += K[6:, 6:] - A @ K[:6, 6:]
+        kl += kl_divergence(MultivariateNormal(mu, S), MultivariateNormal(lift @ mu[:6], cover))
+    expected = [torch.stack(means), torch.stack(variances)]
+
+    whole = Posterior(k, blocks, autoregressive).project(x)
+    assert_close([whole.mean, whole.remainder + whole.variance], expected)
+    new = Extension(Posterior(k, blocks[:2], autoregressive), blocks[2].Z)
+    v = new.whiten(blocks[2].mean, blocks[2].root)
+    assert_close(new.marginals(x, new.past.project(x), *v), expected)
+    assert_close(new.kl(*v), kl)
+    assert_close(new.unwhiten(*v), (blocks[2].mean, blocks[2].root))
+
+
+@pytest.mark.parametrize("groups", [1, 3])
+def test_kept_projections_equal_fresh_ones(groups):
+    past, X = Posterior(rbf(), [random_block(groups, 4)]), torch.randn(1100, 2).double()
+    rows = torch.tensor([1099, 0, 5, 5])
+    assert_close(projector(past, X, 10**6, "cpu")(rows), projector(past, X, 0, "cpu")(rows))
+
+
+def test_the_cache_changes_only_the_cost():
+    assert_allclose(fitted(cache=False).predict_proba(_X), fitted().predict_proba(_X), atol=1e-3)
+
+
+@pytest.mark.parametrize(("cache", "factorised"), [(True, {6}), (False, {6, 12})])
+def test_a_cached_step_factorises_only_the_new_block(cache, factorised, monkeypatch):
+    sizes, factorise = set(), torch.linalg.cholesky_ex
+
+    class Watched(VARGP):
+        def _train(self, *args):
+            with monkeypatch.context() as patch:
+                patch.setattr(
+                    torch.linalg, "cholesky_ex", lambda K: sizes.add(K.shape[-1]) or factorise(K)
+                )
+                super()._train(*args)
+
+    Watched(**TINY, cache=cache).partial_fit(*_A).partial_fit(*_B).partial_fit(*_A)
+    assert sizes == factorised
+
+
+@pytest.mark.parametrize("settings", OPTIONS)
+def test_the_options_keep_the_contract(settings):
+    checks = ["one_class", "independent_rows", "divergence", "own_encoder"]
+    check_learner(VARGP(**TINY | {"steps": 12}, **settings), checks)
+
+
+def test_four_way_is_remembered():
+    accuracy = evaluate(VARGP(), load_scenario("four-way", seed=0)).accuracy
+    assert accuracy[1, 0] >= 0.9
+    assert accuracy[1, 1] >= 0.75
+
+
+def test_a_variational_theta_moves_on_every_task_and_beta_holds_it():
+    moves = {}
+    for beta in (1, 1000):
+        model = VARGP(**TINY, hyperparameters="variational", beta=beta).fit(*_A)
+        mean, std = model.theta_mean_, model.theta_std_
+        model.partial_fit(*_B)
+        moves[beta] = (model.theta_mean_ - mean).abs().max()
+        assert not torch.equal(model.theta_std_, std)
+    assert moves[1] > max(0.03, 3 * moves[1000])
+
+
+def test_theta_can_be_learnt_once_and_then_fixed():
+    model = VARGP(**TINY, hyperparameters="point").fit(*_A)
+    theta = model.theta_mean_
+    assert not torch.equal(theta, fitted().theta_mean_)
+    assert torch.equal(
+        model.set_params(hyperparameters="fixed").partial_fit(*_B).theta_mean_, theta
+    )
+
+
+def test_a_late_class_starts_from_the_spare():
+    declared = VARGP(**TINY).partial_fit(*_A).partial_fit(*_B, classes=[2, 3, 4])
+    block = declared.blocks_[0].widened(6, torch.zeros(1))
+    assert torch.equal(block.mean[3:], block.mean[:1].expand(3, -1))
+    assert (declared.predict_latent(_A[0])[0][:, 2:].mean(0) < 0).all()
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_outputs_follow_the_labels_and_the_units(shared):
+    X, y = 1000 * _A[0] + 5e4, np.array(["b", "c"])[_A[1]]
+    model = VARGP(**TINY, shared_inputs=shared).partial_fit(X, y)
+    model.partial_fit(1000 * _B[0][:4] + 5e4, ["a"] * 4)
+    mean, variance = model.predict_latent(X)
+    assert_array_equal(model.classes_[mean.argmax(1)], y)
+    assert (variance > 0).all()
+    first, second = model.inducing_inputs_
+    assert (first.shape, second.shape) == (((6, 4), (4, 4)) if shared else ((3, 6, 4), (3, 4, 4)))
+    assert np.abs(first - 5e4).max() < 1e4
+
+
+def test_the_length_scale_follows_the_data():
+    small, large = (VARGP(**TINY, scale=False).fit(c * _A[0], _A[1]) for c in (1 / 1024, 1024))
+    assert large.unit_ == pytest.approx(2**20 * small.unit_)
+    assert small.score(_A[0] / 1024, _A[1]) == large.score(_A[0] * 1024, _A[1]) == 1
+
+
+@pytest.mark.parametrize("mode", ["fixed", "variational"])
+def test_own_objects_are_copied_and_passed_back(mode, tmp_path):
+    own = {"kernel": gpytorch.kernels.MaternKernel(ard_num_dims=5), "encoder": nn.Linear(4, 5)}
+    before = copy.deepcopy(own)
+    model = fitted(**own, hyperparameters=mode)
+    assert all(fingerprint(own[name]) == fingerprint(before[name]) for name in own)
+    assert own["encoder"].weight.requires_grad
+    assert torch.equal(model.weights_["weight"], own["encoder"].weight) == (mode == "fixed")
+
+    model.save(path := tmp_path / "model.safetensors")
+    again = load(path, kernel=own["kernel"], encoder=nn.Linear(4, 5))
+    assert_array_equal(again.predict_proba(_X), model.predict_proba(_X))
+    with pytest.raises(ValueError, match="kernel="):
+        load(path, encoder=own["encoder"])
+    with pytest.raises(ValueError, match="do not fit this kernel"):
+        load(path, kernel=gpytorch.kernels.MaternKernel(), encoder=own["encoder"])
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"kernel": "matern"}, "gpytorch kernel"),
+        ({"kernel": nn.Linear(4, 4)}, "gpytorch kernel"),
+        ({"kernel": gpytorch.kernels.RBFKernel(ard_num_dims=3)}, "4 features"),
+        ({"function_draws": 10**9}, "limit"),
+        ({"hyperparameters": "variational", "hyperparameter_draws": 10**9}, "limit"),
+    ],
+)
+def test_bad_settings_are_named(settings, message):
+    with pytest.raises(ValueError, match=message):
+        fitted(**settings)
+
+
+@pytest.mark.parametrize("change", [{"posterior": "block-diagonal"}, {"shared_inputs": False}])
+def test_the_structure_cannot_change(change):
+    with pytest.raises(ValueError, match="cannot change"):
+        VARGP(**TINY).fit(*_A).set_params(**change).partial_fit(*_B)
+
+
+def test_cholesky_adds_jitter_only_where_it_must_and_then_explains():
+    nearly = torch.tensor([[1.0, 1.001], [1.001, 1.0]])
+    L = cholesky(torch.stack([torch.eye(2), nearly]))
+    assert torch.equal(L[0], torch.eye(2))
+    assert_close(L[1] @ L[1].T, nearly, atol=0.02, rtol=0)
+    with pytest.raises(ValueError, match=r"Cholesky.*positive definite"):
+        cholesky(torch.tensor([[1.0, 2.0], [2.0, 1.0]]))
+
+
+def test_many_copies_of_the_same_inducing_inputs_train():
+    X, y = np.repeat(_A[0][[0, -1]], 60, axis=0), np.repeat([0, 1], 60)
+    model = VARGP(steps=20, random_state=0)
+    for _ in range(3):
+        model.partial_fit(X, y)
+    assert model.score(X, y) == 1
