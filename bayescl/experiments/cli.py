@@ -97,6 +97,7 @@ DEMO_MEMORY = 20
 DEMO: dict[str, dict[str, Any]] = {
     "finetune": {},
     "replay": {"memory_per_task": DEMO_MEMORY},
+    "vargp": {},
     "protocl": {"memory_per_task": DEMO_MEMORY},
     "joint": {},
 }
@@ -150,7 +151,7 @@ def _demo(args: argparse.Namespace) -> None:
     print(
         f"\n{compare(results)}\n\n"
         "Each learner met the digits two at a time. Final is its accuracy on all ten at the end.\n"
-        f"A memory holds {DEMO_MEMORY} images per task; finetune keeps none, and joint keeps all.\n"
+        f"replay and protocl keep {DEMO_MEMORY} images per task, joint all, and the others none.\n"
         f"Figure: {figure}"
     )
 
