@@ -20,12 +20,14 @@ if TYPE_CHECKING:
     from .experiments.studies.index import Experiment, load_results
     from .experiments.sweep import SweepError, sweep
     from .methods.baselines import FineTune, Joint, Replay
+    from .methods.conjugate import ConjugateCL
     from .methods.protocl import ProtoCL
     from .methods.sequential_hmc import SequentialHMC
     from .methods.vargp import VARGP
 
 __all__ = [
     "VARGP",
+    "ConjugateCL",
     "Experiment",
     "FineTune",
     "Joint",

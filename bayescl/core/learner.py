@@ -142,7 +142,7 @@ class Learner(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             torch.inference_mode(False),
             torch.enable_grad(),
         ):
-            draft._learn(draft.scaler_(rows, self._dtype), numbers.clone(), task)
+            draft._learn_rows(rows, numbers.clone(), task)
         draft.n_updates_ += 1
         draft._probe(rows[:8])
         self.__dict__ = draft.__dict__
@@ -219,10 +219,17 @@ class Learner(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.n_features_in_: int = rows[0].size
         if names is not None:
             self.feature_names_in_ = np.array(names, dtype=object)
-        self.scaler_ = fit_scaler(rows) if self.scale else Scaler()
+        self.scaler_ = self._fit_scaler(rows)
         self.seed_ = _as_seed(self.random_state)
         self.task_classes_: list[list[int]] = []  # the class numbers in each task
         self.n_updates_ = 0  # completed calls of `partial_fit`
+
+    def _fit_scaler(self, rows: NDArray[Any]) -> Scaler:
+        return fit_scaler(rows) if self.scale else Scaler()
+
+    def _learn_rows(self, rows: NDArray[Any], y: Tensor, task: int) -> None:
+        """Scale all the rows at once. A learner that reads them in chunks replaces this."""
+        self._learn(self.scaler_(rows, self._dtype), y, task)
 
     def _enter_task(self, labels: NDArray[Any], classes: Any, task: int | None) -> int:
         """Record the task's classes, and return its number."""

@@ -37,6 +37,7 @@ METHODS: dict[str, Method] = {
         ("hmc", "sequential_hmc:SequentialHMC", "samples a small network, and passes on a density"),
         ("vargp", "vargp:VARGP", "a sparse Gaussian process whose inducing points carry the past"),
         ("protocl", "protocl:ProtoCL", "Gaussian class prototypes in a learnt embedding"),
+        ("conjugate", "conjugate:ConjugateCL", "exact Bayes over fixed features; stores no rows"),
     ]
 }
 

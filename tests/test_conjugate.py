@@ -1,0 +1,230 @@
+"""ConjugateCL is exact: in any order, when merged, and when rows are unlearnt."""
+
+import copy
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special, stats
+from sklearn.datasets import load_digits, load_wine
+from torch import nn
+
+from bayescl import ConjugateCL, load
+from bayescl.methods import conjugate
+
+RNG = np.random.default_rng(0)
+Y = RNG.integers(4, size=60)
+X = RNG.normal(size=(60, 6)) + 0.7 * np.eye(4, 6)[Y]
+QUERIES = RNG.normal(size=(20, 6))
+FOURIER = ConjugateCL(n_features=100, random_state=0).fit(X, Y).feature_map_
+MAPS = {"identity": "identity", "fourier": FOURIER, "module": nn.Tanh()}
+each_map = pytest.mark.parametrize("features", MAPS.values(), ids=MAPS)
+quick = settings(max_examples=15, derandomize=True, deadline=None, database=None)
+
+
+def exact(features="identity", rows=slice(None), **more):
+    return ConjugateCL(features=features, calibrate=False, **more).fit(X[rows], Y[rows])
+
+
+def assert_same(a, b, queries=QUERIES):
+    assert_array_equal(a.classes_, b.classes_)
+    assert_allclose(a.predict_proba(queries), b.predict_proba(queries), atol=1e-6, rtol=0)
+
+
+@each_map
+@quick
+@given(order=st.permutations(range(60)), cuts=st.sets(st.integers(1, 59), max_size=20))
+def test_order_and_batching_do_not_matter(features, order, cuts):
+    model = ConjugateCL(features=features, calibrate=False)
+    for rows in np.split(np.array(order), sorted(cuts)):
+        model.partial_fit(X[rows], Y[rows])
+    assert_same(model, exact(features))
+
+
+@each_map
+@quick
+@given(order=st.permutations(range(60)), cut=st.integers(1, 59))
+def test_merge_and_unlearn(features, order, cut):
+    first, second = order[:cut], order[cut:]
+    assert_same(exact(features, first).merge(exact(features, second)), exact(features))
+    assert_same(exact(features).unlearn(X[second], Y[second]), exact(features, first))
+
+
+def test_order_does_not_matter_for_images_in_float64():
+    images, y = RNG.integers(256, size=(40, 3, 20, 20), dtype=np.uint8), np.arange(40) % 3
+    common = {"calibrate": False, "dtype": "float64"}
+    together = ConjugateCL(n_features=256, **common).fit(images[:30], y[:30])
+    singly = ConjugateCL(features=together.feature_map_, **common)
+    for i in reversed(range(30)):
+        singly.partial_fit(images[i, None], y[i, None])
+    assert_same(singly, together, images[30:])
+
+
+def test_the_density_is_scipys_student_t():
+    model = exact(prior_strength=2.0)
+    counts, centre = np.bincount(Y), X.mean(0)
+    kappa, psi, means = 1e-3 + counts, 2.0 * np.diag(X.var(0)), []
+    for j in range(4):  # the textbook's uncentred form
+        means.append((1e-3 * centre + X[j == Y].sum(0)) / kappa[j])
+        psi = psi + X[j == Y].T @ X[j == Y] + 1e-3 * np.outer(centre, centre)
+        psi = psi - kappa[j] * np.outer(means[j], means[j])
+    df = model._posterior().nu - 6 + 1
+    joint = np.log((counts + 1) / 64) + np.column_stack(
+        [
+            stats.multivariate_t(means[j], psi * (1 + 1 / kappa[j]) / df, df).logpdf(QUERIES)
+            for j in range(4)
+        ]
+    )
+    assert_allclose(model.predict_proba(QUERIES), special.softmax(joint, axis=1), atol=1e-9)
+    assert_allclose(model.score_samples(QUERIES), special.logsumexp(joint, axis=1))
+
+
+def test_offsets_and_units_do_not_matter():
+    def change(X):
+        return X * [1, 1, 1e-9, 1e7, 1, 1] + [1e8, -1e8, 0, 0, 1e8, 0]
+
+    model = ConjugateCL(features="identity", calibrate=False)
+    for label in range(4):
+        model.partial_fit(change(X[label == Y]), Y[label == Y])
+    assert_allclose(model.predict_proba(change(QUERIES)), exact().predict_proba(QUERIES), atol=1e-6)
+
+
+def test_unlearning_the_only_rows_in_which_a_column_varied():
+    def flagged(X, value):
+        return np.c_[X, np.broadcast_to(value, len(X))]
+
+    model = ConjugateCL(features="identity", calibrate=False)
+    expected = copy.copy(model).fit(flagged(X[Y > 0], 0.1), Y[Y > 0])
+    rows = flagged(X, np.where(Y == 0, RNG.normal(size=60), 0.1))
+    assert_same(model.fit(rows, Y).unlearn(rows[Y == 0], Y[Y == 0]), expected, flagged(QUERIES, 3))
+
+
+@pytest.mark.parametrize(
+    ("rows", "labels", "message"),
+    [
+        (np.vstack([X, X]), np.r_[Y, Y], "were learnt"),
+        (X[:1], [9], "class 9: only 0"),
+        (X[:1] + 50, Y[:1], "not among"),
+        (X[Y == 0] + 0.01, Y[Y == 0], "not among"),
+        (X[:2], Y[:1], "2 rows"),
+    ],
+)
+def test_unlearning_what_was_not_learnt_changes_nothing(rows, labels, message):
+    model = exact()
+    with pytest.raises(ValueError, match=message):
+        model.unlearn(rows, labels)
+    assert_same(model, exact())
+
+
+def test_unlearnt_rows_leave_the_memory_and_the_class_can_return():
+    model = exact(memory_per_task=60).unlearn(X[Y == 1], Y[Y == 1]).unlearn(X[Y == 2][:3], [2] * 3)
+    assert len(model.memory_) == np.sum(Y != 1) - 3
+    stored = {tuple(row): label for row, label in zip(X, Y, strict=True)}
+    assert [stored[tuple(row)] for row in model.memory_.X.numpy()] == (
+        model.labels_[model.memory_.y].tolist()
+    )
+    assert_same(
+        model.partial_fit(X[Y == 1], Y[Y == 1]).partial_fit(X[Y == 2][:3], [2] * 3), exact()
+    )
+
+
+def test_unlearning_everything_leaves_an_unfitted_model():
+    assert not hasattr(exact().unlearn(X, Y), "classes_")
+
+
+def test_merge_keeps_tasks_and_memories_and_changes_neither_model():
+    first, second = (
+        ConjugateCL(features=FOURIER, memory_per_task=6).fit(X[rows], Y[rows])
+        for rows in (Y >= 2, Y < 2)
+    )
+    merged = first.merge(second)
+    assert set(merged.predict(QUERIES, task=1)) == {0, 1}
+    assert merged.memory_.y.bincount().tolist() == [3, 3, 3, 3]
+    assert (first.classes_.tolist(), second.classes_.tolist()) == ([2, 3], [0, 1])
+
+
+def test_mismatched_models_are_not_merged():
+    other_map = ConjugateCL(n_features=100, random_state=1).fit(X, Y)
+    for a, b in [(exact(FOURIER), other_map), (exact(), exact(FOURIER))]:
+        with pytest.raises(ValueError, match="different feature maps"):
+            a.merge(b)
+    a, b = (
+        ConjugateCL(features="identity").fit(pd.DataFrame(X, columns=list(names)), Y)
+        for names in ("abcdef", "bacdef")
+    )
+    with pytest.raises(ValueError, match="out of order"):
+        a.merge(b)
+
+
+def test_single_rows_neither_factorise_nor_copy_the_scatter(monkeypatch, tmp_path):
+    model = ConjugateCL(n_features=256, random_state=0).fit(X[:-3], Y[:-3])
+    scatter, temperature = model.moments_.scatter, model.temperature_
+    with monkeypatch.context() as patch:
+        patch.setattr(conjugate, "infer_empirically", None)
+        for i in (-3, -2, -1):
+            model.partial_fit(X[i, None], Y[i, None], task=0)
+    assert model.moments_.scatter is scatter
+    assert model.temperature_ == temperature
+    model.save(tmp_path / "model")
+    assert len(load(tmp_path / "model").moments_.pending) == 0
+    assert_same(load(tmp_path / "model"), model)
+
+
+def test_a_shared_map_is_saved_with_the_model(tmp_path):
+    exact(FOURIER).save(tmp_path / "model")
+    assert_same(
+        load(tmp_path / "model").merge(exact(FOURIER)), exact(FOURIER).merge(exact(FOURIER))
+    )
+
+
+def test_own_module_is_left_alone_and_must_come_back_unchanged(tmp_path):
+    module = nn.Sequential(nn.Linear(6, 8), nn.BatchNorm1d(8), nn.Dropout(0.5))
+    model = exact(module)
+    assert model.feature_map_ is module
+    assert module.training
+    assert module[1].num_batches_tracked == 0
+    model.save(tmp_path / "model")
+    twin = copy.deepcopy(module)
+    assert_same(load(tmp_path / "model", features=twin), model)
+    with torch.no_grad():
+        twin[0].bias += 1
+    with pytest.raises(ValueError, match="weights differ"):
+        load(tmp_path / "model", features=twin)
+
+
+def test_rows_too_wide_for_a_scatter_matrix_are_refused():
+    with pytest.raises(ValueError, match="limit"):
+        ConjugateCL(features="identity").fit(np.eye(2, 10**6), [0, 1])
+
+
+def test_a_new_class_with_few_examples_is_not_drowned():
+    images, y = load_digits().images, load_digits().target
+    model = ConjugateCL(random_state=0).fit(images[y < 9], y[y < 9])
+    model.partial_fit(images[y == 9][:15], [9] * 15)
+    assert np.mean(model.predict(images[y == 9][15:]) == 9) > 0.6
+
+
+def test_defaults_on_thirty_rows_of_an_unscaled_table():
+    X, y = load_wine(return_X_y=True)
+    model = ConjugateCL(random_state=0)
+    for label in range(3):
+        model.partial_fit(X[::6][y[::6] == label], y[::6][y[::6] == label])
+    assert model.score(X[1::2], y[1::2]) > 0.85
+
+
+def test_the_temperature_lowers_the_loss_on_new_rows():
+    rng = np.random.default_rng(1)
+    y = rng.integers(3, size=3000)
+    X = rng.normal(size=(3000, 8)) + np.eye(3, 8)[y]
+    model = ConjugateCL(n_features=512, prior_strength=1, random_state=0).fit(X[:400], y[:400])
+
+    def loss():
+        return -model.predict_log_proba(X[400:])[np.arange(2600), y[400:]].mean()
+
+    calibrated = loss()
+    model.set_params(calibrate=False)
+    assert calibrated < np.log(3) < loss()
