@@ -61,7 +61,7 @@ EXPERIMENTS = {
                 *((method, "split-mnist", _SMALL) for method in _WITH_MEMORY),
                 *((method, "split-fashion", {}) for method in (*_WITH_MEMORY, "joint")),
             ]
-            for rate in (2e-4, 5e-4, 1e-3, 2e-3)
+            for rate in (2e-4, 5e-4, 1e-3)
         },
         seeds=1,
     ),
