@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from .experiments.sweep import SweepError, sweep
     from .methods.baselines import FineTune, Joint, Replay
     from .methods.conjugate import ConjugateCL
+    from .methods.ewc import EWC
+    from .methods.fromp import FROMP
     from .methods.protocl import ProtoCL
     from .methods.sequential_hmc import SequentialHMC
     from .methods.vargp import VARGP
@@ -28,6 +30,8 @@ if TYPE_CHECKING:
 __all__ = [
     "VARGP",
     "ConjugateCL",
+    "EWC",
+    "FROMP",
     "Experiment",
     "FineTune",
     "Joint",

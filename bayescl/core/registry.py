@@ -36,6 +36,8 @@ METHODS: dict[str, Method] = {
         ("joint", "baselines:Joint", "keeps all data: the ceiling"),
         ("hmc", "sequential_hmc:SequentialHMC", "samples a small network, and passes on a density"),
         ("vargp", "vargp:VARGP", "a sparse Gaussian process whose inducing points carry the past"),
+        ("ewc", "ewc:EWC", "ties each weight to its old value, by its curvature"),
+        ("fromp", "fromp:FROMP", "holds its predictions on a few memorable points"),
         ("protocl", "protocl:ProtoCL", "Gaussian class prototypes in a learnt embedding"),
         ("conjugate", "conjugate:ConjugateCL", "exact Bayes over fixed features; stores no rows"),
     ]
