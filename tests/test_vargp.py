@@ -273,3 +273,12 @@ def test_many_copies_of_the_same_inducing_inputs_train():
     for _ in range(3):
         model.partial_fit(X, y)
     assert model.score(X, y) == 1
+
+
+def test_a_convolutional_encoder_gets_images_and_may_have_a_part_called_head():
+    encoder = nn.Sequential(nn.Conv2d(1, 3, 2), nn.Flatten())
+    encoder.add_module("head", nn.BatchNorm1d(3))
+    X, y = _A[0].reshape(-1, 1, 2, 2), _A[1]
+    model = VARGP(**TINY, encoder=encoder, hyperparameters="point").fit(X, y)
+    assert model.score(X, y) > 0.9
+    assert model.inducing_inputs_[0].shape == (6, 1, 2, 2)

@@ -271,7 +271,7 @@ class VARGP(GradientLearner):
         if self.encoder is not None:
             encoder = copy.deepcopy(self.encoder).to("cpu", torch.float32)
             features = feature_count(encoder, self.input_shape_)
-            restore(encoder, getattr(self, "weights_", encoder.state_dict()))
+            restore(encoder, getattr(self, "weights_", encoder.state_dict()), grown=".")
             encoder.to(like)
         kernel = scaled_kernel(self.kernel, features, self.amplitude).to(like)
         k = Covariance(kernel, self.unit_, encoder, self.input_shape_)
