@@ -97,6 +97,7 @@ DEMO_MEMORY = 20
 DEMO: dict[str, dict[str, Any]] = {
     "finetune": {},
     "replay": {"memory_per_task": DEMO_MEMORY},
+    "fromp": {"memory_per_task": DEMO_MEMORY},
     "vargp": {},
     "protocl": {"memory_per_task": DEMO_MEMORY},
     "joint": {},
