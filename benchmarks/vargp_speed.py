@@ -2,7 +2,7 @@
 
     python benchmarks/vargp_speed.py [--out DIR]
 
-It takes about two minutes, and writes DIR/vargp_speed.json. The comparison needs the package
+It takes about a minute, and writes DIR/vargp_speed.json. The comparison needs the package
 `var_gp` (https://github.com/uber-research/vargp) on PYTHONPATH, and is left out without it.
 """
 
