@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .core.learner import Learner
     from .core.registry import register
     from .data.catalogue import load_scenario
+    from .data.files import read_images
     from .data.scenario import Scenario, Task, make_scenario
     from .experiments.evaluation import evaluate
     from .experiments.plots import plot_accuracy, plot_predictions
@@ -53,6 +54,7 @@ __all__ = [
     "make_scenario",
     "plot_accuracy",
     "plot_predictions",
+    "read_images",
     "register",
     "sweep",
 ]
@@ -75,6 +77,7 @@ _HOMES = {
     "make_scenario": ".data.scenario",
     "plot_accuracy": ".experiments.plots",
     "plot_predictions": ".experiments.plots",
+    "read_images": ".data.files",
     "register": ".core.registry",
     "sweep": ".experiments.sweep",
 } | {m.target.partition(":")[2]: m.target.partition(":")[0] for m in _METHODS.values()}

@@ -20,6 +20,7 @@ import torch
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import accuracy_score
 from torch import Tensor
 
 from . import checkpoint
@@ -168,6 +169,11 @@ class Learner(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """The most probable label of each row."""
         best = self.predict_log_proba(X, task=task).argmax(axis=1)
         return np.asarray(self.classes_[best])
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, task: int | None = None) -> float:
+        """The share of rows that `predict` gets right."""
+        predicted = self.predict(X, task=task)
+        return float(accuracy_score(as_labels(y), predicted, sample_weight=sample_weight))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one safetensors file, which `load` reads."""

@@ -14,6 +14,8 @@ from typing import Any, ClassVar
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
 from torch import Tensor, nn
 
 from ..core.learner import Predictor
@@ -70,7 +72,7 @@ def anchor_radius(alpha: Tensor, noise_variance: float) -> float:
 
 # %% ../../nbs/10_protocl.ipynb #5ba5ca2f
 @dataclass(kw_only=True, eq=False, repr=False)
-class ProtoCL(NetworkLearner):
+class ProtoCL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, NetworkLearner):  # type: ignore[misc]
     """Gaussian class prototypes in a learnt embedding. Grows by `memory_per_task` rows a task."""
 
     memory_per_task: int = 1000  # rows kept from each task
@@ -159,6 +161,15 @@ class ProtoCL(NetworkLearner):
             return lambda X: joint(X).logsumexp(1)
 
         return self._map(X, log_evidence)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+    @property
+    def _n_features_out(self) -> int:
+        return int(self.prototype_means_.shape[1])
 
     def _by_class(self, name: str) -> NDArray[np.float64]:
         self._check_fitted()
