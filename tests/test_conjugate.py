@@ -120,6 +120,17 @@ def test_unlearning_what_was_not_learnt_changes_nothing(rows, labels, message):
     assert_same(model, exact())
 
 
+def test_an_unlearnt_class_leaves_the_memory_even_if_its_rows_were_rounded():
+    model = exact(memory_per_task=60).unlearn(X[Y == 1].round(12), Y[Y == 1])
+    assert len(model.memory_) == np.sum(Y != 1)
+
+
+def test_unlearning_a_whole_task_is_explained_when_it_is_named():
+    model = exact(rows=Y > 0).partial_fit(X[Y == 0], Y[Y == 0]).unlearn(X[Y == 0], Y[Y == 0])
+    with pytest.raises(ValueError, match="task 1 was unlearnt"):
+        model.predict(QUERIES, task=1)
+
+
 def test_unlearnt_rows_leave_the_memory_and_the_class_can_return():
     model = exact(memory_per_task=60).unlearn(X[Y == 1], Y[Y == 1]).unlearn(X[Y == 2][:3], [2] * 3)
     assert len(model.memory_) == np.sum(Y != 1) - 3

@@ -279,7 +279,8 @@ class ConjugateCL(Learner):
         twin.labels_, twin.classes_ = labels, np.sort(labels)
         twin.task_classes_ = [sorted(new[j] for j in t if new[j] >= 0) for t in self.task_classes_]
         twin.moments_ = self.moments_.renumbered(numbers, len(labels))
-        twin.memory_ = replace(self.memory_, y=numbers[self.memory_.y])
+        memory = replace(self.memory_, y=numbers[self.memory_.y])
+        twin.memory_ = memory[memory.y >= 0]
         return twin
 
     def _posterior(self) -> Posterior:
@@ -296,6 +297,8 @@ class ConjugateCL(Learner):
         return log_joint(self._posterior(), self._embed(X))
 
     def _predictor(self, task: int | None) -> Predictor:
+        if task is not None and not self.task_classes_[task]:
+            raise ValueError(f"Every class of task {task} was unlearnt. Leave out `task`.")
         return lambda X: self._log_joint(X) / self.temperature_
 
     def _map(self, X: Any, prepare: Callable[[], Predictor]) -> NDArray[Any]:
