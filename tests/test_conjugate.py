@@ -239,3 +239,9 @@ def test_the_temperature_lowers_the_loss_on_new_rows():
     calibrated = loss()
     model.set_params(calibrate=False)
     assert calibrated < np.log(3) < loss()
+
+
+def test_an_outlier_that_cannot_be_removed_exactly_is_refused():
+    outlier = np.full((1, 6), 1e9)
+    with pytest.raises(ValueError, match="extreme"):
+        exact().partial_fit(outlier, [0]).unlearn(outlier, [0])

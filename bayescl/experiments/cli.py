@@ -100,6 +100,7 @@ DEMO: dict[str, dict[str, Any]] = {
     "fromp": {"memory_per_task": DEMO_MEMORY},
     "vargp": {},
     "protocl": {"memory_per_task": DEMO_MEMORY},
+    "conjugate": {},
     "joint": {},
 }
 

@@ -72,6 +72,9 @@ class Moments:
         """Room for what is derived from these moments. It is never saved."""
         return {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "cache"}
+
     @property
     def size(self) -> int:
         """The number of features, D."""
@@ -136,7 +139,13 @@ class Moments:
 
         rest = type(self)(counts, means, scatter, whole.pending)
         if counts.sum() > 0:  # a feature that is now constant must not keep rounding errors
-            constant = rest.spread < 1e-13 * whole.spread
+            constant = rest.spread < 1e-9 * whole.spread
+            noise = 1e-4 * tolerance * (whole.spread.sqrt() + whole.centre.abs())
+            if (constant & ((means[counts > 0] - rest.centre).abs() > noise).any(0)).any():
+                raise ValueError(
+                    "These rows are so extreme that they swamped the others' variance in float64, "
+                    "and cannot be removed exactly. Fit again without them."
+                )
             means[:, constant] = rest.centre[constant]
             scatter[constant], scatter[:, constant] = 0, 0
         return rest

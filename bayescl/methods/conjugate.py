@@ -284,7 +284,9 @@ class ConjugateCL(Learner):
         return twin
 
     def _posterior(self) -> Posterior:
-        auto = max(1.0, self.moments_.size / 50)
+        # Random features repeat one another, and need far less prior than the data's own.
+        own = {ConvMap: 0, FourierMap: self.n_features_in_}.get(type(self.map_), self.moments_.size)
+        auto = max(1.0, self.moments_.size / 50, own / 2)
         strength = auto if self.prior_strength == "auto" else float(self.prior_strength)
         prior = strength, self.concentration, not isinstance(self.map_, IdentityMap)
         cache = self.moments_.cache
