@@ -24,12 +24,16 @@ if TYPE_CHECKING:
     from .methods.conjugate import ConjugateCL
     from .methods.ewc import EWC
     from .methods.fromp import FROMP
+    from .methods.hibnn import HIBNN
     from .methods.protocl import ProtoCL
     from .methods.sequential_hmc import SequentialHMC
     from .methods.vargp import VARGP
+    from .methods.vcl import VCL
 
 __all__ = [
+    "HIBNN",
     "VARGP",
+    "VCL",
     "ConjugateCL",
     "EWC",
     "FROMP",

@@ -35,6 +35,8 @@ METHODS: dict[str, Method] = {
         ("replay", "baselines:Replay", "rehearses a class-balanced memory"),
         ("joint", "baselines:Joint", "keeps all data: the ceiling"),
         ("hmc", "sequential_hmc:SequentialHMC", "samples a small network, and passes on a density"),
+        ("vcl", "vcl:VCL", "passes on a Gaussian posterior over the weights"),
+        ("hibnn", "hibnn:HIBNN", "VCL with gates that learn how many units to use"),
         ("vargp", "vargp:VARGP", "a sparse Gaussian process whose inducing points carry the past"),
         ("ewc", "ewc:EWC", "ties each weight to its old value, by its curvature"),
         ("fromp", "fromp:FROMP", "holds its predictions on a few memorable points"),

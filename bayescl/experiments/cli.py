@@ -97,6 +97,7 @@ DEMO_MEMORY = 20
 DEMO: dict[str, dict[str, Any]] = {
     "finetune": {},
     "replay": {"memory_per_task": DEMO_MEMORY},
+    "vcl": {"memory_per_task": DEMO_MEMORY},
     "fromp": {"memory_per_task": DEMO_MEMORY},
     "vargp": {},
     "protocl": {"memory_per_task": DEMO_MEMORY},
@@ -153,7 +154,7 @@ def _demo(args: argparse.Namespace) -> None:
     print(
         f"\n{compare(results)}\n\n"
         "Each learner met the digits two at a time. Final is its accuracy on all ten at the end.\n"
-        f"replay and protocl keep {DEMO_MEMORY} images per task, joint all, and the others none.\n"
+        f"Learners that store images keep {DEMO_MEMORY} a task, except joint, which keeps all.\n"
         f"Figure: {figure}"
     )
 
