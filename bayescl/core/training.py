@@ -86,6 +86,9 @@ class GradientLearner(Learner):
         "learning_rate": POSITIVE,
     }
 
+    def _learning_rate(self) -> float:
+        return self.learning_rate
+
     def _steps(self, rows: int) -> int:
         """The step budget of a call that brings `rows` new rows."""
         least, most = self._auto_steps
@@ -107,7 +110,7 @@ class GradientLearner(Learner):
             parameters,
             lambda: loss(next(indices)),
             steps=steps,
-            learning_rate=self.learning_rate,
+            learning_rate=self._learning_rate(),
             clip=clip,
             paces=paces,
             progress=self.progress,

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from ..core.memory import MEMORY_RULES, Memory, ranks
-from ..core.settings import FRACTION, NONE, POSITIVE, Rule, check_size
+from ..core.settings import FRACTION, NON_NEGATIVE, NONE, POSITIVE, Rule, check_size, one_of
 from bayescl.inference.curvature import (
     CurvatureLearner,
     jacobian_kernel,
@@ -69,7 +69,8 @@ class FROMP(CurvatureLearner):
     memory_per_task: int = 200  # rows kept from each task
     memory_size: int | None = None  # a cap on the total
     memorable_share: float = 0.5  # of the memory, chosen by doubt and not at random; published: 1
-    strength: float = 0.1  # τ, the weight on the functional penalty
+    strength: float | str = "auto"  # τ, the penalty's weight; "auto" is 0.1, or 1 with many heads
+    learning_rate: Any = "auto"  # "auto" is 0.001, or 0.0003 with many heads
     prior_precision: float = 1e-3  # δ, added to the Gauss-Newton matrix
     jitter: float = 1e-3  # ε, added to the diagonal of each kernel
     clip: float | None = 0.1  # a limit on the norm of the gradient
@@ -83,9 +84,20 @@ class FROMP(CurvatureLearner):
     _rules: ClassVar[Mapping[str, Rule]] = {
         **MEMORY_RULES,
         "memorable_share": FRACTION | Rule("1", lambda v: POSITIVE.accepts(v) and v == 1),
+        "strength": NON_NEGATIVE | one_of("auto"),
+        "learning_rate": POSITIVE | one_of("auto"),
         "jitter": POSITIVE,
         "clip": POSITIVE | NONE,
     }
+
+    # With one head, new classes must win outputs from old ones, and the network needs more freedom.
+    def _learning_rate(self) -> float:
+        auto = 3e-4 if self.multi_head else 1e-3
+        return auto if self.learning_rate == "auto" else float(self.learning_rate)
+
+    def _strength(self) -> float:
+        auto = 1.0 if self.multi_head else 0.1
+        return auto if self.strength == "auto" else float(self.strength)
 
     def _learn(self, X: Tensor, y: Tensor, task: int) -> None:
         memory = getattr(self, "memory_", Memory())
@@ -107,7 +119,7 @@ class FROMP(CurvatureLearner):
                 functional_penalty(prior, logits[:, units].softmax(1), self.jitter)
                 for (prior, units), logits in zip(chosen, outputs, strict=True)
             ]
-            return fit + self.strength * len(old) * torch.stack(terms).mean()
+            return fit + self._strength() * len(old) * torch.stack(terms).mean()
 
         steps = self._steps(len(X))
         self._train(network.parameters(), loss, torch.zeros_like(y), steps, task, self.clip)

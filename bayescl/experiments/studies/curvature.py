@@ -10,8 +10,6 @@ from ..runs import Run
 from .index import Experiment
 
 # %% ../../../nbs/experiments/studies/curvature.ipynb #ca6531b8
-_GENTLE = {"memory_per_task": 40, "learning_rate": 3e-4, "strength": 1.0}
-
 EXPERIMENTS = {
     "ewc-permuted": Experiment(
         "EWC and fine-tuning on Permuted MNIST",
@@ -22,7 +20,6 @@ EXPERIMENTS = {
         "FROMP and EWC on Split MNIST, with a head for each task",
         {
             "fromp": Run("fromp", "split-mnist", {"memory_per_task": 40}, setting="task"),
-            "fromp, gentler": Run("fromp", "split-mnist", _GENTLE, setting="task"),
             "ewc": Run("ewc", "split-mnist", setting="task"),
         },
         seeds_for={"ewc": 1},
