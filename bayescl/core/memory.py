@@ -10,6 +10,7 @@ import hashlib
 from dataclasses import dataclass, field
 from typing import Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -92,10 +93,15 @@ class Memory:
         return offered[offered.select(per_task, size)]
 
     def _distinct(self) -> Tensor:
-        first: dict[tuple[bytes, int], int] = {}
-        for i, (row, label) in enumerate(zip(self.X.numpy(), self.y.tolist(), strict=True)):
-            first.setdefault((hashlib.sha1(row.tobytes()).digest(), label), i)
-        return torch.tensor(list(first.values()))
+        X = self.X.flatten(1).contiguous().numpy()
+        # Equal rows have equal checksums, so only rows that share one need the slower hash.
+        checksums = X.view(np.uint32).sum(1, dtype=np.uint32)
+        _, group, sizes = np.unique(checksums, return_inverse=True, return_counts=True)
+        kept, first = sizes[group] == 1, dict[tuple[bytes, int], int]()
+        for i in np.flatnonzero(~kept).tolist():
+            first.setdefault((hashlib.sha1(X[i].tobytes()).digest(), int(self.y[i])), i)
+        kept[list(first.values())] = True
+        return torch.from_numpy(np.flatnonzero(kept))
 
 
 def _check_slots(classes: int, slots: int, setting: str) -> None:

@@ -37,10 +37,12 @@ class Scaler:
     def __call__(self, X: NDArray[Any], dtype: torch.dtype = torch.float32) -> Tensor:
         """The scaled rows, in a tensor of their own."""
         scaled = torch.empty(X.shape, dtype=dtype)
+        centre, spread = (torch.tensor(v, dtype=torch.float64) for v in (self.centre, self.spread))
         for rows in chunks(len(X), X[0].size):
-            values = torch.from_numpy((X[rows].astype(np.float64) - self.centre) / self.spread)
+            values = torch.from_numpy(X[rows].astype(np.float64))
+            values.sub_(centre).div_(spread)
             scaled[rows] = values if self.knee is None else self.knee * (values / self.knee).asinh()
-            if not scaled[rows].isfinite().all():
+            if not all(map(math.isfinite, scaled[rows].aminmax())):
                 raise ValueError(f"X has values too large for {dtype}. Rescale it.")
         return scaled
 
