@@ -28,12 +28,24 @@ website:
       - section: Tutorials
         contents:
           - auto: "/[0-9]*.ipynb"
-      - section: Results
-        contents:
-          - auto: "results/*.ipynb"
       - section: Guides
         contents:
-          - auto: "guides/*.ipynb"
+          - guides/choosing_a_method.ipynb
+          - guides/own_data.ipynb
+          - guides/pretrained.ipynb
+          - guides/adding_a_method.ipynb
+          - guides/sharp_bits.ipynb
+          - guides/contributing.ipynb
+      - section: Results
+        contents:
+          - results/index.ipynb
+          - results/hmc.ipynb
+          - results/variational.ipynb
+          - results/curvature.ipynb
+          - results/vargp.ipynb
+          - results/protocl.ipynb
+          - results/conjugate.ipynb
+      - benchmarks.ipynb
       - text: API
         href: api.ipynb
       - section: Internals

@@ -9,6 +9,7 @@ from fastcore.nbio import mk_cell
 from nbdev.config import get_config
 
 DOWNLOADS = "notebooks"  # The site's folder of unprocessed notebooks
+NO_DOWNLOAD = {"index.ipynb", "api.ipynb", "benchmarks.ipynb", "results"}
 
 
 def only_imports(cell: Any) -> bool:
@@ -34,7 +35,7 @@ class ShowSource:
 
 
 class DownloadLink:
-    """Offer the notebook itself at the top of each page that has code to run."""
+    """Offer the notebook itself at the top of each page that runs outside a clone."""
 
     def __init__(self, nb: Any) -> None:
         self.nb = nb
@@ -42,7 +43,7 @@ class DownloadLink:
     def begin(self) -> None:
         path = Path(self.nb.path_).resolve().relative_to(get_config().nbs_path.resolve())
         has_code = any(cell.cell_type == "code" for cell in self.nb.cells)
-        if has_code and path.as_posix() not in {"index.ipynb", "api.ipynb"}:
+        if has_code and path.parts[0] not in NO_DOWNLOAD:
             href = "../" * (len(path.parts) - 1) + f"{DOWNLOADS}/{path.as_posix()}"
             link = f'[Download this notebook]({href}){{.download download="{path.name}"}}'
             self.nb.cells.insert(1, mk_cell(link, "markdown"))

@@ -96,6 +96,8 @@ def save_figure(figure: Figure, path: Path) -> None:
 DEMO_MEMORY = 20
 DEMO: dict[str, dict[str, Any]] = {
     "finetune": {},
+    "ewc": {},
+    "hibnn": {},
     "replay": {"memory_per_task": DEMO_MEMORY},
     "vcl": {"memory_per_task": DEMO_MEMORY},
     "fromp": {"memory_per_task": DEMO_MEMORY},

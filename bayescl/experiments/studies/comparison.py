@@ -59,6 +59,11 @@ _CIFAR = _rows(
     fromp=_CNN | {"fisher_rows": 1000},
 )
 
+_PERMUTED = _rows(
+    "permuted-mnist",
+    ["FineTune", "EWC", "VCL", "VARGP", "Replay, 200", "FROMP, 200", "ProtoCL, 200"],
+)
+
 EXPERIMENTS = {
     "table-mnist": Experiment(
         "Every learner on Split MNIST (Kessler et al., Table 1)",
@@ -70,5 +75,17 @@ EXPERIMENTS = {
     ),
     "table-cifar": Experiment(
         "Seven learners on CIFAR-10 (JPEG copy)", _CIFAR, seeds_for={"FROMP, 200": 1}
+    ),
+    "table-permuted": Experiment("Seven learners on Permuted MNIST", _PERMUTED, seeds=1),
+    "table-tuning": Experiment(
+        "Learning rates for VCL and HIBNN on CIFAR-10 (JPEG copy), on validation data",
+        {
+            f"{method}, {rate}": Run(
+                method, "cifar10-jpeg", settings | {"learning_rate": rate}, split="validation"
+            )
+            for method, settings in [_ROWS["VCL, 200"], _ROWS["HIBNN"]]
+            for rate in (3e-4, 1e-3, 3e-3)
+        },
+        seeds=1,
     ),
 }

@@ -37,14 +37,6 @@ EXPERIMENTS = {
             ),
         },
     ),
-    "vargp-fashion": Experiment(
-        "VAR-GP on Split Fashion-MNIST", {"fixed θ": Run("vargp", "split-fashion")}
-    ),
-    "vargp-permuted": Experiment(
-        "VAR-GP on ten tasks of Permuted MNIST, with less than its default budget",
-        {"short": Run("vargp", "permuted-mnist", {"inducing_points": 150, "steps": 400})},
-        seeds=1,
-    ),
     "vargp-four-way": Experiment(
         "VAR-GP on the paper's toy problem", {"fixed θ": Run("vargp", "four-way")}
     ),

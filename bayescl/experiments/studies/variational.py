@@ -29,11 +29,11 @@ EXPERIMENTS = {
         "VCL with and without a coreset, on class-incremental Split MNIST",
         {
             "no coreset": Run("vcl", "split-mnist"),
+            "no coreset, trained for longer": Run("vcl", "split-mnist", {"steps": 1500}),
             "random coreset": Run("vcl", "split-mnist", _CORESET),
             "k-centre coreset": Run("vcl", "split-mnist", _CORESET | {"coreset": "k-centre"}),
             "random, counted once": Run("vcl", "split-mnist", _CORESET | {"coreset_weight": 1}),
         },
-        seeds_for={"k-centre coreset": 1, "random, counted once": 1},
     ),
     "vcl-ring": Experiment(
         "VCL on the ring, with the network that HMC samples (Kessler et al., Figure 3)",
@@ -41,9 +41,6 @@ EXPERIMENTS = {
             "VCL, one head": Run("vcl", "ring", _RING),
             "VCL, many heads": Run("vcl", "ring", _RING, setting="task"),
         },
-    ),
-    "vcl-permuted": Experiment(
-        "VCL on Permuted MNIST", {"vcl": Run("vcl", "permuted-mnist")}, seeds=1
     ),
     "hibnn-mnist": Experiment(
         "HIBNN on Split MNIST, with each way of choosing the head",

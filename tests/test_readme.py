@@ -1,0 +1,72 @@
+"""Every snippet in the README, run as a reader would run it."""
+
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from bayescl.data.catalogue import SCENARIOS
+from bayescl.experiments import cli
+
+ROOT = Path(__file__).parents[1]
+README = (ROOT / "README.md").read_text(encoding="utf-8")
+BLOCKS = re.findall(r"^``` ?(\w*)\n(.*?)^```", README, re.DOTALL | re.MULTILINE)
+COMMANDS = [
+    shlex.split(line, comments=True)
+    for language, code in BLOCKS
+    if language == "sh"
+    for line in code.splitlines()
+]
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+
+
+def make(*words):
+    command = ["make", "-f", ROOT / "Makefile", f"USE_ENV={sys.prefix}", *words]
+    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def test_every_snippet_is_of_a_kind_that_is_run_here():
+    assert {language for language, _ in BLOCKS} == {"python", "sh"}
+    others = [words for words in COMMANDS if words[0] != "bayescl"]
+    assert others == [["make", "demo"], ["make", "test"]]
+
+
+def test_the_python_snippets_run_in_order():
+    names = {}
+    exec("\n".join(code for language, code in BLOCKS if language == "python"), names)
+    assert names["model"].score(names["X_test"], names["y_test"]) > 0.95
+    assert names["result"].final_accuracy > 0.95
+
+
+@pytest.mark.parametrize("words", [w for w in COMMANDS if w[0] == "bayescl"], ids=" ".join)
+def test_a_command_succeeds(words, capsys, monkeypatch):
+    monkeypatch.setitem(SCENARIOS, "split-mnist", SCENARIOS["split-digits"])  # no download
+    rng = np.random.default_rng(0)
+    for shade, name in enumerate(["cats", "dogs", "owls", "yaks"]):
+        Path("photos", name).mkdir(parents=True)
+        for i in range(10):
+            pixels = 60 * shade + rng.integers(60, size=(8, 8, 3), dtype=np.uint8)
+            Image.fromarray(pixels).save(f"photos/{name}/{i}.png")
+    assert cli.main(words[1:]) == 0
+    assert ("Final %" if words[1] == "run" else "protocl") in capsys.readouterr().out
+
+
+def test_make_demo_compares_every_learner_that_suits_the_digits():
+    table = make("demo")
+    assert set(cli.METHODS) & set(re.findall(r"^\w+", table, re.MULTILINE)) == set(cli.DEMO)
+    assert Path("bayescl-demo/demo.png").exists()
+
+
+def test_make_test_would_run_the_notebooks_and_pytest():
+    plan = make("--dry-run", "test")  # for real, it would run this test again
+    assert "nbdev-test" in plan
+    assert "pytest" in plan
