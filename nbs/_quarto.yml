@@ -10,6 +10,7 @@ format:
     theme: [cosmo, styles.scss]
     toc: true
     code-copy: hover
+    lightbox: true
     highlight-style: github
     html-math-method: {method: katex, url: /katex/}
     grid: {sidebar-width: 270px, body-width: 900px, margin-width: 220px}

@@ -74,7 +74,7 @@ class Learner(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """A scikit-learn classifier that learns one task after another."""
 
     scale: str | bool = "auto"  # learn the units on the first task; False leaves X as it is
-    random_state: int | None = None
+    random_state: int | None = None  # a seed; None gives another model each time
     device: str = "cpu"  # where to compute; what is learnt is always kept on the CPU
     progress: bool = False  # show progress bars on standard error
 

@@ -76,8 +76,8 @@ class GradientLearner(Learner):
     """A learner that runs `train` on each task."""
 
     steps: int | str = "auto"  # gradient steps in each call
-    batch_size: int = 128
-    learning_rate: float = 1e-3  # the peak of the schedule
+    batch_size: int = 128  # rows in each step
+    learning_rate: float = 1e-3  # Adam's, at the peak of its schedule
 
     _auto_steps: ClassVar[tuple[int, int]] = (250, 1000)
     _rules: ClassVar[Mapping[str, Rule]] = {

@@ -96,11 +96,10 @@ def _unknown(name: str) -> Exception:
 
 # %% ../../nbs/data/05_catalogue.ipynb #7dc28d96
 def load_scenario(
-    name: str | os.PathLike[str],  # A name in `SCENARIOS`, an image folder or an `.npz` file
+    name: str | os.PathLike[str],  # A name from `bayescl list`, an image folder or an `.npz` file
     seed: int = 0,  # Decides held-out rows, toy points and pixel permutations
     setting: str | None = None,  # "class", "domain" or "task"; by default the scenario's own
-    class_order: Sequence[Any]
-    | None = None,  # The classes to use, in order; by default all, sorted
+    class_order: Sequence[Any] | None = None,  # The classes in order; by default all, sorted
     *,
     classes_per_task: int | None = None,  # 2 by default; the last task takes what is left
     tasks: int | None = None,  # Keep this many tasks; for `permuted-mnist`, make this many

@@ -110,7 +110,7 @@ def _check_alike(part: Part, train: Part, what: str) -> None:
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
 class Task:
-    """One step of a scenario. Each part is given as a pair `(X, y)`."""
+    """One step of a scenario. Each part is a pair `(X, y)`, which also has `.X` and `.y`."""
 
     train: Part
     validation: Part
@@ -165,9 +165,9 @@ def whole_number(name: str, value: Any, minimum: int) -> int:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Scenario:
-    """Tasks in the order in which a learner meets them."""
+    """Tasks in the order in which a learner meets them. Index it, or iterate over it."""
 
-    name: str
+    name: str  # What results will call it
     tasks: Sequence[Task]  # A list, or a sequence that builds each task when asked for it
     setting: str = "class"  # "class", "domain" or "task"
     seed: int = 0  # The seed that drew or split the data

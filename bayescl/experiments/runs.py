@@ -48,11 +48,11 @@ class Run:
     method: str | type[Learner] | Learner  # a name, "module:Class", a class or a learner
     scenario: str | os.PathLike[str] | Scenario  # a name, a path or a scenario
     params: Mapping[str, Any] = field(default_factory=dict)  # settings of the learner
-    seed: int = 0
+    seed: int = 0  # for the scenario, and for the learner unless it has its own
     setting: str | None = None  # "class", "domain" or "task"; by default the scenario's own
     split: str = "test"  # the part to score: "test", or "validation" for tuning
     options: Mapping[str, Any] = field(default_factory=dict)  # more arguments of `load_scenario`
-    recorder: str | Recorder | None = None
+    recorder: str | Recorder | None = None  # f(learner, scenario, task), kept in `Result.extras`
 
 
 def grid(

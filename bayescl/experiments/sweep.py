@@ -60,7 +60,7 @@ def _store(plan: Plan, result: Result, folder: Path) -> Result:
 
 # %% ../../nbs/experiments/09_sweep.ipynb #a7e31871
 class SweepError(RuntimeError):
-    """Some runs of a sweep failed. The others are saved."""
+    """Some runs of a sweep failed. `failures` has the reasons by run, and `results` the rest."""
 
     def __init__(self, failures: dict[str, Failure], results: list[Result]) -> None:
         lines = (f"  {name}: {failure.message}" for name, failure in failures.items())

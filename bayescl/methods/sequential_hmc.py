@@ -119,12 +119,12 @@ class SequentialHMC(Learner):
 
     hidden: int | Sequence[int] = (10, 10)  # widths of the ReLU layers
     prior_precision: float = 10.0  # of the first Gaussian prior; 1 suits a few dozen rows better
-    chains: int = 20
+    chains: int = 20  # advanced together, from dispersed starts
     warmup: int = 200  # iterations thrown away on each task
     draws: int = 400  # draws from each chain on each task
     thin: int = 1  # iterations for each draw
     step_size: float = 0.01  # only the first guess, if `adapt`
-    leapfrog_steps: int = 50
+    leapfrog_steps: int = 50  # in each iteration
     adapt: bool = True  # tune and jitter the steps; False is the paper's plain sampler
     sampler: str = "builtin"  # or "hamiltorch", if that is installed
     density: str = "gmm"  # a Gaussian mixture, or "flow" for RealNVP

@@ -46,13 +46,13 @@ _CNN = {
     "encoder": "cnn",
     "hidden": (512,),
     "augment": "flip",
-    "steps": 600,
+    "steps": 400,
     "batch_size": 32,
     "learning_rate": 1e-3,
 }
 _CIFAR = _rows(
     "cifar10-jpeg",
-    [label for label in _ROWS if label not in ("EWC", "VARGP", "Joint")],
+    [label for label in _ROWS if label not in ("EWC", "VARGP", "Joint") and "1000" not in label],
     finetune=_CNN,
     replay=_CNN,
     protocl=_CNN,
@@ -62,6 +62,7 @@ _CIFAR = _rows(
 _PERMUTED = _rows(
     "permuted-mnist",
     ["FineTune", "EWC", "VCL", "VARGP", "Replay, 200", "FROMP, 200", "ProtoCL, 200"],
+    vargp={"inducing_points": 150, "steps": 400},
 )
 
 EXPERIMENTS = {
@@ -84,7 +85,7 @@ EXPERIMENTS = {
                 method, "cifar10-jpeg", settings | {"learning_rate": rate}, split="validation"
             )
             for method, settings in [_ROWS["VCL, 200"], _ROWS["HIBNN"]]
-            for rate in (3e-4, 1e-3, 3e-3)
+            for rate in (3e-4, 1e-3, 3e-3, 1e-2)
         },
         seeds=1,
     ),

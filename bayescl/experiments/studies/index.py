@@ -27,7 +27,7 @@ class Experiment:
 
     summary: str  # one line, for listings
     rows: Mapping[str, Run]  # a run for each label; its own seed is ignored
-    seeds: int = 3
+    seeds: int = 3  # how many repeats each row gets
     seeds_for: Mapping[str, int] = field(default_factory=dict)  # rows that have another count
 
     def __post_init__(self) -> None:
