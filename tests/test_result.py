@@ -91,6 +91,12 @@ def test_comparison_averages_seeds_and_counts_each_once(result):
     assert row[:3] == ["replay", "3", f"{100 * np.mean(finals):.1f} ± {100 * sem(finals):.1f}"]
 
 
+def test_comparison_warns_of_times_from_different_processors(result):
+    elsewhere = reseeded(result, 1, hardware=result.hardware | {"processor": "another"})
+    assert "different processors" in compare([result, elsewhere]).title
+    assert "processors" not in compare([result, reseeded(result, 1)]).title
+
+
 def test_different_configurations_are_never_averaged(result):
     longer = replace(result, params=result.params | {"steps": 7})
     assert list(group([result, longer]))[1] == "replay (steps=7)"

@@ -269,8 +269,10 @@ def compare(
         for name, runs in groups.items()
     ]
     header = ["Method", "Seeds", "Final %", "Running %", "Forgot %", "NLL", "ECE", "Stored", "Time"]
-    title = describe_problem([run for runs in groups.values() for run in runs])
-    return Table(title, header, rows)
+    every_run = [run for runs in groups.values() for run in runs]
+    mixed = len({run.hardware.get("processor") for run in every_run} - {None}) > 1
+    caveat = "timed on different processors" if mixed else ""
+    return Table(", ".join(filter(None, [describe_problem(every_run), caveat])), header, rows)
 
 
 def describe_problem(runs: list[Result]) -> str:

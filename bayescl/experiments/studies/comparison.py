@@ -57,6 +57,7 @@ _CIFAR = _rows(
     replay=_CNN,
     protocl=_CNN,
     fromp=_CNN | {"fisher_rows": 1000},
+    hibnn={"learning_rate": 3e-3},  # the best in "table-tuning", where VCL's default wins
 )
 
 _PERMUTED = _rows(
