@@ -30,7 +30,7 @@ SEEDS = (0, 1, 2)
 HIDDEN, DROPOUT, SMOOTHING, MEMORY, BATCH, FEATURES = (256, 256), 0.3, 0.02, 1000, 128, 512
 RATES = (1e-4, 3e-4, 1e-3, 3e-3, 1e-2)
 EPOCHS = (1, 4)
-STEPS = (40, 50, 60, 80, 100, 140, 200)
+STEPS = (50, 60, 70, 80, 90, 100, 140)
 SHRINKAGES = (1e-4, 1e-2)
 
 Rows = tuple[Tensor, Tensor]

@@ -30,6 +30,7 @@ EXPERIMENTS = {
         {
             "no coreset": Run("vcl", "split-mnist"),
             "no coreset, trained for longer": Run("vcl", "split-mnist", {"steps": 1500}),
+            "no coreset, two layers": Run("vcl", "split-mnist", {"hidden": (256, 256)}),
             "random coreset": Run("vcl", "split-mnist", _CORESET),
             "k-centre coreset": Run("vcl", "split-mnist", _CORESET | {"coreset": "k-centre"}),
             "random, counted once": Run("vcl", "split-mnist", _CORESET | {"coreset_weight": 1}),
