@@ -2,8 +2,8 @@
 
     python benchmarks/avalanche_speed.py [--out DIR]
 
-Run it in an environment of its own that has bayescl and avalanche-lib. It takes about ten minutes,
-and writes DIR/avalanche_speed.json.
+Run it in an environment of its own that has bayescl and avalanche-lib. It takes ten to thirty
+minutes, and writes DIR/avalanche_speed.json.
 """
 
 import argparse

@@ -45,6 +45,7 @@ def render() -> dict[str, bytes]:
         text = CODE_OR_TARGET.sub(from_root, (copy / "README.md").read_text(encoding="utf-8"))
         figures = contents(copy, "index_files/**/*")
     text = text.replace("\n\n\n", f"\n\n{subtitle()}\n\n", 1)
+    text = text.replace(" data-fig-alt=", " alt=")
     files = {f"{FIGURES}/{Path(name).name}": data for name, data in figures.items()}
     return files | {"README.md": text.encode()}
 
