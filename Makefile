@@ -7,7 +7,10 @@ WORKERS ?= 2
 
 QUARTO_VERSION := 1.9.38
 BIN := $(or $(USE_ENV),.venv)/bin
-INSTALL := $(BIN)/python -m pip install --disable-pip-version-check -q -c constraints.txt -e
+# Few of the installed modules are ever imported, so each is compiled when it is first used.
+INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --no-compile -q \
+	-c constraints.txt -e
+unexport PYTHONDONTWRITEBYTECODE
 # Processes that run side by side slow each other many times over unless each keeps to one thread.
 ONE_THREAD := OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 NUMBA_NUM_THREADS=1
 # The stamp file that stands for an installed set of packages.
@@ -16,7 +19,7 @@ needs = $(if $(USE_ENV),,.venv/.installed-$(1))
 export PATH := $(shell cd "$(dir $(BIN))" 2>/dev/null && pwd || echo "$(CURDIR)/.venv")/bin:$(PATH):$(CURDIR)/.tools/bin
 export PYTHONPATH := $(CURDIR)
 
-.PHONY: help demo lab test test-notebooks test-pytest lint export check-export docs readme \
+.PHONY: help demo lab install test test-notebooks test-pytest lint export check-export docs readme \
 	check-readme quarto clean
 .NOTPARALLEL:
 
@@ -28,6 +31,8 @@ demo: $(call needs,library) ## Compare the learners on handwritten digits
 
 lab: $(call needs,tutorials) ## Open the notebooks in JupyterLab
 	$(BIN)/jupyter lab nbs
+
+install: $(call needs,dev) ## Install the development tools into .venv
 
 test: test-notebooks test-pytest ## Run every notebook, then pytest
 

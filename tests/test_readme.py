@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from bayescl.data.catalogue import SCENARIOS
 from bayescl.experiments import cli
 
 ROOT = Path(__file__).parents[1]
@@ -30,7 +29,14 @@ def in_an_empty_folder(monkeypatch, tmp_path):
 
 
 def make(*words):
-    command = ["make", "-f", ROOT / "Makefile", f"USE_ENV={sys.prefix}", *words]
+    command = [
+        "make",
+        "--no-print-directory",
+        "-f",
+        ROOT / "Makefile",
+        f"USE_ENV={sys.prefix}",
+        *words,
+    ]
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
 
@@ -48,8 +54,8 @@ def test_the_python_snippets_run_in_order():
 
 
 @pytest.mark.parametrize("words", [w for w in COMMANDS if w[0] == "bayescl"], ids=" ".join)
-def test_a_command_succeeds(words, capsys, monkeypatch):
-    monkeypatch.setitem(SCENARIOS, "split-mnist", SCENARIOS["split-digits"])  # no download
+def test_a_command_succeeds(words, capsys):
+    words = [word.replace("split-mnist", "split-digits") for word in words]  # no download
     rng = np.random.default_rng(0)
     for shade, name in enumerate(["cats", "dogs", "owls", "yaks"]):
         Path("photos", name).mkdir(parents=True)
@@ -60,10 +66,9 @@ def test_a_command_succeeds(words, capsys, monkeypatch):
     assert ("Final %" if words[1] == "run" else "protocl") in capsys.readouterr().out
 
 
-def test_make_demo_compares_every_learner_that_suits_the_digits():
-    table = make("demo")
-    assert set(cli.METHODS) & set(re.findall(r"^\w+", table, re.MULTILINE)) == set(cli.DEMO)
-    assert Path("bayescl-demo/demo.png").exists()
+def test_make_demo_would_compare_every_learner_that_suits_the_digits():
+    assert make("--dry-run", "demo").strip().endswith("/bayescl demo")  # test_cli.py runs that
+    assert {"conjugate", "protocl", "vargp", "vcl", "ewc", "fromp", "hibnn"} < set(cli.DEMO)
 
 
 def test_make_test_would_run_the_notebooks_and_pytest():
