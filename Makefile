@@ -4,6 +4,8 @@ PYTHON ?= python3
 # An existing environment to run in instead of .venv. Nothing is installed into it.
 USE_ENV ?=
 WORKERS ?= 2
+# Set it to build the site without its Internals section, which is two thirds of the pages.
+BRIEF ?=
 
 QUARTO_VERSION := 1.9.38
 BIN := $(or $(USE_ENV),.venv)/bin
@@ -40,7 +42,7 @@ test-notebooks: $(call needs,dev) ## Run every notebook
 	$(ONE_THREAD) $(BIN)/nbdev-test --n-workers $(WORKERS) --timing
 
 test-pytest: $(call needs,dev) ## Run pytest
-	$(ONE_THREAD) $(BIN)/python -m pytest -q -n $(WORKERS)
+	$(ONE_THREAD) $(BIN)/python -m pytest -q -n $(WORKERS) --dist worksteal
 
 lint: $(call needs,dev) ## Check style with ruff and types with mypy
 	$(BIN)/ruff check .
@@ -58,7 +60,7 @@ check-export: $(call needs,dev) ## Check that the modules match the notebooks
 	$(BIN)/python -m scripts.check_export
 
 docs: $(call needs,dev) quarto ## Build the site in _docs and check it (needs Quarto and npm)
-	$(ONE_THREAD) $(BIN)/python -m scripts.build_site --workers $(WORKERS)
+	$(ONE_THREAD) $(BIN)/python -m scripts.build_site --workers $(WORKERS) $(if $(BRIEF),--brief)
 	$(BIN)/python -m scripts.check_site _docs
 
 readme: $(call needs,dev) quarto ## Write README.md from nbs/index.ipynb (needs Quarto)

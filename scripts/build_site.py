@@ -17,6 +17,25 @@ WIDGET_SCRIPTS = re.compile(
 )
 
 
+INTERNALS = ("core", "data", "experiments", "inference")
+NOTEBOOK_LINK = re.compile(r"\]\(([\w./]+\.ipynb)(#[\w-]+)?\)")
+
+
+def drop_internals(nbs: Path) -> None:
+    """Remove the section that holds most of the pages, and point links to it at the API page."""
+    internal = {path for name in INTERNALS for path in (nbs / name).rglob("*.ipynb")}
+    for page in set(nbs.rglob("*.ipynb")) - internal:
+        text = page.read_text(encoding="utf-8")
+        for link in NOTEBOOK_LINK.finditer(text):
+            if (page.parent / link[1]).resolve() in internal:
+                text = text.replace(link[0], "](/api.ipynb)")
+        page.write_text(text, encoding="utf-8")
+    for name in INTERNALS:
+        shutil.rmtree(nbs / name)
+    settings = nbs / "_quarto.yml"
+    settings.write_text(settings.read_text().partition("      - section: Internals")[0])
+
+
 def unpack_katex(target: Path) -> None:
     """Put the parts of KaTeX that a browser loads in `target`. npm fetches it once."""
     archive = ROOT / ".tools" / f"katex-{KATEX_VERSION}.tgz"
@@ -36,11 +55,14 @@ def unpack_katex(target: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--workers", default="2", help="pages to render at once")
-    workers = parser.parse_args().workers
+    parser.add_argument("--brief", action="store_true", help="leave out the Internals section")
+    options = parser.parse_args()
 
     with project_copy() as copy:
+        if options.brief:
+            drop_internals(copy / "nbs")
         unpack_katex(copy / "nbs" / "katex")
-        run(copy, "nbdev-docs", "--n-workers", workers)
+        run(copy, "nbdev-docs", "--n-workers", options.workers)
         for page in (copy / "_docs").rglob("*.html"):
             page.write_bytes(WIDGET_SCRIPTS.sub(b"", page.read_bytes()))
         for name, notebook in contents(copy / "nbs", "**/*.ipynb").items():
