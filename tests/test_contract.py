@@ -46,5 +46,4 @@ def test_contract_with_the_other_kind_of_head(name):
     if not hasattr(learner, "multi_head"):
         pytest.skip("It has one kind of head.")
     learner.set_params(multi_head=not learner.multi_head)
-    unaffected = {"resumption", "containers", "bad_input", "own_encoder", "degenerate_data"}
-    check_learner(learner, set(CHECKS) - unaffected)
+    check_learner(learner, set(CHECKS) - {"resumption", "containers", "bad_input"})
