@@ -1,16 +1,18 @@
-"""Data for the frozen checkpoints. `python -m tests.frozen METHOD` adds one for today's format."""
+"""The frozen checkpoints. `python -m tests.frozen` adds those that today's format lacks."""
 
 import json
-import sys
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+import torch
+from gpytorch.kernels import MaternKernel
+from torch import nn
 
 from bayescl.core.checkpoint import FORMAT
-from bayescl.core.registry import get_method
+from bayescl.core.registry import METHODS, get_method
 
 FOLDER = Path(__file__).parent / "fixtures" / "checkpoints"
-
 _NOISE = np.sin(np.arange(48.0) ** 2).reshape(16, 3) / 2
 TASKS = [
     (np.repeat([3 * axis, -3 * axis], 8, axis=0) + _NOISE, np.repeat(labels, 8))
@@ -21,16 +23,65 @@ TASKS = [
 QUERIES = 4 * _NOISE[:6]
 
 
-def freeze(name):
-    path = FOLDER / f"v{FORMAT}-{name}.safetensors"
-    if path.exists():
-        sys.exit(f"{path.name} exists, and a frozen file is never written again.")
-    method = get_method(name)
-    model = method(**method._tiny_settings).set_params(random_state=0)
-    model.partial_fit(*TASKS[0]).partial_fit(*TASKS[1]).save(path)
-    path.with_suffix(".json").write_text(json.dumps(model.predict_proba(QUERIES).tolist()) + "\n")
+def as_images(X):
+    """Rows of three numbers as 6×6 images, each a sum of three patterns."""
+    return (X @ np.sin(np.arange(108.0) ** 2).reshape(3, 36)).reshape(-1, 6, 6)
+
+
+def small_module():
+    """The same weights on every machine and in every version of torch."""
+    module = nn.Sequential(nn.Linear(3, 6), nn.LeakyReLU(0.2))
+    weight = torch.cat([torch.eye(3), -torch.eye(3)])
+    module[0].load_state_dict({"weight": weight, "bias": torch.full((6,), 0.25)})
+    return module
+
+
+@dataclass(frozen=True)
+class Case:
+    """How one checkpoint was made."""
+
+    method: str
+    settings: dict = field(default_factory=dict)
+    objects: object = dict  # a function that makes what `load` must be given
+    inputs: object = np.asarray  # a function from TASKS' rows to the learner's
+    tasks: int = 2  # how many of TASKS it learnt
+
+
+CASES = {name: Case(name) for name in METHODS} | {
+    "conjugate-conv": Case("conjugate", {"n_features": 36}, inputs=as_images),
+    "conjugate-identity": Case("conjugate", {"features": "identity", "memory_per_task": 4}),
+    "conjugate-module": Case("conjugate", objects=lambda: {"features": small_module()}),
+    "conjugate-early": Case("conjugate", tasks=1),
+    "hmc-flow": Case("hmc", {"density": "flow", "hidden": (3,)}),
+    "replay-cnn": Case("replay", {"encoder": "cnn", "learning_rate": 0.003}, inputs=as_images),
+    "replay-frozen": Case(
+        "replay", objects=lambda: {"encoder": small_module().requires_grad_(False)}
+    ),
+    "protocl-module": Case("protocl", objects=lambda: {"encoder": small_module()}),
+    "ewc-heads": Case("ewc", {"multi_head": True}),
+    "vcl-coreset": Case("vcl", {"multi_head": True, "memory_per_task": 4}),
+    "hibnn-deep": Case("hibnn", {"hidden": (16, 16), "steps": 60, "prior_units": 30.0}),
+    "vargp-variational": Case("vargp", {"hyperparameters": "variational", "shared_inputs": False}),
+    "vargp-deep": Case(
+        "vargp",
+        {"hyperparameters": "point", "posterior": "block-diagonal"},
+        lambda: {"encoder": small_module(), "kernel": MaternKernel(nu=1.5)},
+    ),
+}
+
+
+def freeze(case, path):
+    method = get_method(case.method)
+    model = method(**{**method._tiny_settings, **case.settings, **case.objects()}, random_state=0)
+    for X, y in TASKS[: case.tasks]:
+        model.partial_fit(case.inputs(X), y)
+    model.save(path)
+    expected = model.predict_proba(case.inputs(QUERIES)).tolist()
+    path.with_suffix(".json").write_text(json.dumps(expected) + "\n")
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:]:
-        freeze(name)
+    for name, case in CASES.items():
+        path = FOLDER / f"v{FORMAT}-{name}.safetensors"
+        if not path.exists():  # a frozen file is never written again
+            freeze(case, path)

@@ -17,7 +17,7 @@ from torch import nn
 
 from bayescl import ProtoCL, load
 from bayescl.core.registry import METHODS
-from tests.frozen import FOLDER, QUERIES, TASKS
+from tests.frozen import CASES, FOLDER, QUERIES, TASKS
 
 FROZEN = sorted(FOLDER.glob("*.safetensors"))
 
@@ -41,11 +41,12 @@ def edit_header(path, **changes):
 
 @pytest.mark.parametrize("file", FROZEN, ids=lambda file: file.stem)
 def test_frozen_file_predicts_as_it_did_and_learns_on(file):
-    model = load(file)
+    case = CASES[file.stem.partition("-")[2]]
+    model = load(file, **case.objects())
     expected = json.loads(file.with_suffix(".json").read_text())
-    assert_allclose(model.predict_proba(QUERIES), expected, atol=1e-4)
-    X, y = TASKS[2]
-    assert np.mean(model.partial_fit(X, y).predict(X, task=2) == y) > 0.8
+    assert_allclose(model.predict_proba(case.inputs(QUERIES)), expected, atol=1e-4)
+    X, y = case.inputs(TASKS[2][0]), TASKS[2][1]
+    assert np.mean(model.partial_fit(X, y).predict(X, task=case.tasks) == y) > 0.8
 
 
 def test_every_method_has_a_frozen_file():
