@@ -22,8 +22,8 @@ import torch
 from torch import Tensor, nn
 
 from bayescl import ConjugateCL, Learner, Replay, load_scenario
-from bayescl.core.files import prepare_folder, write_atomically
 from bayescl.core.networks import mlp
+from bayescl.core.writing import prepare_folder, write_atomically
 from bayescl.experiments.evaluation import describe_hardware, describe_versions
 
 SEEDS = (0, 1, 2)

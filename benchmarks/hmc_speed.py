@@ -25,11 +25,11 @@ import torch
 from torch import Tensor, nn
 
 from bayescl import load_scenario
-from bayescl.core.files import prepare_folder, write_atomically
+from bayescl.core.writing import prepare_folder, write_atomically
 from bayescl.experiments.evaluation import describe_hardware, describe_versions
 from bayescl.inference import hamiltorch_backend, hmc
 from bayescl.inference.diagnostics import ess, r_hat
-from bayescl.inference.network import Likelihood, logits, parameter_count
+from bayescl.inference.flat_network import Likelihood, logits, parameter_count
 
 SIZES, PRECISION = (2, 10, 10, 2), 10.0
 CHAINS, PEER_CHAINS, NUTS_CHAINS = 20, 4, 2

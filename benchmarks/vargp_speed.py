@@ -11,7 +11,7 @@ import json
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from importlib import import_module
 from importlib.metadata import version
 from itertools import pairwise
@@ -19,10 +19,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from bayescl import VARGP, Scenario, load_scenario
-from bayescl.core.files import prepare_folder, write_atomically
+from bayescl.core.writing import prepare_folder, write_atomically
 from bayescl.experiments.evaluation import describe_hardware, describe_versions
 
 PAPER: dict[str, Any] = {
@@ -40,16 +40,14 @@ TASKS, TIMED_TASKS, ROWS = 20, (1, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20), 512
 class Timed(VARGP):
     """Notes the median time of a whole step: batch, bound, gradient and update."""
 
-    def _train(
-        self, parameters: Iterable[Tensor], loss: Callable[[Tensor], Tensor], *args: Any
-    ) -> None:
+    def _maximise(self, free: nn.Module, bound: Callable[[Tensor], Tensor], *args: Any) -> None:
         starts = []
 
         def watched(batch: Tensor) -> Tensor:
             starts.append(time.process_time())
-            return loss(batch)
+            return bound(batch)
 
-        super()._train(parameters, watched, *args)
+        super()._maximise(free, watched, *args)
         self.step = statistics.median(b - a for a, b in pairwise([*starts, time.process_time()]))
 
 

@@ -7,9 +7,12 @@ from pathlib import Path
 import pytest
 
 import bayescl
-from bayescl.core.registry import METHODS
+from bayescl.cli import demo
+from bayescl.cli import main as cli
+from bayescl.cli.run import parse_setting
+from bayescl.core.registry import METHODS, get_method
 from bayescl.data.catalogue import SCENARIOS
-from bayescl.experiments import cli, evaluation
+from bayescl.experiments import evaluation
 from bayescl.experiments.result import Result
 
 TINY = ["run", "finetune", "four-way", "--set", "steps=5", "--set", "hidden=4,4"]
@@ -45,7 +48,7 @@ def run_json(capsys, *args):
     ],
 )
 def test_values_are_literals_or_else_strings(text, value):
-    assert repr(cli.parse_setting(f"key={text}")) == repr(("key", value))
+    assert repr(parse_setting(f"key={text}")) == repr(("key", value))
 
 
 def test_the_seed_reaches_scenario_and_learner(capsys):
@@ -116,7 +119,7 @@ def test_ctrl_c_is_quiet(capsys, monkeypatch):
 def test_help_and_list_import_nothing_heavy():
     code = """
 import contextlib, sys
-from bayescl.experiments.cli import main
+from bayescl.cli.main import main
 assert main(["list"]) == main([]) == 0
 with contextlib.suppress(SystemExit):
     main(["run", "--help"])
@@ -137,15 +140,15 @@ class Guess(Learner):
     def _predictor(self, task):
         return lambda X: X.new_zeros(len(X), len(self.classes_))
 """)
-    code = "import sys; from bayescl.experiments.cli import main; sys.exit(main())"
+    code = "import sys; from bayescl.cli.main import main; sys.exit(main())"
     done = python(code, "run", "mine:Guess", "four-way", "--json", cwd=tmp_path)
     result = Result.from_json(done.stdout)
     assert (result.method, result.final_accuracy) == ("mine:Guess", 0.25)
 
 
 def test_demo_prints_a_table_and_writes_a_figure(capsys, monkeypatch, tmp_path):
-    tiny = {name: {**own, **cli.get_method(name)._tiny_settings} for name, own in cli.DEMO.items()}
-    monkeypatch.setattr(cli, "DEMO", tiny)
+    tiny = {name: {**own, **get_method(name)._tiny_settings} for name, own in demo.DEMO.items()}
+    monkeypatch.setattr(demo, "DEMO", tiny)
     monkeypatch.chdir(tmp_path)
     assert cli.main(["demo"]) == 0
     rows = {line.split()[0]: line for line in capsys.readouterr().out.splitlines() if line}

@@ -199,5 +199,4 @@ def test_a_registered_learner_is_saved_under_its_name(tmp_path, monkeypatch):
 
 
 def test_every_public_name_can_be_imported():
-    assert sorted(bayescl.__all__) == sorted(bayescl._HOMES)
     assert [getattr(bayescl, name).__name__ for name in bayescl.__all__] == bayescl.__all__

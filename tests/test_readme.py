@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from bayescl.experiments import cli
+from bayescl.cli import demo
+from bayescl.cli import main as cli
 
 ROOT = Path(__file__).parents[1]
 README = (ROOT / "README.md").read_text(encoding="utf-8")
@@ -68,7 +69,7 @@ def test_a_command_succeeds(words, capsys):
 
 def test_make_demo_would_compare_every_learner_that_suits_the_digits():
     assert make("--dry-run", "demo").strip().endswith("/bayescl demo")  # test_cli.py runs that
-    assert {"conjugate", "protocl", "vargp", "vcl", "ewc", "fromp", "hibnn"} < set(cli.DEMO)
+    assert {"conjugate", "protocl", "vargp", "vcl", "ewc", "fromp", "hibnn"} < set(demo.DEMO)
 
 
 def test_make_test_would_run_the_notebooks_and_pytest():

@@ -14,7 +14,7 @@ from bayescl.core.learner import seeded
 from bayescl.inference import hmc
 from bayescl.inference.density import fit_mixture
 from bayescl.inference.diagnostics import MixingWarning
-from bayescl.inference.network import logits, parameter_count
+from bayescl.inference.flat_network import logits, parameter_count
 from bayescl.methods.sequential_hmc import DensityWarning, Extended, align_units, propagate
 
 

@@ -28,10 +28,11 @@ from bayescl import (
     make_scenario,
     sweep,
 )
-from bayescl.experiments import cli, studies, workers
+from bayescl.cli import main as cli
+from bayescl.experiments import studies, workers
 from bayescl.experiments import sweep as sweep_module
+from bayescl.experiments.plans import run_name
 from bayescl.experiments.result import group
-from bayescl.experiments.runs import run_name
 from bayescl.experiments.studies.index import experiments
 
 TINY = Run("finetune", "four-way", {"steps": 3, "hidden": (4,)})

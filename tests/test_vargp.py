@@ -14,9 +14,16 @@ from torch.testing import assert_close
 from bayescl import VARGP, evaluate, load, load_scenario
 from bayescl.core.checkpoint import fingerprint
 from bayescl.core.learner import seeded
-from bayescl.inference.covariance import JITTER, Covariance, cholesky, scaled_kernel
-from bayescl.methods.vargp import Block, Extension, Posterior, expected_log_likelihood, projector
-from bayescl.testing import _A, _B, _X, check_learner
+from bayescl.inference.gp_kernels import JITTER, Covariance, cholesky, scaled_kernel
+from bayescl.inference.sparse_gp import (
+    Block,
+    Extension,
+    Posterior,
+    expected_log_likelihood,
+    projector,
+)
+from bayescl.testing import check_learner
+from bayescl.testing.materials import FIRST, QUERIES, SECOND
 
 TINY = {**VARGP._tiny_settings, "random_state": 0}
 OPTIONS = [
@@ -32,7 +39,7 @@ def _seed():
 
 
 def fitted(**settings):
-    return VARGP(**TINY | settings).partial_fit(*_A).partial_fit(*_B)
+    return VARGP(**TINY | settings).partial_fit(*FIRST).partial_fit(*SECOND)
 
 
 def random_block(groups, size, outputs=3):
@@ -64,8 +71,8 @@ class SVGP(gpytorch.models.ApproximateGP):
 @pytest.mark.parametrize("kernel", [None, gpytorch.kernels.MaternKernel(nu=2.5)])
 def test_one_task_equals_gpytorchs_svgp(shared, kernel):
     settings = {"scale": False, "lengthscale": 1.0, "shared_inputs": shared, "kernel": kernel}
-    model = VARGP(**TINY, **settings, function_draws=10).fit(*_A)
-    X, y = torch.tensor(_A[0]), torch.tensor(_A[1]) + 1
+    model = VARGP(**TINY, **settings, function_draws=10).fit(*FIRST)
+    X, y = torch.tensor(FIRST[0]), torch.tensor(FIRST[1]) + 1
     block = model.blocks_[0].widened(3, X)
     new = Extension(Posterior(model._covariance(X), []), block.Z)
     mean, root = new.whiten(block.mean, block.root)
@@ -142,7 +149,7 @@ def test_kept_projections_equal_fresh_ones(groups):
 
 
 def test_the_cache_changes_only_the_cost():
-    gap = abs(fitted(cache=False).predict_proba(_X) - fitted().predict_proba(_X))
+    gap = abs(fitted(cache=False).predict_proba(QUERIES) - fitted().predict_proba(QUERIES))
     assert np.median(gap) < 1e-5
     assert gap.max() < 1e-2  # training amplifies rounding, by an amount that depends on the machine
 
@@ -152,14 +159,16 @@ def test_a_cached_step_factorises_only_the_new_block(cache, factorised, monkeypa
     sizes, factorise = set(), torch.linalg.cholesky_ex
 
     class Watched(VARGP):
-        def _train(self, *args):
+        def _maximise(self, *args):
             with monkeypatch.context() as patch:
                 patch.setattr(
-                    torch.linalg, "cholesky_ex", lambda K: sizes.add(K.shape[-1]) or factorise(K)
+                    torch.linalg,
+                    "cholesky_ex",
+                    lambda K, **more: sizes.add(K.shape[-1]) or factorise(K, **more),
                 )
-                super()._train(*args)
+                super()._maximise(*args)
 
-    Watched(**TINY, cache=cache).partial_fit(*_A).partial_fit(*_B).partial_fit(*_A)
+    Watched(**TINY, cache=cache).partial_fit(*FIRST).partial_fit(*SECOND).partial_fit(*FIRST)
     assert sizes == factorised
 
 
@@ -178,35 +187,35 @@ def test_four_way_is_remembered():
 def test_a_variational_theta_moves_on_every_task_and_beta_holds_it():
     moves = {}
     for beta in (1, 1000):
-        model = VARGP(**TINY, hyperparameters="variational", beta=beta).fit(*_A)
+        model = VARGP(**TINY, hyperparameters="variational", beta=beta).fit(*FIRST)
         mean, std = model.theta_mean_, model.theta_std_
-        model.partial_fit(*_B)
+        model.partial_fit(*SECOND)
         moves[beta] = (model.theta_mean_ - mean).abs().max()
         assert not torch.equal(model.theta_std_, std)
     assert moves[1] > max(0.03, 3 * moves[1000])
 
 
 def test_theta_can_be_learnt_once_and_then_fixed():
-    model = VARGP(**TINY, hyperparameters="point").fit(*_A)
+    model = VARGP(**TINY, hyperparameters="point").fit(*FIRST)
     theta = model.theta_mean_
     assert not torch.equal(theta, fitted().theta_mean_)
     assert torch.equal(
-        model.set_params(hyperparameters="fixed").partial_fit(*_B).theta_mean_, theta
+        model.set_params(hyperparameters="fixed").partial_fit(*SECOND).theta_mean_, theta
     )
 
 
 def test_a_late_class_starts_from_the_spare():
-    declared = VARGP(**TINY).partial_fit(*_A).partial_fit(*_B, classes=[2, 3, 4])
+    declared = VARGP(**TINY).partial_fit(*FIRST).partial_fit(*SECOND, classes=[2, 3, 4])
     block = declared.blocks_[0].widened(6, torch.zeros(1))
     assert torch.equal(block.mean[3:], block.mean[:1].expand(3, -1))
-    assert (declared.predict_latent(_A[0])[0][:, 2:].mean(0) < 0).all()
+    assert (declared.predict_latent(FIRST[0])[0][:, 2:].mean(0) < 0).all()
 
 
 @pytest.mark.parametrize("shared", [True, False])
 def test_outputs_follow_the_labels_and_the_units(shared):
-    X, y = 1000 * _A[0] + 5e4, np.array(["b", "c"])[_A[1]]
+    X, y = 1000 * FIRST[0] + 5e4, np.array(["b", "c"])[FIRST[1]]
     model = VARGP(**TINY, shared_inputs=shared).partial_fit(X, y)
-    model.partial_fit(1000 * _B[0][:4] + 5e4, ["a"] * 4)
+    model.partial_fit(1000 * SECOND[0][:4] + 5e4, ["a"] * 4)
     mean, variance = model.predict_latent(X)
     assert_array_equal(model.classes_[mean.argmax(1)], y)
     assert (variance > 0).all()
@@ -216,9 +225,11 @@ def test_outputs_follow_the_labels_and_the_units(shared):
 
 
 def test_the_length_scale_follows_the_data():
-    small, large = (VARGP(**TINY, scale=False).fit(c * _A[0], _A[1]) for c in (1 / 1024, 1024))
+    small, large = (
+        VARGP(**TINY, scale=False).fit(c * FIRST[0], FIRST[1]) for c in (1 / 1024, 1024)
+    )
     assert large.unit_ == pytest.approx(2**20 * small.unit_)
-    assert small.score(_A[0] / 1024, _A[1]) == large.score(_A[0] * 1024, _A[1]) == 1
+    assert small.score(FIRST[0] / 1024, FIRST[1]) == large.score(FIRST[0] * 1024, FIRST[1]) == 1
 
 
 @pytest.mark.parametrize("mode", ["fixed", "variational"])
@@ -232,7 +243,7 @@ def test_own_objects_are_copied_and_passed_back(mode, tmp_path):
 
     model.save(path := tmp_path / "model.safetensors")
     again = load(path, kernel=own["kernel"], encoder=nn.Linear(4, 5))
-    assert_array_equal(again.predict_proba(_X), model.predict_proba(_X))
+    assert_array_equal(again.predict_proba(QUERIES), model.predict_proba(QUERIES))
     with pytest.raises(ValueError, match="kernel="):
         load(path, encoder=own["encoder"])
     with pytest.raises(ValueError, match="do not fit this kernel"):
@@ -257,7 +268,7 @@ def test_bad_settings_are_named(settings, message):
 @pytest.mark.parametrize("change", [{"posterior": "block-diagonal"}, {"shared_inputs": False}])
 def test_the_structure_cannot_change(change):
     with pytest.raises(ValueError, match="cannot change"):
-        VARGP(**TINY).fit(*_A).set_params(**change).partial_fit(*_B)
+        VARGP(**TINY).fit(*FIRST).set_params(**change).partial_fit(*SECOND)
 
 
 def test_cholesky_adds_jitter_only_where_it_must_and_then_explains():
@@ -270,7 +281,7 @@ def test_cholesky_adds_jitter_only_where_it_must_and_then_explains():
 
 
 def test_many_copies_of_the_same_inducing_inputs_train():
-    X, y = np.repeat(_A[0][[0, -1]], 60, axis=0), np.repeat([0, 1], 60)
+    X, y = np.repeat(FIRST[0][[0, -1]], 60, axis=0), np.repeat([0, 1], 60)
     model = VARGP(steps=20, random_state=0)
     for _ in range(3):
         model.partial_fit(X, y)
@@ -280,7 +291,7 @@ def test_many_copies_of_the_same_inducing_inputs_train():
 def test_a_convolutional_encoder_gets_images_and_may_have_a_part_called_head():
     encoder = nn.Sequential(nn.Conv2d(1, 3, 2), nn.Flatten())
     encoder.add_module("head", nn.BatchNorm1d(3))
-    X, y = _A[0].reshape(-1, 1, 2, 2), _A[1]
+    X, y = FIRST[0].reshape(-1, 1, 2, 2), FIRST[1]
     model = VARGP(**TINY, encoder=encoder, hyperparameters="point").fit(X, y)
     assert model.score(X, y) > 0.9
     assert model.inducing_inputs_[0].shape == (6, 1, 2, 2)

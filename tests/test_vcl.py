@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from torch.testing import assert_close
 
 from bayescl import VCL
+from bayescl.methods import variational
 from bayescl.methods.vcl import k_centre_ranks
 from bayescl.testing import check_learner
 
@@ -26,23 +27,22 @@ def learn(model, tasks=2):
     return model
 
 
-class Spy(VCL):
-    """Notes the rows that enter the posterior that is passed on."""
-
-    def _update(self, rows, chosen, task, weight=1.0):
-        if weight == 1:
-            self.absorbed = getattr(self, "absorbed", []) + rows.X[chosen].tolist()
-        return super()._update(rows, chosen, task, weight)
-
-
 @pytest.mark.parametrize("multi_head", [False, True])
 @pytest.mark.parametrize("coreset", ["random", "k-centre"])
-def test_each_row_is_in_the_coreset_or_absorbed_once(coreset, multi_head):
-    model = Spy(hidden=4, steps=2, scale=False, random_state=0, multi_head=multi_head)
+def test_each_row_is_in_the_coreset_or_absorbed_once(coreset, multi_head, monkeypatch):
+    absorbed, update = [], variational.posterior_after
+
+    def watched(learner, first_prior, rows, task, times=1.0, **options):
+        if times == 1:  # the posterior that is passed on
+            absorbed.extend(rows.X.tolist())
+        return update(learner, first_prior, rows, task, times, **options)
+
+    monkeypatch.setattr(variational, "posterior_after", watched)
+    model = VCL(hidden=4, steps=2, scale=False, random_state=0, multi_head=multi_head)
     learn(model.set_params(memory_per_task=8, memory_size=9, coreset=coreset), 3)
     everything = np.vstack([task(t)[0] for t in range(3)]).astype("float32")
     assert len(model.memory_) == 9
-    assert sorted(model.absorbed + model.memory_.X.tolist()) == sorted(everything.tolist())
+    assert sorted(absorbed + model.memory_.X.tolist()) == sorted(everything.tolist())
 
 
 def test_the_copy_predicts_but_is_not_propagated():

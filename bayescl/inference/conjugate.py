@@ -61,7 +61,7 @@ def distances(posterior: Posterior, z: Tensor) -> Tensor:
     return torch.cdist(w, posterior.prototypes).square()
 
 
-def _log_kernel(q: Tensor, alpha: Tensor, kappa: Tensor, nu: float, size: int) -> Tensor:
+def _log_kernel(q: Tensor, alpha: Tensor, kappa: Tensor, nu: float | Tensor, size: int) -> Tensor:
     """The terms of log p(z, y = j) that depend on j."""
     s = 1 + 1 / kappa
     return alpha.log() - size / 2 * s.log() - (nu + 1) / 2 * (q / s).log1p()
@@ -76,6 +76,9 @@ def log_joint(posterior: Posterior, z: Tensor) -> Tensor:
     return kernel + gammas + volume - alpha.sum().log()
 
 # %% ../../nbs/11_conjugate.ipynb #0d46cc55
+_KAPPA0 = 1e-3  # how many rows the prior on a class's mean is worth
+
+
 def infer_empirically(
     moments: Moments,
     strength: float,  # how many rows the prior on Σ is worth
@@ -85,35 +88,43 @@ def infer_empirically(
     """The posterior under a prior that is read from the moments themselves."""
     rows, centre = float(moments.counts.sum()), moments.centre
     variance = moments.spread / rows
-    varies = variance > (1e-13 * centre).square()
+    varies = moments.varies
     if shared_unit and varies.any():
         variance = (variance + variance[varies].median()) / 2
     else:  # a constant column says nothing, so its prior is too wide for any value to matter
         variance = torch.where(varies, variance, 1e30)
     psi0 = strength * variance
-    posterior = infer(moments, alpha0, 1e-3, moments.size + 2, centre, psi0)
+    posterior = infer(moments, alpha0, _KAPPA0, moments.size + 2, centre, psi0)
 
     filled = moments.size - float(torch.linalg.vector_norm(posterior.whiten, dim=0).square() @ psi0)
     free_rows = rows - int(moments.counts.count_nonzero())
     return replace(posterior, nu=max(posterior.nu, moments.size * free_rows / max(filled, 0.1)))
 
 # %% ../../nbs/11_conjugate.ipynb #abe9878e
-def leave_one_out(posterior: Posterior, z: Tensor, y: Tensor) -> Tensor:
-    """log p(y = j | z) for rows that were learnt, each as if it had not been."""
+def leave_one_out(
+    posterior: Posterior, z: Tensor, y: Tensor, share: Tensor | None = None
+) -> Tensor:
+    """log p(y = j | z) for rows that were learnt, each as if it had not been.
+
+    `share` is how much of a row's weight is taken out, if that is not 1.
+    """
     q, own = distances(posterior, z), torch.eye(len(posterior.kappa), dtype=z.dtype)[y]
-    q_y, g = q.gather(1, y[:, None]), (posterior.kappa / (posterior.kappa - 1))[y, None]
+    w = z.new_ones(len(y), 1) if share is None else share[:, None]
+    q_y, g = q.gather(1, y[:, None]), posterior.kappa[y, None] / (posterior.kappa[y, None] - w)
     r = (q + q_y - torch.cdist(posterior.prototypes, posterior.prototypes)[y].square()) / 2
-    q = (q + g * r.square() / (1 - g * q_y).clamp(min=1e-12)) * g ** (2 * own)
-    alpha, kappa = posterior.alpha - own, posterior.kappa - own
-    return _log_kernel(q, alpha, kappa, posterior.nu - 1, z.shape[1]).log_softmax(1)
+    q = (q + w * g * r.square() / (1 - w * g * q_y).clamp(min=1e-12)) * g ** (2 * own)
+    alpha, kappa = posterior.alpha - w * own, posterior.kappa - w * own
+    return _log_kernel(q, alpha, kappa, posterior.nu - w, z.shape[1]).log_softmax(1)
 
 
 TEMPERATURES = 2 ** torch.linspace(0, 14, 225, dtype=torch.float64)
 
 
-def loss_curve(log_p: Tensor, y: Tensor, weights: Tensor) -> Tensor:
-    """The weighted sum of the rows' log-losses at each of `TEMPERATURES`."""
+def loss_curve(
+    log_p: Tensor, y: Tensor, weights: Tensor, temperatures: Tensor = TEMPERATURES
+) -> Tensor:
+    """The weighted sum of the rows' log-losses at each temperature."""
     losses = (
-        torch.nn.functional.cross_entropy(log_p / T, y, reduction="none") for T in TEMPERATURES
+        torch.nn.functional.cross_entropy(log_p / T, y, reduction="none") for T in temperatures
     )
     return torch.stack([weights @ loss for loss in losses])

@@ -19,7 +19,7 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from torch import Tensor, nn
 
-from ..core.checkpoint import storable
+from ..core.records import storable
 
 # %% ../../nbs/03_density.ipynb #9205d65b
 @storable("mixture")

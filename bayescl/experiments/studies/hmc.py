@@ -13,24 +13,32 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...core.inputs import number_labels
-from ...core.learner import seeded
+from ...core.labels import number_labels
 from ...core.memory import Memory
+from ...core.runtime import seeded
+from ...core.sources import Source
 from ...data.scenario import Part, Scenario
 from ..runs import Run
 from .index import Experiment
+from ...inference.flat_network import Likelihood
 from ...inference.hmc import GaussianPrior, LogDensity
-from ...inference.network import Likelihood
-from ...methods.sequential_hmc import SequentialHMC, accuracies
+from ...inference.propagation import accuracies
+from ...methods.sequential_hmc import SequentialHMC
 
 # %% ../../../nbs/experiments/studies/hmc.ipynb #e0f2d566
 @dataclass(kw_only=True, eq=False, repr=False)
 class PooledHMC(SequentialHMC):
     """HMC on all rows so far. A control, and not a continual learner."""
 
-    def _learn(self, X: Tensor, y: Tensor, task: int) -> None:
-        self.memory_: Memory = getattr(self, "memory_", Memory()).joined(X, y, task)
-        super()._learn(self.memory_.X, self.memory_.y, task)
+    _state_names = ("memory_",)
+
+    def _set_initial_state(self, rows: Source) -> None:
+        super()._set_initial_state(rows)
+        self.memory_ = Memory()
+
+    def _learn(self, X: Tensor, y: Tensor, task: int, weight: Tensor | None = None) -> None:
+        self.memory_ = self.memory_.joined(X, y, task, weight=weight)
+        super()._learn(self.memory_.X, self.memory_.y, task, self.memory_.weight)
 
     def _prior(self, dimensions: int) -> LogDensity:
         return GaussianPrior(self.prior_precision)

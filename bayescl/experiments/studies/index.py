@@ -17,8 +17,9 @@ from difflib import get_close_matches
 from importlib import import_module
 from pathlib import Path
 
+from ..plans import make_plan
 from ..result import Result
-from ..runs import Run, make_plan
+from ..runs import Run
 
 # %% ../../../nbs/experiments/studies/index.ipynb #5320786c
 @dataclass(frozen=True)
@@ -77,10 +78,10 @@ def load_results(
     """The results of each row of an experiment, in order of seed."""
     declared = get_experiment(experiment) if isinstance(experiment, str) else experiment
     rows: dict[str, list[Result]] = {label: [] for label in declared.rows}
-    missing, runs = [], declared.runs(seeds)
+    missing, runs, digests = [], declared.runs(seeds), dict[object, str | None]()
     for label, run in runs:
         try:
-            result = make_plan(run).find(Path(folder).expanduser())
+            result = make_plan(run, digests).find(Path(folder).expanduser())
         except (ValueError, TypeError, OSError):  # a run that cannot be made has no result
             if not partial:
                 raise
