@@ -12,6 +12,7 @@ BIN := $(or $(USE_ENV),.venv)/bin
 # Few of the installed modules are ever imported, so each is compiled when it is first used.
 INSTALL := $(BIN)/python -m pip install --disable-pip-version-check --no-compile -q \
 	-c constraints.txt -e
+EXPLAIN_FAILURE := sh scripts/explain_install.sh $(BIN)/python
 unexport PYTHONDONTWRITEBYTECODE
 # Processes that run side by side slow each other many times over unless each keeps to one thread.
 ONE_THREAD := OMP_NUM_THREADS=1 MKL_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 NUMBA_NUM_THREADS=1
@@ -84,10 +85,10 @@ quarto:
 
 .venv/.installed-library: pyproject.toml constraints.txt .venv/.created
 	@echo "Installing bayescl into .venv. The first time, this takes a few minutes."
-	$(INSTALL) .
+	$(INSTALL) . || $(EXPLAIN_FAILURE)
 	@touch $@
 
 .venv/.installed-%: pyproject.toml constraints.txt .venv/.created
 	@echo "Installing bayescl[$*] into .venv. The first time, this takes a few minutes."
-	$(INSTALL) '.[$*]'
+	$(INSTALL) '.[$*]' || $(EXPLAIN_FAILURE)
 	@touch $@ .venv/.installed-library

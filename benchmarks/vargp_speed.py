@@ -48,6 +48,7 @@ class Timed(VARGP):
             return bound(batch)
 
         super()._maximise(free, watched, *args)
+        self.steps_made = len(starts)
         self.step = statistics.median(b - a for a, b in pairwise([*starts, time.process_time()]))
 
 
@@ -60,7 +61,7 @@ def our_step(scenario: Scenario, steps: int | str, **settings: Any) -> dict[str,
     X, y = scenario.tasks[4].train
     start = time.process_time()
     model.set_params(steps=steps).partial_fit(X, y)
-    return {"step": model.step, "with_set_up": (time.process_time() - start) / model._steps(len(y))}
+    return {"step": model.step, "with_set_up": (time.process_time() - start) / model.steps_made}
 
 
 def authors_step(scenario: Scenario, peer: Any) -> dict[str, float]:

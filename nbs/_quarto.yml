@@ -57,6 +57,9 @@ website:
           - section: Inference
             contents:
               - auto: "inference/*.ipynb"
+          - section: Methods
+            contents:
+              - auto: "methods/*.ipynb"
           - section: Data
             contents:
               - auto: "data/*.ipynb"
@@ -66,3 +69,9 @@ website:
           - section: Declared experiments
             contents:
               - auto: "experiments/studies/*.ipynb"
+          - section: Command line
+            contents:
+              - auto: "cli/*.ipynb"
+          - section: The contract
+            contents:
+              - auto: "testing/*.ipynb"

@@ -17,7 +17,7 @@ WIDGET_SCRIPTS = re.compile(
 )
 
 
-INTERNALS = ("core", "data", "experiments", "inference")
+INTERNALS = ("cli", "core", "data", "experiments", "inference", "methods", "testing")
 NOTEBOOK_LINK = re.compile(r"\]\(([\w./]+\.ipynb)(#[\w-]+)?\)")
 
 

@@ -45,6 +45,7 @@ class Case:
     objects: object = dict  # a function that makes what `load` must be given
     inputs: object = np.asarray  # a function from TASKS' rows to the learner's
     tasks: int = 2  # how many of TASKS it learnt
+    rows: int = 16  # and how many of their rows
 
 
 CASES = {name: Case(name) for name in METHODS} | {
@@ -52,6 +53,7 @@ CASES = {name: Case(name) for name in METHODS} | {
     "conjugate-identity": Case("conjugate", {"features": "identity", "memory_per_task": 4}),
     "conjugate-module": Case("conjugate", objects=lambda: {"features": small_module()}),
     "conjugate-early": Case("conjugate", tasks=1),
+    "conjugate-one-class": Case("conjugate", tasks=1, rows=8),
     "hmc-flow": Case("hmc", {"density": "flow", "hidden": (3,)}),
     "replay-cnn": Case("replay", {"encoder": "cnn", "learning_rate": 0.003}, inputs=as_images),
     "replay-frozen": Case(
@@ -74,7 +76,7 @@ def freeze(case, path):
     method = get_method(case.method)
     model = method(**{**method._tiny_settings, **case.settings, **case.objects()}, random_state=0)
     for X, y in TASKS[: case.tasks]:
-        model.partial_fit(case.inputs(X), y)
+        model.partial_fit(case.inputs(X[: case.rows]), y[: case.rows])
     model.save(path)
     expected = model.predict_proba(case.inputs(QUERIES)).tolist()
     path.with_suffix(".json").write_text(json.dumps(expected) + "\n")

@@ -16,6 +16,9 @@ from sklearn.exceptions import NotFittedError
 from torch import nn
 
 from bayescl import ProtoCL, load
+from bayescl.core import checkpoint
+from bayescl.core.checkpoint import FORMAT
+from bayescl.core.records import _RECORDS
 from bayescl.core.registry import METHODS
 from tests.frozen import CASES, FOLDER, QUERIES, TASKS
 
@@ -52,6 +55,76 @@ def test_frozen_file_predicts_as_it_did_and_learns_on(file):
 def test_every_method_has_a_frozen_file():
     built_in = {name for name, method in METHODS.items() if method.target.startswith("bayescl.")}
     assert built_in <= {file.stem.split("-")[1] for file in FROZEN}
+
+
+def header_of(path):
+    with safe_open(path, "pt") as file:
+        return json.loads(file.metadata()["bayescl"])
+
+
+def records(data):
+    """The tag and the fields of every record in encoded data."""
+    children = data.values() if isinstance(data, dict) else data if isinstance(data, list) else []
+    found = set().union(*map(records, children))
+    if isinstance(data, dict) and "record" in data:
+        tag, fields = data["record"]
+        found.add((tag, *(name for name, _ in fields["dict"])))
+    return found
+
+
+@pytest.mark.parametrize("file", FROZEN, ids=lambda file: file.stem)
+def test_a_file_saved_again_has_todays_frozen_layout(file, tmp_path):
+    """If this fails, the format has changed: raise FORMAT, and write a migration."""
+    name = file.stem.partition("-")[2]
+    model = load(file, **CASES[name].objects())
+    model.save(tmp_path / "again")
+    paths = tmp_path / "again", FOLDER / f"v{FORMAT}-{name}.safetensors"
+    new, frozen = (header_of(path)["state"] for path in paths)
+    assert (set(new), records(new)) == (set(frozen), records(frozen))
+    again, queries = load(paths[0], **CASES[name].objects()), CASES[name].inputs(QUERIES)
+    assert_array_equal(again.predict_proba(queries), model.predict_proba(queries))
+
+
+def test_every_record_has_a_frozen_file():
+    frozen = {tag for file in FROZEN for tag, *_ in records(header_of(file))}
+    assert {tag for tag, cls in _RECORDS.items() if cls.__module__.startswith("bayescl")} <= frozen
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_a_constant_that_changes_does_not_change_a_saved_model(version, monkeypatch):
+    monkeypatch.setattr("bayescl.inference.feature_maps.THRESHOLD", 2.0)
+    monkeypatch.setattr("bayescl.methods.conjugate.TEMPERATURES", torch.full((3,), 9.0))
+    monkeypatch.setattr("bayescl.methods.vargp.JITTER", 0.5)
+    for name in ("conjugate-conv", "vargp"):
+        file = FOLDER / f"v{version}-{name}.safetensors"
+        p = load(file).predict_proba(CASES[name].inputs(QUERIES))
+        assert_allclose(p, json.loads(file.with_suffix(".json").read_text()), atol=1e-4)
+
+
+def test_any_changed_byte_is_noticed(path):
+    intact = path.read_bytes()
+    for position in np.random.default_rng(0).integers(len(intact), size=300):
+        damaged = bytearray(intact)
+        damaged[position] ^= 1
+        path.write_bytes(damaged)
+        with pytest.raises(ValueError, match=r"damaged|not a bayescl checkpoint|newer"):
+            load(path)
+
+
+@pytest.mark.parametrize("name", list(METHODS))
+def test_a_state_that_lacks_anything_is_refused(name, tmp_path):
+    for attribute in header_of(file := FOLDER / f"v{FORMAT}-{name}.safetensors")["state"]:
+        delattr(model := load(file), attribute)
+        checkpoint.save(model, tmp_path / "model")
+        with pytest.raises(ValueError, match=f"lacks {attribute}"):
+            load(tmp_path / "model")
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sets POSIX permissions")
+def test_a_private_file_stays_private(path):
+    path.chmod(0o600)
+    small().save(path)
+    assert path.stat().st_mode & 0o777 == 0o600
 
 
 def test_settings_and_column_names_survive(tmp_path):

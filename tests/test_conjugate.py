@@ -1,6 +1,7 @@
 """ConjugateCL is exact: in any order, when merged, and when rows are unlearnt."""
 
 import copy
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -245,3 +246,28 @@ def test_an_outlier_that_cannot_be_removed_exactly_is_refused():
     outlier = np.full((1, 6), 1e9)
     with pytest.raises(ValueError, match="extreme"):
         exact().partial_fit(outlier, [0]).unlearn(outlier, [0])
+
+
+@pytest.mark.parametrize(("unit", "offset"), [(1, 0), (0.1, 0.7), (1e4, -3e5)])
+def test_a_sliding_window_in_which_columns_fall_constant(unit, offset):
+    X, y = load_digits(return_X_y=True)
+    X = unit * X + offset
+    model = ConjugateCL(features="identity", calibrate=False).fit(X[:100], y[:100])
+    for i in range(100, 1500, 20):
+        model.partial_fit(X[i : i + 20], y[i : i + 20])
+        model.unlearn(X[i - 100 : i - 80], y[i - 100 : i - 80])
+        fresh = copy.copy(model).fit(X[i - 80 : i + 20], y[i - 80 : i + 20])
+        assert_same(model, fresh, X[1500:])
+
+
+def test_a_pickle_holds_no_more_than_a_checkpoint():
+    model = ConjugateCL(n_features=256, random_state=0).fit(X, Y).partial_fit(QUERIES[:1], [0])
+    assert len(model.moments_.pending)
+    twin = pickle.loads(pickle.dumps(model))
+    assert not len(twin.moments_.pending)
+    assert_same(twin, model)
+
+
+def test_modules_that_differ_in_an_attribute_are_not_merged():
+    with pytest.raises(ValueError, match="negative_slope"):
+        exact(nn.LeakyReLU(0.1)).merge(exact(nn.LeakyReLU(0.5)))

@@ -1,12 +1,13 @@
 """Image folders and .npz files."""
 
 import io
+import struct
 import unicodedata
 from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from bayescl.data import files
@@ -170,3 +171,40 @@ def test_channels_can_be_fixed_whatever_the_files():
     grey, red = save("grey.png"), save("red.png", "RGB", "red", (9, 9))
     assert read_images([grey], colour=True).shape == (1, 3, 4, 6)
     assert read_images([grey, red], colour=False)[:, 0, 0].tolist() == [0, round(0.299 * 255)]
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "low", "high"),
+    [("a.png", "u2", 0, 4095), ("a.tif", "u2", 30_000, 30_300), ("a.tif", "i4", -1000, 2**24)],
+)
+def test_deep_images_keep_their_contrast_and_their_brightness(name, dtype, low, high):
+    values = np.linspace(low, high, 256).reshape(16, 16).astype(dtype)
+    Image.fromarray(values).save(name)
+    Image.fromarray(values // 2).save(f"dim-{name}")
+    for other in ([], [f"dim-{name}"], [save("plain.png", size=(16, 16))]):
+        assert_allclose(read_images([*other, name])[-1], values / 257, rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["a.tif", "a.png", "a.webp"])
+@pytest.mark.parametrize(("tag", "turns"), [(3, 2), (6, 1), (8, -1)])
+def test_every_format_is_turned_upright_once(name, tag, turns):
+    upright, exif = np.arange(24, dtype=np.uint8).reshape(4, 6), Image.Exif()
+    exif[0x0112] = tag
+    Image.fromarray(np.rot90(upright, turns)).save(name, exif=exif, lossless=True)
+    assert_array_equal(read_images([name], colour=False)[0], upright)
+
+
+def test_a_malformed_tag_does_not_stop_an_image_from_being_read():
+    orientation, resolution_as_text = (0x0112, 3, 1, 6), (0x011A, 2, 3, 0x3237)
+    tags = b"".join(struct.pack("<HHII", *tag) for tag in (orientation, resolution_as_text))
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + tags + bytes(4)
+    Image.new("L", (6, 4)).save("a.png", exif=exif)
+    assert read_images(["a.png"]).shape == (1, 6, 4)
+
+
+def test_no_split_of_an_npz_file_is_dropped():
+    np.savez("dev.npz", X=X, y=Y, X_dev=-X, y_dev=Y, y_names=["a", "b"])
+    assert_array_equal(load_scenario("dev.npz")[0].validation.X, -X)
+    np.savez("extra.npz", X=X, y=Y, X_extra=-X, y_extra=Y)
+    with pytest.raises(ValueError, match="'extra'"):
+        load_scenario("extra.npz")

@@ -162,7 +162,7 @@ def test_a_frozen_encoder_has_no_fisher():
         encoder = nn.Linear(3, 8).requires_grad_(False)
     model = tiny(encoder=encoder).fit(*TASKS[0]).partial_fit(*TASKS[1])
     assert set(model.fisher_) == {"head.weight", "head.bias"}
-    assert torch.equal(model.weights_["encoder.weight"], encoder.weight)
+    assert set(model.weights_) == {"head.weight", "head.bias"}
 
 
 @pytest.mark.parametrize("bad", [{"strength": -1}, {"prior_precision": 0}, {"fisher_rows": 0}])

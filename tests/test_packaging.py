@@ -58,7 +58,10 @@ def test_settings_ini_mirrors_pyproject():
 
 def test_wheel_holds_the_whole_package_and_nothing_else(unpacked_wheel):
     modules = {path.relative_to(ROOT) for path in ROOT.glob("bayescl/**/*.py")}
-    expected = modules - {Path("bayescl/_modidx.py")} | {Path("bayescl/py.typed")}
+    expected = modules - {Path("bayescl/_modidx.py")} | {
+        Path("bayescl/py.typed"),
+        Path("bayescl/__init__.pyi"),
+    }
     shipped = {
         path.relative_to(unpacked_wheel)
         for path in unpacked_wheel.rglob("*")

@@ -1,5 +1,6 @@
 """Every snippet in the README, run as a reader would run it."""
 
+import os
 import re
 import shlex
 import subprocess
@@ -70,6 +71,16 @@ def test_a_command_succeeds(words, capsys):
 def test_make_demo_would_compare_every_learner_that_suits_the_digits():
     assert make("--dry-run", "demo").strip().endswith("/bayescl demo")  # test_cli.py runs that
     assert {"conjugate", "protocl", "vargp", "vcl", "ewc", "fromp", "hibnn"} < set(demo.DEMO)
+
+
+def test_a_python_that_the_pinned_torch_has_no_build_for_is_named():
+    Path("constraints.txt").write_text("torch==0.0.1\n")
+    command = ["sh", ROOT / "scripts/explain_install.sh", sys.executable]
+    done = subprocess.run(
+        command, env=os.environ | {"PIP_NO_INDEX": "1"}, capture_output=True, text=True
+    )
+    assert done.returncode == 1
+    assert f"torch==0.0.1, and pip finds no build of it for Python {sys.version[:4]}" in done.stderr
 
 
 def test_make_test_would_run_the_notebooks_and_pytest():

@@ -25,9 +25,18 @@ def tiny(method, **settings):
     return method(**{**method._tiny_settings, "random_state": 0, **settings})
 
 
-@parametrize_with_checks([tiny(ConjugateCL), tiny(ProtoCL, steps=20)])
+def expected_failures(estimator):
+    if isinstance(estimator, ConjugateCL):
+        return {}
+    reason = "With random batches, a weight equals repeated rows on average and not digit by digit."
+    return {f"check_sample_weight_equivalence_on_{x}_data": reason for x in ("dense", "sparse")}
+
+
+@parametrize_with_checks(
+    [tiny(ConjugateCL), tiny(ProtoCL, steps=20)], expected_failed_checks=expected_failures
+)
 def test_estimator_checks(estimator, check):
-    """All that `check_estimator` runs. None is expected to fail."""
+    """All that `check_estimator` runs."""
     check(estimator)
 
 

@@ -94,6 +94,26 @@ def test_losing_the_scheduler_fails_what_is_left(cluster):
     assert isinstance(outcome, Failure)
 
 
+def test_a_cluster_with_no_workers_left_says_so(cluster, capsys, monkeypatch):
+    address, scheduler, workers = cluster
+    monkeypatch.setattr("bayescl.experiments.workers._PATIENCE", 0.1)
+    for worker in workers:
+        worker.kill()
+    with (
+        dask.config.set({"distributed.comm.timeouts.connect": "5s"}),
+        ThreadPoolExecutor(1) as pool,
+    ):
+        outcomes = pool.submit(list, run_on_cluster({"job": partial(pow, 2, 3)}.items(), address))
+        deadline = time.monotonic() + 120
+        try:
+            while "has no workers" not in capsys.readouterr().err:
+                assert time.monotonic() < deadline
+                time.sleep(0.1)
+        finally:
+            scheduler.kill()
+        assert isinstance(outcomes.result()[0][1], Failure)
+
+
 def test_an_address_with_no_scheduler(tmp_path):
     with socket.socket() as reserved, dask.config.set({"distributed.comm.timeouts.connect": "1s"}):
         reserved.bind(("127.0.0.1", 0))

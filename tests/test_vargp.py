@@ -158,13 +158,17 @@ def test_the_cache_changes_only_the_cost():
 def test_a_cached_step_factorises_only_the_new_block(cache, factorised, monkeypatch):
     sizes, factorise = set(), torch.linalg.cholesky_ex
 
+    def watched(K, **options):
+        sizes.add(K.shape[-1])
+        return factorise(K, **options)
+
     class Watched(VARGP):
         def _maximise(self, *args):
             with monkeypatch.context() as patch:
                 patch.setattr(
                     torch.linalg,
                     "cholesky_ex",
-                    lambda K, **more: sizes.add(K.shape[-1]) or factorise(K, **more),
+                    watched,
                 )
                 super()._maximise(*args)
 

@@ -6,8 +6,9 @@
 __all__ = []
 
 # %% ../../nbs/core/early_rows.ipynb #e2ac4af9
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -17,10 +18,11 @@ from .records import storable
 from .sources import Source, array_source
 
 # %% ../../nbs/core/early_rows.ipynb #95c70ddf
-ENOUGH_ROWS = 32
-ENOUGH_OTHERS = 10
+ENOUGH_ROWS = 16
+ENOUGH_OTHERS = 8
 MOST_ROWS = 2000
 MOST_NUMBERS = 2**21
+_NOT_KEPT = ("device", "progress", "random_state", "scale")
 
 
 @storable("call")
@@ -32,14 +34,20 @@ class Call:
     y: NDArray[Any]
     weight: NDArray[np.float64] | None
     options: dict[str, Any]  # the others, such as `task`
+    settings: dict[str, Any] = field(default_factory=dict)  # the plain ones, once the call is kept
 
     @property
     def rows(self) -> Source:
         return self.X if isinstance(self.X, Source) else array_source(self.X)
 
-    def kept(self) -> Self:
-        """The call with arrays of its own, which the caller cannot change."""
-        return replace(self, X=np.array(self.rows[:], order="C"), y=self.y.copy())
+    def kept(self, settings: Mapping[str, Any]) -> Self:
+        """The call with arrays of its own, and the settings under which it was learnt."""
+        plain = {
+            name: value
+            for name, value in settings.items()
+            if isinstance(value, Real | str | tuple | list | None) and name not in _NOT_KEPT
+        }
+        return replace(self, X=np.array(self.rows[:], order="C"), y=self.y.copy(), settings=plain)
 
 
 def count_rows(calls: Sequence[Call]) -> int:

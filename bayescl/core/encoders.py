@@ -120,8 +120,9 @@ class _Lookups(TorchFunctionMode):
 
 def _lookups(function: Frozen, X: Tensor) -> list[Any] | None:
     """What the module looks up for these rows, or None if it cannot take them."""
+    watcher = _Lookups()
     try:
-        with _Lookups() as watcher:
+        with watcher:
             function(X)
     except Exception:  # the learner reports this, if it happens with the rows that it then gives
         return None

@@ -183,10 +183,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return len(rest) + sum(tensor.nbytes for tensor in tensors.values())
 
     def _take_state(self, state: dict[str, Any], version: int, origin: str) -> None:
-        vars(self).update(state)
+        self.__dict__.update(state)
         try:
             if version == 1:
-                self.early_calls_, self.module_use_ = [], ModuleUse()
+                self.early_calls_: list[Call] = []
+                self.module_use_ = ModuleUse()
             if version < checkpoint.FORMAT:
                 self._upgrade(version)
         except AttributeError as error:
@@ -292,8 +293,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 draft._meet_rows(call.rows)
             else:
                 draft._follow_own_module()
-            early = [*draft.early_calls_, call] if first or draft.early_calls_ else []
-            provisional = draft._units_are_provisional(early)
+            revisable = (
+                draft._revises_units and draft.scale == "auto" and not draft.module_use_.takes_ids
+            )
+            unsettled = first or (revisable and draft.early_calls_)
+            early = [*draft.early_calls_, call] if unsettled else []
+            provisional = revisable and draft._are_too_little(early)
             problem = None if first else misfit(draft._units(), call.rows)
 
             if early and (not provisional or problem or have_doubled(early)):
@@ -307,7 +312,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                         stacklevel=3,
                     )
                 draft._learn_call(call)
-            draft.early_calls_ = [*early[:-1], call.kept()] if provisional else []
+            draft.early_calls_ = (
+                [*early[:-1], call.kept(self.get_params(deep=False))] if provisional else []
+            )
             draft._probe(call.rows.take(slice(_PROBE_ROWS)))
             self.__dict__ = draft.__dict__
 
@@ -317,8 +324,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         if rows.columns is not None:
             self.feature_names_in_ = np.array(rows.columns, dtype=object)
         self.seed_ = _as_seed(self.random_state)
-        self.module_use_: ModuleUse = self._inspect_own_module(rows.sample(_PROBE_ROWS))
-        self.early_calls_: list[Call] = []
+        self.module_use_ = self._inspect_own_module(rows.sample(_PROBE_ROWS))
+        self.early_calls_ = []
 
     def _follow_own_module(self) -> None:
         """Check a frozen module, and start to train it if the user has unfrozen it."""
@@ -330,9 +337,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         ):
             self.module_use_ = replace(self.module_use_, weights=None, attributes={})
 
-    def _units_are_provisional(self, early: list[Call]) -> bool:
-        revisable = self._revises_units and self.scale == "auto" and not self.module_use_.takes_ids
-        if not (early and revisable and can_keep(early)):
+    def _are_too_little(self, early: list[Call]) -> bool:
+        """Whether these calls can be kept, and are not enough to settle the units."""
+        if not (early and can_keep(early)):
             return False
         y = np.concatenate([call.y for call in early])
         return len(y) < ENOUGH_ROWS or (len(self.input_shape_) == 1 and not self._targets_vary(y))
@@ -344,7 +351,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         scales = self.scale and self._scales_rows and not self.module_use_.takes_ids
         self.scaler_ = fit_scaler(rows) if scales else Scaler()
         self.n_updates_ = 0  # completed calls of `partial_fit`
+        current = self.get_params(deep=False)
         for call in calls:
+            self.__dict__.update(current | call.settings)
             self._learn_call(call, first_rows=None if self.n_updates_ else rows)
 
     def _learn_call(self, call: Call, first_rows: Source | None = None) -> None:

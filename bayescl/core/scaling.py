@@ -100,6 +100,7 @@ def _is_wild(distance: NDArray[np.float64]) -> NDArray[np.bool_]:
 
 # %% ../../nbs/core/scaling.ipynb #63d1fcb9
 _KNEE = 5.0  # spreads from the centre, where the tails begin
+_EARLY_KNEE, _FAR_OUT = 1.0, 100.0  # where they begin if some values lie this many spreads out
 _MANY_COLUMNS = 16  # enough to tell whether they share a unit
 _SAME_UNIT = 4.0  # they do if the first and ninth deciles of their spreads are within this factor
 
@@ -121,7 +122,9 @@ def _column_spread(X: NDArray[np.float64]) -> NDArray[np.float64]:
 def _table_scaler(X: NDArray[np.float64]) -> Scaler:
     median = np.median(X, axis=0)
     tame = np.where(_is_wild(np.abs(X - median)), median, X)
-    return Scaler(tame.mean(axis=0), _column_spread(tame), _KNEE)
+    centre, spread = tame.mean(axis=0), _column_spread(tame)
+    far_out = (np.abs(X - centre) > _FAR_OUT * spread).any()
+    return Scaler(centre, spread, _EARLY_KNEE if far_out else _KNEE)
 
 
 def _image_scaler(images: NDArray[np.float64], may_be_wild: bool) -> Scaler:
@@ -130,7 +133,7 @@ def _image_scaler(images: NDArray[np.float64], may_be_wild: bool) -> Scaler:
         pixels = images.reshape(len(images), -1)
         reach = np.abs(pixels - np.median(np.median(pixels, axis=1))).max(1, keepdims=True)
         if (wild := _is_wild(reach)[:, 0]).any():
-            images, knee = images[~wild], _KNEE
+            images, knee = images[~wild], _EARLY_KNEE
     return Scaler(float(images.mean()), float(images.std()) if np.ptp(images) > 0 else 1.0, knee)
 
 
@@ -144,7 +147,7 @@ def fit_scaler(X: NDArray[Any] | Source) -> Scaler:
 
 # %% ../../nbs/core/scaling.ipynb #d2acde96
 _FAR = 20.0  # spreads from the centre
-_NEAR = 0.01  # spreads between the extremes
+_NEAR = 0.02  # spreads between the extremes
 _CHECKED_ROWS = 64
 
 

@@ -84,7 +84,7 @@ class NetworkLearner(GradientLearner):
         self.weights_: dict[str, Tensor] = {}
 
     def _upgrade(self, version: int) -> None:
-        vars(self).setdefault("weights_", {})
+        self.__dict__.setdefault("weights_", {})
 
     def _encoder(self) -> nn.Module:
         return build_encoder(self, as_widths(self.hidden), input_dropout(self))

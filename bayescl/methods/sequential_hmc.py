@@ -83,7 +83,13 @@ class SequentialHMC(Learner):
     align: bool = True  # put the draws' hidden units in matching order before fitting the density
 
     _revises_units = True
-    _state_names = ("sizes_", "draws_", "log_density_", "density_", "diagnostics_")
+    _state_names: ClassVar[tuple[str, ...]] = (
+        "sizes_",
+        "draws_",
+        "log_density_",
+        "density_",
+        "diagnostics_",
+    )
     _divergence_advice = "Lower step_size, or scale the inputs."
     _tiny_settings: ClassVar[Mapping[str, Any]] = {
         "hidden": (4,),

@@ -156,6 +156,7 @@ def _frozen_module(learner: Learner) -> None:
     if setting := _module_setting(learner):
         with seeded(0):
             layers = nn.Linear(4, 500), nn.Dropout(), nn.LeakyReLU(), nn.Linear(500, 8)
+            nn.init.normal_(layers[-1].weight, std=0.2)
         module = nn.Sequential(*layers).double().requires_grad_(False)
         model = taught(learner, FIRST, **{setting: module})
         expect(model.score(*FIRST) > 0.85, "The task is not learnt.")

@@ -1,0 +1,65 @@
+"""The shape of the package: which way imports point, how deep classes go, and where code lives."""
+
+import ast
+import graphlib
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from bayescl import Learner
+from bayescl.core.estimator import Estimator
+from bayescl.core.registry import METHODS, get_method
+
+ROOT = Path(__file__).parents[1]
+MODULES = {
+    ".".join(path.relative_to(ROOT).with_suffix("").parts): path
+    for path in ROOT.glob("bayescl/*/**/*.py")
+    if path.stem != "__init__"
+}
+MAY_IMPORT = {
+    "core": [],
+    "data": ["core"],
+    "inference": ["core"],
+    "methods": ["core", "inference"],
+    "testing": ["core"],
+    "experiments": ["core", "data", "inference", "methods"],
+    "cli": ["core", "data", "experiments"],
+}
+
+
+def imported_by(module):
+    """Our modules that it imports anywhere: in a function too, or only for type checking."""
+    for node in ast.walk(ast.parse(MODULES[module].read_text(encoding="utf-8"))):
+        if isinstance(node, ast.ImportFrom):
+            parents = module.split(".")[: -node.level] if node.level else []
+            source = ".".join(filter(None, [*parents, node.module]))
+            yield from {source, *(f"{source}.{a.name}" for a in node.names)} & MODULES.keys()
+
+
+def test_imports_point_one_way():
+    graph = {module: set(imported_by(module)) for module in MODULES}
+    assert set(graphlib.TopologicalSorter(graph).static_order()) == set(MODULES)
+    for module, imports in graph.items():
+        package = module.split(".")[1]
+        assert {other.split(".")[1] for other in imports} <= {package, *MAY_IMPORT[package]}, module
+
+
+def test_a_notebook_in_a_folder_is_named_for_its_module():
+    for path in ROOT.glob("nbs/*/**/*.ipynb"):
+        if ".ipynb_checkpoints" not in path.parts:
+            cells = json.loads(path.read_text(encoding="utf-8"))["cells"]
+            code = "\n".join("".join(c["source"]) for c in cells if c["cell_type"] == "code")
+            expected = ".".join(path.relative_to(ROOT / "nbs").with_suffix("").parts)
+            assert re.findall(r"(?m)^#\| default_exp (\S+)", code) in ([], [expected])
+
+
+@pytest.mark.parametrize("name", list(METHODS))
+def test_a_learner_is_shallow_and_overrides_only_documented_hooks(name):
+    method = get_method(name)
+    assert [c for c in method.__mro__ if "bayescl" in c.__module__] == [method, Learner, Estimator]
+    guide = (ROOT / "nbs/guides/adding_a_method.ipynb").read_text(encoding="utf-8")
+    inherited = vars(Learner).keys() | vars(Estimator).keys()
+    for hook in inherited & vars(method).keys():
+        assert not re.fullmatch(r"_[a-z]\w+", hook) or f"`{hook}" in guide, hook
