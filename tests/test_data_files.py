@@ -177,6 +177,7 @@ def test_channels_can_be_fixed_whatever_the_files():
     ("name", "dtype", "low", "high"),
     [("a.png", "u2", 0, 4095), ("a.tif", "u2", 30_000, 30_300), ("a.tif", "i4", -1000, 2**24)],
 )
+@pytest.mark.filterwarnings("ignore:Some of these images have 8 bits")
 def test_deep_images_keep_their_contrast_and_their_brightness(name, dtype, low, high):
     values = np.linspace(low, high, 256).reshape(16, 16).astype(dtype)
     Image.fromarray(values).save(name)

@@ -11,16 +11,19 @@ import polars as pl
 import pytest
 from gpytorch.kernels import MaternKernel
 from PIL import Image
+from torch import nn
 
 from bayescl import Run, make_scenario
 from bayescl.experiments.digests import data_digest
 from bayescl.experiments.plans import make_plan, run_name
 
 SOURCE = """
+from types import SimpleNamespace
 import torch
 from bayescl import FineTune
 
 SHIFT = 1.0
+BEND, CONFIG = torch.sin, SimpleNamespace(gain=1)
 
 def helper(X):
     return X + SHIFT  # a remark
@@ -37,7 +40,7 @@ class Squash(torch.nn.Module):
         return X.tanh()
 
 def blur(X, by=0.1):
-    return X * by
+    return BEND(X) * by * CONFIG.gain
 
 def count(learner, scenario, task):
     return 7
@@ -66,6 +69,8 @@ def plan_of(monkeypatch):
         ("SHIFT = 1.0", "SHIFT = 2.0"),
         ("limit = 5", "limit = 6"),
         ("tanh", "relu"),
+        ("torch.sin", "torch.cos"),
+        ("gain=1", "gain=2"),
         ("by=0.1", "by=0.2"),
         ("return 7", "return 8"),
     ],
@@ -73,7 +78,7 @@ def plan_of(monkeypatch):
 def test_changed_code_is_run_again(plan_of, tmp_path, old, new):
     plan = plan_of(SOURCE)
     plan.execute().save(tmp_path / f"{plan.name}.json")
-    assert plan_of("\n\n" + SOURCE.replace("a remark", "")).find(tmp_path)
+    assert plan_of("\n\n" + SOURCE.replace("a remark", "") + "clamp = 3").find(tmp_path)
     assert plan_of(SOURCE.replace(old, new)).find(tmp_path) is None
 
 
@@ -105,3 +110,10 @@ def test_a_frame_is_known_by_its_values_and_not_its_library():
     frames = pd.DataFrame(columns), pl.DataFrame(columns), pd.DataFrame(columns) + 1
     first, second, third = (data_digest(make_scenario(frame, y)) for frame in frames)
     assert first == second != third
+
+
+def test_freezing_an_encoder_makes_another_run():
+    run = Run("replay", "four-way", {"encoder": (encoder := nn.Linear(2, 2))})
+    before = run_name(run)
+    encoder.requires_grad_(False)
+    assert run_name(run) != before

@@ -52,7 +52,7 @@ def test_a_frozen_module_must_come_back_unchanged(method, tmp_path):
     "change",
     [
         lambda module: module[0].weight.add_(1),
-        lambda module: module[0].weight.data.mul_(2),
+        lambda module: module[0].weight.data[:2].mul_(2),
         lambda module: module.train()(torch.randn(5, 4)),
         lambda module: module.append(nn.Tanh()),
     ],

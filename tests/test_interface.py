@@ -4,6 +4,9 @@ import json
 from importlib import import_module
 from pkgutil import resolve_name
 
+import pytest
+
+from bayescl import Replay
 from tests.interface import RECORD, arguments
 
 RELEASED = json.loads(RECORD.read_text())
@@ -41,3 +44,10 @@ def test_a_star_import_still_brings_them():
     pairs = [name.split(":") for name in RELEASED]
     lost = [(m, name) for m, name in pairs if name.split(".")[0] not in import_module(m).__all__]
     assert not lost
+
+
+def test_an_override_that_nothing_calls_gets_a_warning():
+    with pytest.warns(UserWarning, match="_encoder, which its base class never calls"):
+
+        class Mine(Replay):
+            def _encoder(self): ...

@@ -51,6 +51,7 @@ def test_common_layouts(tmp_path, places, splits):
         (with_pets("val", "test"), "none to train on"),
         (with_pets("monday", "tuesday"), r"\['monday', 'tuesday'\] hold \['cat', 'dog'\]"),
         (with_pets("batch1", "batch2"), "either could be the classes"),
+        (["learn/0", "learn/1", "holdout/0", "holdout/1"], "either could be the classes"),
         (["train", "test"], "no class folders"),
     ],
 )

@@ -88,3 +88,17 @@ def test_your_own_random_predictions_are_seeded_in_any_thread(model):
     with ThreadPoolExecutor(4) as pool:
         for p in pool.map(model.predict_proba, [QUERIES] * 50):
             assert_array_equal(p, alone)
+
+
+def test_a_hook_may_wait_for_learners_in_other_threads(monkeypatch):
+    monkeypatch.setattr("bayescl.core.runtime._GLANCES", 2)
+
+    class Committee(Guesser):
+        def _learn(self, X, y, task):
+            super()._learn(X, y, task)
+            with ThreadPoolExecutor(2) as pool:
+                members = pool.map(lambda _: tiny(ConjugateCL).fit(X, y), range(2))
+                self.scores_ = [member.score(X, y) for member in members]
+
+    with pytest.warns(UserWarning, match="goes ahead"):
+        assert Committee().fit(*FIRST).scores_ == [1, 1]

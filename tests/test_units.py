@@ -89,6 +89,8 @@ def test_each_early_call_is_learnt_again_with_its_own_settings():
     seen = []
 
     class Watched(Replay):
+        _revises_units = True
+
         def _learn(self, X, y, task):
             seen.append(self.steps)
             super()._learn(X, y, task)
@@ -130,3 +132,19 @@ def test_unlearnt_rows_do_not_come_back_with_the_early_calls():
     model = ConjugateCL(n_features=8).fit(rows[:8], y[:8]).unlearn(rows[:3], y[:3])
     assert not model.early_calls_
     assert model.partial_fit(rows[8:], y[8:]).moments_.counts.sum() == 13
+
+
+def test_a_subclass_with_its_own_learn_is_not_taught_twice_but_is_warned():
+    class Logged(Replay):
+        def _learn(self, X, y, task):
+            self.log_ = [*getattr(self, "log_", []), len(X)]
+            super()._learn(X, y, task)
+
+    with pytest.warns(UserWarning, match="only 2 rows"):
+        model = Logged(steps=1).fit(X[:2], Y[:2])
+    assert model.partial_fit(X[:50], Y[:50]).log_ == [2, 50]
+
+
+def test_many_different_wild_values_do_not_set_the_units():
+    column = np.r_[RNG.normal(size=80), 1e6 + np.arange(20)][:, None]
+    assert fit_scaler(column).spread < 1.5

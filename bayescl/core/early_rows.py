@@ -20,6 +20,7 @@ from .sources import Source, array_source
 # %% ../../nbs/core/early_rows.ipynb #95c70ddf
 ENOUGH_ROWS = 16
 ENOUGH_OTHERS = 8
+TOO_FEW_ROWS = 8  # a learner that cannot revise its units warns if it has fewer
 MOST_ROWS = 2000
 MOST_NUMBERS = 2**21
 _NOT_KEPT = ("device", "progress", "random_state", "scale")

@@ -136,6 +136,11 @@ def _takes_ids(function: Frozen, X: Tensor) -> bool:
     moved = _lookups(function, ids - ids.sign())
     return moved != indices or _lookups(function, X.float()) is None
 
+
+def _takes_floats(function: Frozen, X: Tensor) -> bool:
+    precise = function.dtype in (None, torch.float32, torch.float64)
+    return precise and _lookups(function, X.float()) is not None
+
 # %% ../../nbs/core/encoders.ipynb #92f2466e
 @storable("module-use")
 @dataclass(frozen=True)
@@ -163,6 +168,7 @@ def inspect_module(
     rows: NDArray[Any],  # a few, as the user gave them
     fixed: bool,  # whether to use it as a frozen module
     device: torch.device,
+    scaled: bool = True,  # whether rows that are not ids would be scaled
 ) -> ModuleUse:
     """Find out how to run `module`. This draws from the global generator."""
     if not fixed and (unusual := {w.dtype for w in _weights(module)} - {torch.float32}):
@@ -173,7 +179,9 @@ def inspect_module(
         )
     function = Frozen(module if fixed else trainable_copy(module), device)
     X = torch.from_numpy(rows.astype(np.float64)).to(device)
-    takes_ids = _takes_ids(function, X)
+    # Unscaled floats that arrive intact stay floats, since later rows need not be whole.
+    intact = rows.dtype.kind == "f" and not scaled and torch.equal(X.float().to(X), X)
+    takes_ids = _takes_ids(function, X) and not (intact and _takes_floats(function, X))
     X = X.long() if takes_ids else X.float()
 
     before, seen = torch.get_rng_state(), []

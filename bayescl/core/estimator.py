@@ -12,7 +12,7 @@ import json
 import os
 import secrets
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import wraps
@@ -27,10 +27,12 @@ from sklearn.utils import Tags
 from torch import Tensor, nn
 
 from . import checkpoint
-from .early_rows import ENOUGH_ROWS, Call, can_keep, have_doubled, pooled
+from .early_rows import ENOUGH_ROWS, TOO_FEW_ROWS, Call, can_keep, have_doubled, pooled
 from .encoders import ModuleUse, check_module, inspect_module, is_frozen
+from .identity import forget_hash
 from .inputs import as_source, check_columns
 from .labels import as_weights
+from .old_names import warn_of_idle_overrides
 from .records import encode_state, learnt_state
 from .registry import DEFINED
 from .runtime import TURN, Stream, as_device, borrowed
@@ -81,22 +83,26 @@ def _as_seed(random_state: int | np.random.RandomState | None) -> int:
     return secrets.randbits(31) if random_state is None else int(random_state)
 
 
+def _warn_about_units(subject: str) -> None:
+    warnings.warn(
+        f"{subject} may be learnt badly. Check the units of X, or start again with a more varied "
+        "first call, or scale X yourself and pass scale=False.",
+        stacklevel=5,
+    )
+
+
 class _NotANumber(ValueError):
     """A prediction came out as NaN."""
 
 
 _PROBE_ROWS = 8
-# What the first call decides even if it is learnt again, in other units.
-_FIXED_AT_ONCE = ("input_shape_", "n_features_in_", "seed_", "module_use_")
 
 # %% ../../nbs/core/estimator.ipynb #53c2e730
 @dataclass(kw_only=True, eq=False, repr=False)
 class Estimator(BaseEstimator):  # type: ignore[misc]
     """A scikit-learn estimator that learns from one call after another."""
 
-    scale: str | bool = (
-        "auto"  # learn the units from the first rows; True: first call; False: never
-    )
+    scale: str | bool = "auto"  # learn the units early on; True: on the first call; False: never
     random_state: int | None = None  # a seed; None gives another model each time
     device: str = "cpu"  # where to compute; what is learnt is always kept on the CPU
     progress: bool = False  # show progress bars on standard error
@@ -114,7 +120,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     _exemptions: ClassVar[Mapping[str, str]] = {}  # the name of a check, and why it cannot apply
     # Subclasses list only the names and the rules that they add.
     _state_names: ClassVar[tuple[str, ...]] = (
-        *_FIXED_AT_ONCE,
+        *("input_shape_", "n_features_in_", "seed_", "module_use_"),
         *("scaler_", "early_calls_", "n_updates_"),
     )
     _rules: ClassVar[Mapping[str, Rule]] = {
@@ -129,6 +135,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         super().__init_subclass__(**options)
         if cls._learn is not Estimator._learn:
             DEFINED[cls] = None
+        if "_learn" in vars(cls) and "_revises_units" not in vars(cls):
+            cls._revises_units = False  # this `_learn` may keep state that nothing would reset
+        warn_of_idle_overrides(cls)
 
     # The hooks of a method.
 
@@ -173,6 +182,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     @reads_state
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one safetensors file, which `load` reads."""
+        if (module := self._own_module()) is not None:
+            forget_hash(module)  # a full look, before its identity is written down
         self._check_own_module()
         checkpoint.save(self, path)
 
@@ -181,6 +192,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         tensors: dict[str, Tensor] = {}
         rest = json.dumps(encode_state(self, tensors))
         return len(rest) + sum(tensor.nbytes for tensor in tensors.values())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "n_updates_" in state and "module_use_" not in state:  # a pickle from before format 2
+            self._take_state({}, 1, "The pickle")
 
     def _take_state(self, state: dict[str, Any], version: int, origin: str) -> None:
         self.__dict__.update(state)
@@ -252,6 +268,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 "argument `weight`. Leave it out, or repeat the rows."
             )
         weight = as_weights(weights, len(rows))
+        if weight.sum() < 2 <= len(weight) / 5:
+            warnings.warn(
+                f"sample_weight sums to {weight.sum():.3g}, so these {len(weight)} rows count for "
+                "no more than that many against a prior. Scale the weights to a mean of 1.",
+                stacklevel=3,
+            )
         kept = np.flatnonzero(weight)
         return Call(
             rows.take(kept), y[kept], None if (weight[kept] == 1).all() else weight[kept], options
@@ -269,7 +291,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         fixed = is_frozen(module) or not self._trains_module if fixed is None else fixed
         device = as_device(self.device)
         with borrowed(self.seed_, Stream.INSPECTION, device=device):
-            return inspect_module(module, rows, fixed, device)
+            return inspect_module(
+                module, rows, fixed, device, bool(self.scale) and self._scales_rows
+            )
 
     def _check_own_module(self) -> None:
         check_module(self._own_module(), self.module_use_, str(self._module_setting))
@@ -280,52 +304,46 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     # Learning.
 
-    def _forget_state(self, keep: Sequence[str] = ()) -> Self:
-        for name in learnt_state(self).keys() - set(keep):
+    def _forget_state(self) -> Self:
+        for name in learnt_state(self):
             delattr(self, name)
         return self
 
     def _commit_call(self, call: Call) -> None:
         """Learn one call. If anything goes wrong, the model is as before."""
-        with TURN, torch.inference_mode(False):
-            draft, first = copy.copy(self), not self.__sklearn_is_fitted__()
-            if first:
-                draft._meet_rows(call.rows)
+        with TURN.take(), torch.inference_mode(False):
+            draft = copy.copy(self)
+            if self.__sklearn_is_fitted__():
+                draft._learn_later_call(call)
             else:
-                draft._follow_own_module()
-            revisable = (
-                draft._revises_units and draft.scale == "auto" and not draft.module_use_.takes_ids
-            )
-            unsettled = first or (revisable and draft.early_calls_)
-            early = [*draft.early_calls_, call] if unsettled else []
-            provisional = revisable and draft._are_too_little(early)
-            problem = None if first else misfit(draft._units(), call.rows)
-
-            if early and (not provisional or problem or have_doubled(early)):
-                draft._learn_afresh(early)
-            else:
-                if problem:
-                    warnings.warn(
-                        f"{problem} those that set the units, and may be learnt badly. Check their "
-                        "units, or start again with a more varied first call, or scale X yourself "
-                        "and pass scale=False.",
-                        stacklevel=3,
-                    )
-                draft._learn_call(call)
-            draft.early_calls_ = (
-                [*early[:-1], call.kept(self.get_params(deep=False))] if provisional else []
-            )
+                draft._learn_first_call(call)
             draft._probe(call.rows.take(slice(_PROBE_ROWS)))
             self.__dict__ = draft.__dict__
 
-    def _meet_rows(self, rows: Source) -> None:
+    def _learn_first_call(self, call: Call) -> None:
+        rows = call.rows
         self.input_shape_: tuple[int, ...] = rows.shape[1:]
         self.n_features_in_: int = rows.width
         if rows.columns is not None:
             self.feature_names_in_ = np.array(rows.columns, dtype=object)
         self.seed_ = _as_seed(self.random_state)
         self.module_use_ = self._inspect_own_module(rows.sample(_PROBE_ROWS))
-        self.early_calls_ = []
+        self._learn_afresh([call])
+        self.early_calls_ = self._calls_to_keep([call])
+        if len(rows) < TOO_FEW_ROWS and self._units().is_learnt and not self.early_calls_:
+            _warn_about_units(f"The units are now fixed on only {len(rows)} rows, so later ones")
+
+    def _learn_later_call(self, call: Call) -> None:
+        self._follow_own_module()
+        early = [*self.early_calls_, call] if self.early_calls_ and self._can_revise() else []
+        kept, problem = self._calls_to_keep(early), misfit(self._units(), call.rows)
+        if early and (not kept or problem or have_doubled(early)):
+            self._learn_afresh(early)
+        else:
+            if problem:
+                _warn_about_units(f"{problem} those that set the units, and")
+            self._learn_call(call)
+        self.early_calls_ = kept
 
     def _follow_own_module(self) -> None:
         """Check a frozen module, and start to train it if the user has unfrozen it."""
@@ -337,17 +355,21 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         ):
             self.module_use_ = replace(self.module_use_, weights=None, attributes={})
 
-    def _are_too_little(self, early: list[Call]) -> bool:
-        """Whether these calls can be kept, and are not enough to settle the units."""
-        if not (early and can_keep(early)):
-            return False
+    def _can_revise(self) -> bool:
+        return self._revises_units and self.scale == "auto" and not self.module_use_.takes_ids
+
+    def _calls_to_keep(self, early: list[Call]) -> list[Call]:
+        """The calls so far, or none if they settle the units."""
+        if not (early and self._can_revise() and can_keep(early)):
+            return []
         y = np.concatenate([call.y for call in early])
-        return len(y) < ENOUGH_ROWS or (len(self.input_shape_) == 1 and not self._targets_vary(y))
+        if len(y) >= ENOUGH_ROWS and (len(self.input_shape_) > 1 or self._targets_vary(y)):
+            return []
+        return [*early[:-1], early[-1].kept(self.get_params(deep=False))]
 
     def _learn_afresh(self, calls: list[Call]) -> None:
         """Fit the units to all the calls, and learn each in turn."""
         rows = pooled(calls)
-        self._forget_state(keep=[*_FIXED_AT_ONCE, "feature_names_in_"])
         scales = self.scale and self._scales_rows and not self.module_use_.takes_ids
         self.scaler_ = fit_scaler(rows) if scales else Scaler()
         self.n_updates_ = 0  # completed calls of `partial_fit`

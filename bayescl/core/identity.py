@@ -6,12 +6,16 @@
 __all__ = ['fingerprint', 'describe', 'describe_settings']
 
 # %% ../../nbs/core/identity.ipynb #880df624
+import argparse
+import dataclasses
 import hashlib
 import inspect
 import json
+import types
 import weakref
 from collections.abc import Mapping
 from enum import Enum
+from functools import partial
 from itertools import chain, islice
 from numbers import Real
 from typing import Any
@@ -27,10 +31,15 @@ def layer_names(module: nn.Module) -> str:
     return " ".join(type(part).__name__ for part in module.modules())
 
 
+_STAMPED_VALUES = 32
+
+
 def _tensor_stamp(tensor: Tensor) -> tuple[Any, ...]:
-    readable = tensor.is_cpu and tensor.is_contiguous() and tensor.numel() > 0
-    middle = tensor.detach().view(-1)[tensor.numel() // 2].item() if readable else None
-    return tensor.data_ptr(), 0 if tensor.is_inference() else tensor._version, middle
+    values = None
+    if tensor.is_cpu and tensor.is_contiguous():
+        stride = tensor.numel() // _STAMPED_VALUES | 1  # odd, so as to meet every column
+        values = tensor.detach().view(-1)[::stride].tolist()
+    return tensor.data_ptr(), 0 if tensor.is_inference() else tensor._version, values
 
 
 def _hash_weights(module: nn.Module) -> str:
@@ -53,6 +62,11 @@ def weights_hash(module: nn.Module) -> str:
     if known is None or known[0] != stamp:
         known = _HASHES[module] = stamp, _hash_weights(module)
     return known[1]
+
+
+def forget_hash(module: nn.Module) -> None:
+    """Make the next `weights_hash` read every weight."""
+    _HASHES.pop(module, None)
 
 # %% ../../nbs/core/identity.ipynb #68d21f0d
 _LONGEST = 256  # of a longer list, dict or tensor, only this many entries are read
@@ -77,14 +91,26 @@ def _as_text(value: Any) -> str | None:
     if isinstance(value, list | tuple | dict):
         items = islice(value.items() if isinstance(value, dict) else value, _LONGEST)
         return f"[{', '.join(str(_as_text(item)) for item in items)}]"
+    if isinstance(value, partial):
+        return _as_text([value.func, value.args, value.keywords])
+    if isinstance(value, types.SimpleNamespace | argparse.Namespace) or (
+        dataclasses.is_dataclass(value) and not _is_from_a_library(value)
+    ):
+        return _as_text(getattr(value, "__dict__", None))
     return value.__name__ if inspect.isroutine(value) else None
 
 
-def _counts(name: str, value: Any) -> bool:
+def _is_from_a_library(item: object) -> bool:
+    return type(item).__module__.partition(".")[0] in ("torch", "gpytorch", "transformers")
+
+
+_TORCHS_OWN = {*vars(nn.Module()), "_compiled_call_impl"}
+
+
+def _counts(part: nn.Module, name: str) -> bool:
     """Whether an attribute is likely to bear on what its module computes."""
-    if name.startswith("_"):  # libraries keep their own flags and caches under such names
-        return type(value) in (int, float)
-    return name != "training" and not name.endswith("path")
+    private = name.startswith("_") and _is_from_a_library(part)  # a flag or a cache
+    return not (private or name in _TORCHS_OWN or name.endswith("path"))
 
 
 def plain_attributes(module: nn.Module) -> dict[str, str]:
@@ -93,7 +119,7 @@ def plain_attributes(module: nn.Module) -> dict[str, str]:
     for path, part in module.named_modules():
         unsaved = getattr(part, "_non_persistent_buffers_set", ())
         for name, value in (vars(part) | {name: getattr(part, name) for name in unsaved}).items():
-            if _counts(name, value) and (text := _as_text(value)) is not None:
+            if _counts(part, name) and (text := _as_text(value)) is not None:
                 found[f"{path}.{name}".lstrip(".")] = text
     return found
 

@@ -85,9 +85,7 @@ def _fitted(image: Image.Image, shape: tuple[int, ...] | None) -> NDArray[Any]:
 
 def _deep_pixels(image: Image.Image, shape: tuple[int, ...] | None) -> NDArray[Any]:
     values = np.asarray(image, dtype=np.float32) / _DEEP_STEP
-    pixels = _fitted(Image.fromarray(values), shape)
-    fills_16_bits = values.min() >= 0 and values.max() <= 255 and np.ptp(values) > 127
-    return pixels.clip(0, 255).astype(np.uint8) if fills_16_bits else pixels
+    return _fitted(Image.fromarray(values), shape)
 
 
 def _pixels(picture: Picture, shape: tuple[int, ...] | None, colour: bool | None) -> NDArray[Any]:
@@ -125,7 +123,7 @@ def read_images(
     *,
     colour: bool | None = None,  # True for three channels, False for grey; by default as found
 ) -> NDArray[Any]:
-    """Image files as one `uint8` array; `float32` if deeper images fill part of their range."""
+    """Image files as one `uint8` array; `float32` if any has more than 8 bits."""
     square = None if image_size is None else (whole_number("image_size", image_size, 1),) * 2
     files = [os.fspath(path) for path in paths]
     if not files:
@@ -139,7 +137,7 @@ def read_images(
         raise ValueError(
             f"{len(files):,} images of {width}x{height} do not fit in memory; lower image_size"
         ) from error
-    channels = 1
+    channels, brightest = 1, dict[str, float]()
     with tqdm(files, "Reading images", delay=1, leave=False, disable=None) as progress:
         for row, file in enumerate(progress):
             pixels = _pixels(file, square, colour)
@@ -147,7 +145,14 @@ def read_images(
                 return read_images(files, DEFAULT_SIDE, colour=colour)
             X = X.astype(np.result_type(X, pixels), copy=False)
             X[row] = pixels
-            channels = max(channels, len(pixels))
+            channels, kind = max(channels, len(pixels)), pixels.dtype.kind
+            brightest[kind] = max(brightest.get(kind, 0), pixels.max())
+    if len(brightest) > 1 and brightest["f"] < _LOW_CONTRAST:
+        warnings.warn(
+            "Some of these images have 8 bits, and the deeper ones come out far darker. "
+            "Save them all with one depth.",
+            stacklevel=2,
+        )
     return X if channels == 3 else X[:, 0].copy()
 
 # %% ../../nbs/core/images.ipynb #7202e1ad

@@ -142,8 +142,8 @@ def _dataset_source(dataset: Any, like: tuple[int, ...]) -> Source:
 def _dataset_labels(dataset: Any) -> list[Any]:
     labels = []
     for item in map(dataset.__getitem__, range(len(dataset))):
-        if not (isinstance(item, tuple) and len(item) > 1):
-            raise ValueError("The items of the Dataset are not tuples (row, label). Pass y too.")
+        if not (isinstance(item, tuple) and len(item) == 2):
+            raise ValueError("The items of the Dataset are not pairs (row, label). Pass y too.")
         labels.append(item[1])
     return labels
 
@@ -178,10 +178,15 @@ def as_source(X: Any, like: tuple[int, ...] = ()) -> Source:
     return source
 
 
+def labels_of(X: Any, y: Any) -> NDArray[Any]:
+    """The labels in `y`, or else those that a `Dataset` brings."""
+    return as_labels(_dataset_labels(X) if y is None and _is_dataset(X) else y)
+
+
 def as_examples(X: Any, y: Any, like: tuple[int, ...] = ()) -> tuple[Source, NDArray[Any]]:
-    """Rows, and a label for each. A `Dataset` may bring its own labels."""
+    """Rows, and a label for each."""
     rows = as_source(X, like)
-    labels = as_labels(_dataset_labels(X) if y is None and _is_dataset(X) else y)
+    labels = labels_of(X, y)
     if len(rows) != len(labels):
         raise ValueError(f"X has {len(rows)} rows but y has {len(labels)} labels.")
     return rows, labels

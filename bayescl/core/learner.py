@@ -22,7 +22,7 @@ from torch import Tensor
 
 from .early_rows import ENOUGH_OTHERS, Call
 from .estimator import Estimator, Predictor, reads_state, takes_weights
-from .inputs import as_examples
+from .inputs import as_examples, labels_of
 from .labels import as_labels, extend_labels, number_labels, warn_if_measured
 from .old_names import keep_old_names
 from .settings import whole
@@ -36,7 +36,8 @@ class _ShowsWeightsIfTaken:
         vars(self.unweighted)["__signature__"] = signature.replace(parameters=others)
 
     def __get__(self, instance: Any, owner: Any) -> Any:
-        shown = takes_weights(owner) or owner._learn is Estimator._learn
+        passes_them_on = "sample_weight" in inspect.signature(owner.partial_fit).parameters
+        shown = passes_them_on and (takes_weights(owner) or owner._learn is Estimator._learn)
         return (self.fit if shown else self.unweighted).__get__(instance, owner)
 
 # %% ../../nbs/core/learner.ipynb #4620b119
@@ -99,10 +100,12 @@ class Learner(ClassifierMixin, Estimator):  # type: ignore[misc]
         best = self.predict_log_proba(X, task=task).argmax(axis=1)
         return np.asarray(self.classes_[best])
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None, *, task: int | None = None) -> float:
+    def score(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, task: int | None = None
+    ) -> float:
         """The share of rows that `predict` gets right."""
         predicted = self.predict(X, task=task)
-        return float(accuracy_score(as_labels(y), predicted, sample_weight=sample_weight))
+        return float(accuracy_score(labels_of(X, y), predicted, sample_weight=sample_weight))
 
     @staticmethod
     def _check_task(task: int, last: int) -> int:

@@ -8,6 +8,7 @@ __all__ = []
 # %% ../../nbs/core/old_names.ipynb #e4c14445
 import sys
 import types
+import warnings
 from importlib import import_module
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
@@ -99,3 +100,26 @@ class OldModules(MetaPathFinder, Loader):
 
     def exec_module(self, module: types.ModuleType) -> None:
         keep_old_names(module.__name__)
+
+# %% ../../nbs/core/old_names.ipynb #c1677c00
+_RETIRED = {"_begin", "_check_rows", "_enter_task", "_fit_scaler", "_learn_rows"}
+_LEFT_TO_BASES = {
+    *("_auto_steps", "_batch", "_consolidate", "_cross_entropy", "_encoder", "_fisher", "_grow"),
+    *("_learning_rate", "_network", "_outputs", "_steps", "_train", "_training_mode", "_update"),
+}
+
+
+def warn_of_idle_overrides(cls: type) -> None:
+    """Warn if a new subclass overrides a method that nothing calls."""
+    parents = cls.__mro__[1:]
+    built_in = any(
+        parent.__module__.startswith("bayescl.methods") and not parent.__module__.endswith("bases")
+        for parent in parents
+    )
+    idle = (_RETIRED | _LEFT_TO_BASES if built_in else _RETIRED) & vars(cls).keys()
+    if idle := idle.difference(*map(vars, parents)):
+        warnings.warn(
+            f"{cls.__name__} defines {', '.join(sorted(idle))}, which its base class never calls. "
+            "Override a documented hook, or inherit from a class in bayescl.methods.bases.",
+            stacklevel=4,
+        )

@@ -6,9 +6,11 @@
 __all__ = ['as_device', 'seeded']
 
 # %% ../../nbs/core/runtime.ipynb #ad6f4bec
+import sys
 import threading
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from enum import IntEnum
 from typing import Any
 
@@ -55,13 +57,54 @@ def seeded(*keys: int, device: torch.device | None = None) -> Iterator[None]:
         yield
 
 # %% ../../nbs/core/runtime.ipynb #63bd3e5d
-TURN = threading.RLock()  # held by whoever is using torch's global state
+_GLANCE, _GLANCES = 0.1, 20  # seconds between looks at the holder, and looks before going ahead
+
+
+_WAITS_IN = ("threading", "joblib.parallel")
+
+
+class Turns:
+    """A lock that its holder may take again, and that a waiting holder cannot keep for ever."""
+
+    def __init__(self) -> None:
+        self.lock, self.holder = threading.Lock(), 0
+        self.inside: set[int] = set()  # the holder, and any threads that went ahead
+
+    @contextmanager
+    def take(self) -> Iterator[None]:
+        thread = threading.get_ident()
+        with ExitStack() as undo:
+            if thread not in self.inside:
+                if self._acquire():
+                    self.holder = thread
+                    undo.callback(self.lock.release)
+                self.inside.add(thread)
+                undo.callback(self.inside.remove, thread)
+            yield
+
+    def _acquire(self) -> bool:
+        still = 0
+        while not self.lock.acquire(timeout=_GLANCE):
+            frame = sys._current_frames().get(self.holder)
+            waiting = frame is None or frame.f_globals.get("__name__") in _WAITS_IN
+            still = still + 1 if waiting else 0
+            if still >= _GLANCES:
+                warnings.warn(
+                    "A learner in another thread is waiting in the middle of a call, so this one "
+                    "goes ahead. They share torch's generator, so results may not be repeatable.",
+                    stacklevel=1,
+                )
+                return False
+        return True
+
+
+TURN = Turns()  # held by whoever is using torch's global state
 
 
 @contextmanager
 def borrowed(*keys: int, device: torch.device) -> Iterator[None]:
     """Within the block, torch's generator is seeded from `keys`, and its default is float32."""
-    with TURN, seeded(*keys, device=device):
+    with TURN.take(), seeded(*keys, device=device):
         callers = torch.get_default_dtype()
         try:
             torch.set_default_dtype(torch.float32)

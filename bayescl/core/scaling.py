@@ -42,6 +42,11 @@ class Scaler:
                 raise ValueError(f"X has values too large for {dtype}. Rescale it.")
         return scaled
 
+    @property
+    def is_learnt(self) -> bool:
+        """Whether it was fitted to data, and is not the identity."""
+        return bool(self.knee or np.any(self.centre) or np.any(self.spread != 1))
+
     def inverse(self, scaled: Tensor) -> NDArray[np.float64]:
         """Scaled rows back in the units of the data."""
         values = scaled.detach().cpu().double()
@@ -81,22 +86,25 @@ class Scaled:
         return torch.from_numpy(values.astype(np.int64))
 
 # %% ../../nbs/core/scaling.ipynb #f5ab7cc9
-_WILD = 20.0
-_USUAL = 0.9
+_WILD = {0.9: 20.0, 0.5: 1000.0}  # a quantile of the distances, and the multiple of it that is wild
 
 
-def _usual_distance(ordered: NDArray[np.float64], counted: NDArray[np.bool_]) -> NDArray[Any]:
-    """For each sorted column, the `_USUAL` quantile of the entries that are counted."""
+def _quantile(ordered: NDArray[Any], counted: NDArray[np.bool_], share: float) -> NDArray[Any]:
+    """For each sorted column, a quantile of the entries that are counted."""
     rank = counted.cumsum(0)
-    wanted = np.floor(_USUAL * (rank[-1] - 1)) + 1
+    wanted = np.floor(share * (rank[-1] - 1)) + 1
     return np.take_along_axis(ordered, (rank >= wanted).argmax(0)[None], 0)
 
 
 def _is_wild(distance: NDArray[np.float64]) -> NDArray[np.bool_]:
     ordered = np.sort(distance, axis=0)
-    of_all = _usual_distance(ordered, ordered > 0)
-    of_distinct = _usual_distance(ordered, np.diff(ordered, axis=0, prepend=0) > 0)
-    return np.asarray(distance > _WILD * np.minimum(of_all, of_distinct))
+    distinct = np.diff(ordered, axis=0, prepend=0) > 0
+    limits = [
+        multiple * _quantile(ordered, counted, share)
+        for share, multiple in _WILD.items()
+        for counted in (ordered > 0, distinct)
+    ]
+    return np.asarray(distance > np.min(limits, axis=0))
 
 # %% ../../nbs/core/scaling.ipynb #63d1fcb9
 _KNEE = 5.0  # spreads from the centre, where the tails begin
@@ -153,8 +161,8 @@ _CHECKED_ROWS = 64
 
 def misfit(scaler: Scaler, rows: Source) -> str | None:
     """How the rows do not suit these units, in words, or None if they do."""
-    if np.isscalar(scaler.centre) and (scaler.centre, scaler.spread) == (0, 1):
-        return None  # nothing was learnt
+    if not scaler.is_learnt:
+        return None
     z = (rows.sample(_CHECKED_ROWS) - np.asarray(scaler.centre)) / scaler.spread
     z = z.reshape(len(z), -1)
     if len(z) >= 8 and 0 < np.ptp(z, axis=0).max() < _NEAR:

@@ -19,9 +19,9 @@ from ..core.images import SUFFIXES
 
 # %% ../../nbs/data/layouts.ipynb #162328e1
 _WORDS = {
-    "train": ("train", "training"),
+    "train": ("train", "training", "trn"),
     "validation": ("validation", "val", "valid", "dev"),
-    "test": ("test", "testing"),
+    "test": ("test", "testing", "tst"),
 }
 
 
@@ -122,6 +122,9 @@ def _classes(folder: _Folder) -> Labelled:
     return found
 
 # %% ../../nbs/data/layouts.ipynb #b21b0217
+_DATE = re.compile(r"(19|20)\d\d([-_. ]?\d\d){0,2}")
+
+
 def _are_splits(folders: Mapping[str, _Folder]) -> bool:
     named = [folder for name, folder in folders.items() if split_of(name)]
     holds_classes = any(folder.filled() and not folder.images for folder in named)
@@ -137,7 +140,7 @@ def _refuse_if_ambiguous(root: _Folder) -> None:
     if any(folder.images for folder in folders.values()):
         return
     names = Counter(name for folder in folders.values() for name in folder.filled())
-    shared = [name for name, count in names.items() if count > 1 and not re.search(r"\d", name)]
+    shared = [name for name, count in names.items() if count > 1 and not _DATE.fullmatch(name)]
     if len(shared) > 1:
         raise ValueError(
             f"In {root.path}, the folders {list(folders)[:10]} hold {shared[:10]} alike, so either "

@@ -6,6 +6,8 @@
 __all__ = []
 
 # %% ../../nbs/experiments/digests.ipynb #c620e457
+import argparse
+import dis
 import hashlib
 import inspect
 import json
@@ -16,6 +18,7 @@ import sys
 import sysconfig
 import types
 from collections.abc import Iterable, Iterator
+from enum import Enum
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -24,7 +27,7 @@ import joblib
 import numpy as np
 import torch
 
-from ..core.identity import describe
+from ..core.identity import describe, weights_hash
 from ..core.inputs import as_source, column_names
 from ..core.sources import chunks, without_tensors
 from ..data.catalogue import SCENARIOS, load_scenario
@@ -42,7 +45,8 @@ def identify(value: Any) -> Any:
     if not isinstance(described, dict):
         return described
     if isinstance(value, torch.nn.Module):  # its repr adds what has no weights, such as dropout
-        value = re.sub(r" at 0x\w+", "", repr(value))
+        trained = [parameter.requires_grad for parameter in value.parameters()]
+        value = re.sub(r" at 0x\w+", "", repr(value)), trained
     try:
         return described | {"digest": joblib.hash(value)[:16]}
     except (pickle.PicklingError, TypeError, AttributeError) as error:
@@ -115,8 +119,10 @@ def _instructions(code: types.CodeType) -> Iterator[str]:
             yield repr(sorted(map(repr, constant)) if isinstance(constant, frozenset) else constant)
 
 
-def _names(code: types.CodeType) -> set[str]:
-    return set(code.co_names).union(*(_names(c) for c in code.co_consts if inspect.iscode(c)))
+def _names(code: types.CodeType, loads: tuple[str, ...]) -> list[str]:
+    """The names that the code, or code nested in it, reads with these instructions."""
+    own = {step.argval for step in dis.get_instructions(code) if step.opname in loads}
+    return sorted(own.union(*(_names(c, loads) for c in code.co_consts if inspect.iscode(c))))
 
 
 class _Reader:
@@ -136,7 +142,7 @@ class _Reader:
         return package in self.packages or not (file is None or file.startswith(_INSTALLED))
 
     def read(self, item: Any, names: Iterable[str] = ()) -> None:
-        if item is None or isinstance(item, bool | int | float | str | bytes):
+        if item is None or isinstance(item, bool | int | float | str | bytes | Enum | torch.dtype):
             self.text.append(repr(item))
         elif isinstance(item, np.ndarray | np.generic | torch.Tensor):
             self.text.append(joblib.hash(without_tensors(item)))
@@ -151,6 +157,10 @@ class _Reader:
     def parts(self, item: Any) -> Iterable[Any]:
         if isinstance(item, list | tuple | dict):
             return item.items() if isinstance(item, dict) else item
+        if isinstance(item, set | frozenset):
+            return sorted(map(repr, item))
+        if isinstance(item, types.SimpleNamespace | argparse.Namespace):
+            return [vars(item)]
         if isinstance(item, partial):
             return item.func, item.args, item.keywords
         if isinstance(
@@ -158,9 +168,11 @@ class _Reader:
         ):
             return [getattr(item, name, None) for name in ("fget", "func", "__func__")]
         if isinstance(item, torch.nn.Module):
-            return type(item), *item.children()
+            return type(item), *item.children(), weights_hash(item), item.extra_repr()
         if not self.is_yours(item):
-            return [item.__wrapped__] if callable(item) and hasattr(item, "__wrapped__") else []
+            return [
+                getattr(item, name, None) for name in ("__name__", "__wrapped__") if callable(item)
+            ]
         self.found_code = True
         if inspect.isfunction(item):
             return self.function_parts(item)
@@ -171,9 +183,9 @@ class _Reader:
 
     def function_parts(self, function: types.FunctionType) -> Iterable[Any]:
         self.text += _instructions(function.__code__)
-        names = sorted(_names(function.__code__))
-        for name in names:
-            self.read(function.__globals__.get(name), names)
+        attributes = _names(function.__code__, ("LOAD_ATTR", "LOAD_METHOD"))
+        for name in _names(function.__code__, ("LOAD_GLOBAL", "LOAD_NAME")):
+            self.read(function.__globals__.get(name), attributes)
         closure = [cell.cell_contents for cell in function.__closure__ or ()]
         return function.__defaults__, function.__kwdefaults__, closure
 

@@ -31,11 +31,6 @@ class FeatureMap:
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
 
-    def _shared(self) -> Self:
-        """Note that a second model uses this map, so that the first no longer replaces it."""
-        vars(self)["is_shared"] = True
-        return self
-
     def matches(self, other: "FeatureMap") -> bool:
         """Whether the two are the same function."""
         ours: dict[str, Tensor] = {}

@@ -6,9 +6,10 @@
 __all__ = ['GradientLearner', 'NetworkLearner', 'SoftmaxLearner', 'CurvatureLearner']
 
 # %% ../../nbs/methods/bases.ipynb #39e9f9dc
+import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
@@ -29,7 +30,6 @@ from bayescl.core.networks import (
     with_head,
 )
 from ..core.settings import Rule
-from ..core.sources import Source
 from ..core.training import TRAINING_RULES, USUAL_STEPS, step_budget, train_on_batches
 from .consolidation import FISHER_RULES, consolidate, fisher_so_far, training_mode
 from .softmax import SOFTMAX_RULES
@@ -75,22 +75,21 @@ class NetworkLearner(GradientLearner):
     dropout: float | str = "auto"  # on their inputs; "auto" is 0.3 from 256 features up, else 0
     augment: Augment = False  # True shifts images; "flip" also mirrors; or a function of a batch
 
-    _module_setting = "encoder"
     _tiny_settings = TINY_NETWORK
     _oversized_settings = HUGE_NETWORK
     _rules = NETWORK_RULES
 
-    def _set_initial_state(self, rows: Source) -> None:
-        self.weights_: dict[str, Tensor] = {}
-
-    def _upgrade(self, version: int) -> None:
-        self.__dict__.setdefault("weights_", {})
+    def _so_far(self) -> Any:
+        """A copy with empty state in place of any that the subclass has not set yet."""
+        view = copy.copy(self)
+        view.__dict__ = {"weights_": {}, "heads_": Heads(), "fisher_": {}} | vars(self)
+        return view
 
     def _encoder(self) -> nn.Module:
-        return build_encoder(self, as_widths(self.hidden), input_dropout(self))
+        return build_encoder(self._so_far(), as_widths(self.hidden), input_dropout(self._so_far()))
 
     def _network(self, outputs: int) -> Network:
-        return with_head(self, self._encoder(), outputs)
+        return with_head(self._so_far(), self._encoder(), outputs)
 
     def _batch(self, X: Tensor) -> Tensor:
         return augmented(X.to(self.device), self.augment)
@@ -107,12 +106,8 @@ class SoftmaxLearner(NetworkLearner):
 
     _rules = SOFTMAX_RULES
 
-    def _set_initial_state(self, rows: Source) -> None:
-        super()._set_initial_state(rows)
-        self.heads_ = Heads()
-
     def _grow(self, task: int, multiple: bool = False) -> nn.Module:
-        self.heads_ = self.heads_.grown(task, self.task_classes_[task], multiple)
+        self.heads_: Heads = self._so_far().heads_.grown(task, self.task_classes_[task], multiple)
         return self._network(len(self.heads_)).train()
 
     def _cross_entropy(self, network: nn.Module, X: Tensor, y: Tensor, task: int) -> Tensor:
@@ -132,15 +127,13 @@ class CurvatureLearner(SoftmaxLearner):
 
     _rules = FISHER_RULES
 
-    def _set_initial_state(self, rows: Source) -> None:
-        super()._set_initial_state(rows)
-        self.fisher_: dict[str, Tensor] = {}
-
     def _training_mode(self, network: nn.Module) -> nn.Module:
-        return training_mode(self, network)
+        return training_mode(self._so_far(), network)
 
     def _fisher(self, network: nn.Module) -> dict[str, Tensor]:
-        return fisher_so_far(self, network)
+        return fisher_so_far(self._so_far(), network)
 
     def _consolidate(self, network: nn.Module, X: Tensor, task: int) -> Tensor:
-        return consolidate(self, network, X, task)
+        doubts = consolidate(view := self._so_far(), network, X, task)
+        self.fisher_, self.weights_ = view.fisher_, view.weights_
+        return doubts

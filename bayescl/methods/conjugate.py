@@ -94,10 +94,10 @@ class ConjugateCL(Learner):
 
     @property
     def feature_map_(self) -> FeatureMap | nn.Module:
-        """The fixed map from rows to features. Another model accepts it as its `features`."""
+        """The map to features, for another model's `features`. Reading it makes it final."""
         self._check_fitted()
-        own = isinstance(self.map_, ModuleMap) and isinstance(self.features, nn.Module)
-        return self.features if own else self.map_  # type: ignore[return-value]
+        self.early_calls_ = []
+        return self.map_ if (module := self._own_module()) is None else module
 
     @property
     def temperature_(self) -> float:
@@ -119,7 +119,8 @@ class ConjugateCL(Learner):
         if self.input_shape_ != other.input_shape_ or not self.map_.matches(other.map_):
             raise ValueError(
                 "The two models have different feature maps. Train the second with "
-                "features=first.feature_map_, or both with features='identity'."
+                "features=first.feature_map_, or both with features='identity'. "
+                "A model that has seen very little still revises its map, unless it has scale=True."
             )
         check_module(self._own_module(), other.module_use_, "features")
         if "feature_names_in_" in vars(self).keys() & vars(other).keys():
@@ -139,7 +140,7 @@ class ConjugateCL(Learner):
 
     def unlearn(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Remove rows that were learnt. A class that loses all its rows leaves `classes_`."""
-        with TURN:
+        with TURN.take():
             self._check_fitted()
             self._check_own_module()
             call = self._checked_call(*as_examples(X, y, self.input_shape_), sample_weight)
@@ -168,9 +169,7 @@ class ConjugateCL(Learner):
 
     @property
     def _revises_units(self) -> bool:  # type: ignore[override]
-        if self.features not in ("auto", "fourier", "conv"):
-            return False
-        return not (self.__sklearn_is_fitted__() and "is_shared" in vars(self.map_))
+        return self.features in ("auto", "fourier", "conv")
 
     def _units(self) -> Scaler:
         return self.map_.scaler if isinstance(self.map_, FourierMap | ConvMap) else Scaler()
@@ -192,7 +191,7 @@ class ConjugateCL(Learner):
         if isinstance(self.features, nn.Module):
             return ModuleMap(weights_hash(self.features))
         if isinstance(self.features, FeatureMap):
-            return self.features._shared()
+            return self.features
         if self.features == "identity":
             return IdentityMap()
         images = rows.ndim > 2 and max(rows.shape[-2:]) >= 5
@@ -211,10 +210,14 @@ class ConjugateCL(Learner):
     @torch.no_grad()
     def _embed(self, X: Tensor) -> Tensor:
         """The features of raw rows, in float64 on the CPU."""
-        device, mapping = as_device(self.device), self.feature_map_
-        if isinstance(mapping, ConvMap) and self._single_precision:
+        device, module = as_device(self.device), self._own_module()
+        if isinstance(self.map_, ConvMap) and self._single_precision:
             X = X.float()
-        function = Frozen(mapping, device) if isinstance(mapping, nn.Module) else mapping
+        function = (
+            Frozen(module, device)
+            if self.module_use_.is_frozen and module is not None
+            else self.map_
+        )
         try:
             z = function(X.to(device)).cpu().double()
         except (IndexError, RuntimeError) as error:

@@ -30,6 +30,7 @@ from ...methods.sequential_hmc import SequentialHMC
 class PooledHMC(SequentialHMC):
     """HMC on all rows so far. A control, and not a continual learner."""
 
+    _revises_units = True
     _state_names = ("memory_",)
 
     def _set_initial_state(self, rows: Source) -> None:
