@@ -64,7 +64,9 @@ def _opened(picture: Picture) -> Iterator[Image.Image]:
 
 def _upright(image: Image.Image) -> Image.Image:
     # `ImageOps.exif_transpose` also writes the other tags back, and fails on a malformed one.
-    image.load()  # which turns a TIFF, and removes its tag
+    image.load()
+    if image.format == "TIFF":  # loading has turned it
+        return image
     turn = _TURNS.get(image.getexif().get(_ORIENTATION_TAG, 1))
     return image if turn is None else image.transpose(turn)
 
