@@ -1,4 +1,5 @@
 # The public names. Type checkers read this file, and so does lazy_loader.
+from .core.backbones import Backbone as Backbone
 from .core.checkpoint import load as load
 from .core.images import read_images as read_images
 from .core.learner import Learner as Learner

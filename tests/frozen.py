@@ -54,6 +54,9 @@ CASES = {name: Case(name) for name in METHODS} | {
     "conjugate-module": Case("conjugate", objects=lambda: {"features": small_module()}),
     "conjugate-early": Case("conjugate", tasks=1),
     "conjugate-one-class": Case("conjugate", tasks=1, rows=8),
+    "conjugate-embedding": Case(
+        "conjugate", {"features": "embedding", "n_features": 8, "ledger": True}
+    ),
     "hmc-flow": Case("hmc", {"density": "flow", "hidden": (3,)}),
     "replay-cnn": Case("replay", {"encoder": "cnn", "learning_rate": 0.003}, inputs=as_images),
     "replay-frozen": Case(

@@ -86,14 +86,15 @@ def test_a_file_saved_again_has_todays_frozen_layout(file, tmp_path):
 
 
 def test_every_record_has_a_frozen_file():
-    frozen = {tag for file in FROZEN for tag, *_ in records(header_of(file))}
+    files = FOLDER.parent.rglob("*.safetensors")  # a backbone's is beside its network
+    frozen = {tag for file in files if file.name.startswith("v") for tag, *_ in records(header_of(file))}
     assert {tag for tag, cls in _RECORDS.items() if cls.__module__.startswith("bayescl")} <= frozen
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
 def test_a_constant_that_changes_does_not_change_a_saved_model(version, monkeypatch):
     monkeypatch.setattr("bayescl.inference.feature_maps.THRESHOLD", 2.0)
-    monkeypatch.setattr("bayescl.methods.conjugate.TEMPERATURES", torch.full((3,), 9.0))
+    monkeypatch.setattr("bayescl.inference.calibration.TEMPERATURES", torch.full((3,), 9.0))
     monkeypatch.setattr("bayescl.methods.vargp.JITTER", 0.5)
     for name in ("conjugate-conv", "vargp"):
         file = FOLDER / f"v{version}-{name}.safetensors"

@@ -73,7 +73,7 @@ def test_the_density_is_scipys_student_t():
         means.append((1e-3 * centre + X[j == Y].sum(0)) / kappa[j])
         psi = psi + X[j == Y].T @ X[j == Y] + 1e-3 * np.outer(centre, centre)
         psi = psi - kappa[j] * np.outer(means[j], means[j])
-    df = model._posterior().nu - 6 + 1
+    df = model._head().posterior.nu - 6 + 1
     joint = np.log((counts + 1) / 64) + np.column_stack(
         [
             stats.multivariate_t(means[j], psi * (1 + 1 / kappa[j]) / df, df).logpdf(QUERIES)
@@ -176,7 +176,7 @@ def test_single_rows_neither_factorise_nor_copy_the_scatter(monkeypatch, tmp_pat
     model = ConjugateCL(n_features=256, random_state=0).fit(X[:-3], Y[:-3])
     scatter, temperature = model.moments_.scatter, model.temperature_
     with monkeypatch.context() as patch:
-        patch.setattr(conjugate, "infer_empirically", None)
+        patch.setattr(conjugate, "SharedHead", None)
         for i in (-3, -2, -1):
             model.partial_fit(X[i, None], Y[i, None], task=0)
     assert model.moments_.scatter is scatter

@@ -21,6 +21,7 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from .. import __version__
+from .backbones import as_backbone
 from .identity import changed_attribute, describe, layer_names, plain_attributes
 from .old_names import keep_old_names
 from .records import decode, encode, encode_state
@@ -57,7 +58,9 @@ def save(learner: Any, path: str | os.PathLike[str]) -> None:
         if isinstance(value, np.random.RandomState):
             value = learner.seed_
         try:
+            is_backbone = name == learner._module_setting and isinstance(value, os.PathLike)
             plain = str(value) if isinstance(value, torch.device) else value
+            plain = as_backbone(value) if is_backbone else plain
             settings[name] = encode(plain, tensors, name)
         except TypeError:
             frozen = name == learner._module_setting and learner.module_use_.is_frozen
@@ -83,7 +86,7 @@ def save(learner: Any, path: str | os.PathLike[str]) -> None:
 _ADDED_IN_FORMAT_2: dict[str, dict[str, Any]] = {
     "conv-map": {"threshold": 0.5, "contrast_floor": 0.05, "root_floor": 1e-4, "longest_side": 40},
     "memory": {"weight": None},
-    "moments": {"peak": None},
+    "moments": {"peak": None, "orphans": 0.0},
 }
 
 
@@ -189,7 +192,7 @@ def load(
         )
     learner = saved.method(**saved.settings).set_params(**settings)
     learner._take_state(saved.state, header["format"], str(path))
-    if settings:
+    if settings or learner.backbone_ is not None:
         learner._check_loaded_settings()
     for name, description in saved.objects.items():
         _warn_if_changed(name, settings[name], description)

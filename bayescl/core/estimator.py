@@ -27,10 +27,11 @@ from sklearn.utils import Tags
 from torch import Tensor, nn
 
 from . import checkpoint
+from .backbones import Backbone, as_backbone, same_backbone
 from .early_rows import ENOUGH_ROWS, TOO_FEW_ROWS, Call, can_keep, have_doubled, pooled
 from .encoders import ModuleUse, check_module, inspect_module, is_frozen
 from .identity import forget_hash
-from .inputs import as_source, check_columns
+from .inputs import Like, as_source, check_columns
 from .labels import as_weights
 from .old_names import warn_of_idle_overrides
 from .records import encode_state, learnt_state
@@ -38,7 +39,7 @@ from .registry import DEFINED
 from .runtime import TURN, Stream, as_device, borrowed
 from .scaling import Scaled, Scaler, fit_scaler, misfit
 from .settings import FLAG, NONE, Rule, check_settings, one_of, whole
-from .sources import Source, chunks
+from .sources import Source, array_source, chunks
 
 # %% ../../nbs/core/estimator.ipynb #c08dc1de
 Predictor: TypeAlias = Callable[[Tensor], Tensor]
@@ -121,7 +122,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     # Subclasses list only the names and the rules that they add.
     _state_names: ClassVar[tuple[str, ...]] = (
         *("input_shape_", "n_features_in_", "seed_", "module_use_"),
-        *("scaler_", "early_calls_", "n_updates_"),
+        *("backbone_", "scaler_", "early_calls_", "n_updates_"),
     )
     _rules: ClassVar[Mapping[str, Rule]] = {
         "scale": one_of("auto") | FLAG,
@@ -204,6 +205,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             if version == 1:
                 self.early_calls_: list[Call] = []
                 self.module_use_ = ModuleUse()
+                self.backbone_: Backbone | None = None
             if version < checkpoint.FORMAT:
                 self._upgrade(version)
         except AttributeError as error:
@@ -219,7 +221,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             is_random = self._inspect_own_module(blank, self.module_use_.is_frozen).is_random
             self.module_use_ = replace(self.module_use_, is_random=is_random)
         self._check_own_module()
-        self._probe(blank)
+        if (backbone := self._backbone()) is not None:
+            backbone._network(self.device)
+        self._probe(replace(array_source(blank), embedded=True))
 
     # Checks.
 
@@ -244,8 +248,26 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         rules = {name: rule for own in self._declared("_rules") for name, rule in own.items()}
         check_settings(self.get_params(deep=False), rules)
 
-    def _row_shape(self) -> tuple[int, ...]:
+    def _like(self) -> Like:
+        """The shape to give pictures, or None if a backbone takes them as they are."""
+        if self._backbone() is not None:
+            return None
         return self.input_shape_ if self.__sklearn_is_fitted__() else ()
+
+    def _backbone(self) -> Backbone | None:
+        named = as_backbone(getattr(self, self._module_setting) if self._module_setting else None)
+        if not self.__sklearn_is_fitted__() or (named is None and self.backbone_ is None):
+            return named
+        if named is None or self.backbone_ is None:
+            raise ValueError(f"`{self._module_setting}` cannot change. Call fit to start afresh.")
+        return same_backbone(named, self.backbone_)
+
+    def _encoded(self, rows: Source) -> Source:
+        """The rows as the model takes them: through its backbone, and checked against the first."""
+        if not rows.embedded and (backbone := self._backbone()) is not None:
+            rows = backbone._embed(rows, self.device, self.progress)
+        self._check_like_first(rows)
+        return rows
 
     def _check_like_first(self, rows: Source) -> None:
         if rows.columns is not None and "feature_names_in_" in vars(self):
@@ -259,9 +281,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _checked_call(self, rows: Source, y: NDArray[Any], weights: Any, **options: Any) -> Call:
         """The call, without the rows whose weight is zero."""
-        self._check_like_first(rows)
         if weights is None:
-            return Call(rows, y, None, options)
+            return Call(self._encoded(rows), y, None, options)
         if not takes_weights(self):
             raise ValueError(
                 f"{type(self).__name__} cannot take sample_weight, because its `_learn` has no "
@@ -276,7 +297,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             )
         kept = np.flatnonzero(weight)
         return Call(
-            rows.take(kept), y[kept], None if (weight[kept] == 1).all() else weight[kept], options
+            self._encoded(rows.take(kept)),
+            y[kept],
+            None if (weight[kept] == 1).all() else weight[kept],
+            options,
         )
 
     # The user's module.
@@ -327,6 +351,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         if rows.columns is not None:
             self.feature_names_in_ = np.array(rows.columns, dtype=object)
         self.seed_ = _as_seed(self.random_state)
+        backbone = self._backbone()
+        self.backbone_ = None if backbone is None else backbone._pinned(self.device)
         self.module_use_ = self._inspect_own_module(rows.sample(_PROBE_ROWS))
         self._learn_afresh([call])
         self.early_calls_ = self._calls_to_keep([call])
@@ -399,8 +425,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """Check and scale `X`, and pass it in chunks to the function that `prepare` returns."""
         self._check_fitted()
         self._check_own_module()
-        rows, device = as_source(X, self.input_shape_), as_device(self.device)
-        self._check_like_first(rows)
+        rows, device = self._encoded(as_source(X, self._like())), as_device(self.device)
         scaled, output = self._scaled(rows), None
         alone = hasattr(self._predictor, "self_contained") and not self.module_use_.is_random
         with (

@@ -11,6 +11,7 @@ import dataclasses
 import hashlib
 import inspect
 import json
+import os
 import types
 import weakref
 from collections.abc import Mapping
@@ -147,8 +148,10 @@ def describe(value: Any) -> Any:
         return {str(key): describe(item) for key, item in value.items()}
     if value is None or isinstance(value, bool | int | float | str):
         return value
-    if isinstance(value, torch.device):
+    if isinstance(value, torch.device | os.PathLike):
         return str(value)
+    if getattr(value, "_tag", None) == "backbone":
+        return dataclasses.asdict(value)
     if isinstance(value, torch.nn.Module):
         return {"name": type(value).__name__, "fingerprint": fingerprint(value)}
     return {"name": getattr(value, "__name__", type(value).__name__)}

@@ -179,3 +179,20 @@ def image_source(pictures: Sequence[Picture], like: tuple[int, ...] = ()) -> Sou
     """Pictures as a source, with rows of the shape `like` if a picture can have it."""
     shape = like if len(like) > 1 and like[:-2] in ((), (1,), (3,)) else _common_shape(pictures)
     return Source((len(pictures), *shape), partial(_read, pictures, shape), dense=False)
+
+# %% ../../nbs/core/images.ipynb #69f63839
+def as_photograph(row: Picture | NDArray[Any]) -> Image.Image:
+    """A picture, or an array shaped (h, w), (c, h, w) or (h, w, c), as an upright RGB image."""
+    if not isinstance(row, np.ndarray):
+        pixels = _pixels(row, None, colour=True)
+    elif row.min() < 0 or row.max() > 255:
+        raise ValueError("A backbone takes pixels from 0 to 255, or from 0 to 1. Do not normalise.")
+    else:
+        pixels = (
+            row[None] if row.ndim == 2 else row if len(row) in (1, 3) else row.transpose(2, 0, 1)
+        )
+        pixels = 255 * pixels if row.dtype.kind in "bf" and row.max() <= 1 else pixels
+    if len(pixels) not in (1, 3):
+        raise ValueError(f"An image has 1 or 3 channels, but these have shape {np.shape(row)}.")  # type: ignore[arg-type]
+    planes = np.broadcast_to(pixels, (3, *pixels.shape[1:])).transpose(1, 2, 0)
+    return Image.fromarray(planes.clip(0, 255).round().astype(np.uint8))

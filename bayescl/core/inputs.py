@@ -6,11 +6,12 @@
 __all__ = ['column_names', 'check_columns', 'as_rows']
 
 # %% ../../nbs/core/inputs.ipynb #b22e5932
+import os
 import sys
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import narwhals as nw
 import numpy as np
@@ -108,6 +109,10 @@ def check_columns(names: list[str], expected: list[str]) -> None:
     raise ValueError(f"The columns {moved} are out of order. Pass X[model.feature_names_in_].")
 
 # %% ../../nbs/core/inputs.ipynb #3c350885
+# The shape to give pictures; () to choose one; None to leave texts and pictures as they are.
+Like: TypeAlias = tuple[int, ...] | None
+
+
 def _is_dataset(X: Any) -> bool:
     data = sys.modules.get("torch.utils.data")
     if data is not None and isinstance(X, data.DataLoader | data.IterableDataset):
@@ -118,7 +123,7 @@ def _is_dataset(X: Any) -> bool:
     return data is not None and isinstance(X, data.Dataset)
 
 
-def _items(dataset: Any, positions: Iterable[int], like: tuple[int, ...]) -> Source:
+def _items(dataset: Any, positions: Iterable[int], like: Like) -> Source:
     items = [dataset[int(i)] for i in positions]
     if isinstance(items[0], Mapping):
         raise ValueError("The items of the Dataset are dicts. Make each a tuple (row, label).")
@@ -126,13 +131,13 @@ def _items(dataset: Any, positions: Iterable[int], like: tuple[int, ...]) -> Sou
 
 
 def _read_dataset(dataset: Any, shape: tuple[int, ...], rows: Positions) -> NDArray[Any]:
-    chunk = _items(dataset, np.arange(len(dataset))[rows], shape)
+    chunk = _items(dataset, np.arange(len(dataset))[rows], shape or None)
     if chunk.shape[1:] != shape:
         raise ValueError(f"The Dataset has rows of the shapes {shape} and {chunk.shape[1:]}.")
     return chunk.read(slice(None))
 
 
-def _dataset_source(dataset: Any, like: tuple[int, ...]) -> Source:
+def _dataset_source(dataset: Any, like: Like) -> Source:
     if len(dataset) == 0:
         raise ValueError(_NO_ROWS)
     shape = _items(dataset, [0], like).shape[1:]
@@ -148,15 +153,33 @@ def _dataset_labels(dataset: Any) -> list[Any]:
     return labels
 
 # %% ../../nbs/core/inputs.ipynb #4eb8ddc7
-def _picture_list(X: Any) -> list[Any] | None:
+def _objects(X: Any) -> NDArray[Any] | None:
+    """A list or a column of texts or pictures, as an array of objects. Otherwise None."""
+    if type(X).__module__.startswith("pyarrow"):
+        X = X.to_pylist()
     flat = isinstance(X, list | tuple) or len(getattr(X, "shape", ())) == 1
-    if not (flat and is_picture(next(iter(X), None))):
+    first = next(iter(X), None) if flat else None
+    if not (isinstance(first, str) or is_picture(first)):
         return None
-    return list(X)
+    objects = np.fromiter(X, dtype=object, count=len(X))
+    for row, item in enumerate(objects):
+        if not (isinstance(item, str) or is_picture(item)):
+            raise ValueError(f"Row {row} of X is {item!r}, and not a text or a picture. Drop it.")
+    return objects
 
 
-def as_source(X: Any, like: tuple[int, ...] = ()) -> Source:
-    """The rows of `X`, shaped (n, d), (n, h, w) or (n, c, h, w). Pictures get the shape `like`."""
+def _decoded(source: Source, like: tuple[int, ...]) -> Source:
+    items = source[:]
+    if not is_picture(items[0]):
+        raise ValueError(
+            "X holds strings, and text needs a backbone. Pass its name as `features` or `encoder`, "
+            "as in ConjugateCL(features='sentence-transformers/all-MiniLM-L6-v2')."
+        )
+    return image_source(list(items), like)
+
+
+def as_source(X: Any, like: Like = ()) -> Source:
+    """The rows of `X`, shaped (n, d), (n, h, w) or (n, c, h, w)."""
     from scipy.sparse import issparse
 
     if isinstance(X, Source):
@@ -167,15 +190,17 @@ def as_source(X: Any, like: tuple[int, ...] = ()) -> Source:
         source = _dataset_source(X, like)
     elif (frame := _frame_source(X)) is not None:
         source = frame
-    elif pictures := _picture_list(X):
-        source = image_source(pictures, like)
+    elif isinstance(X, str | os.PathLike):
+        raise ValueError("X is one string or path. Pass a list, even of one.")
+    elif (objects := _objects(X)) is not None:
+        source = array_source(objects)
     else:
         source = array_source(_as_array(X))
     if len(source) == 0:
         raise ValueError(_NO_ROWS)
     if source.ndim > 4 or source.width == 0:
         raise ValueError(f"X has shape {source.shape}. Use (n, d), (n, h, w) or (n, c, h, w).")
-    return source
+    return _decoded(source, like) if source.ndim == 1 and like is not None else source
 
 
 def labels_of(X: Any, y: Any) -> NDArray[Any]:
@@ -183,7 +208,7 @@ def labels_of(X: Any, y: Any) -> NDArray[Any]:
     return as_labels(_dataset_labels(X) if y is None and _is_dataset(X) else y)
 
 
-def as_examples(X: Any, y: Any, like: tuple[int, ...] = ()) -> tuple[Source, NDArray[Any]]:
+def as_examples(X: Any, y: Any, like: Like = ()) -> tuple[Source, NDArray[Any]]:
     """Rows, and a label for each."""
     rows = as_source(X, like)
     labels = labels_of(X, y)

@@ -102,7 +102,7 @@ def warn_if_measured(labels: NDArray[Any]) -> None:
     values, counts = np.unique(labels, return_counts=True)
     if len(values) <= _MANY_CLASSES or np.mean(counts == 1) < _LONE_SHARE:
         return
-    if np.ptp(counts) > 0 or np.diff(values).max() > 1:
+    if values[0] not in (0, 1) or np.diff(values).max() > 1:
         warnings.warn(
             f"y has {len(values)} different numbers in {len(labels)} rows, so it could be a "
             "regression target, and each number becomes a class. Bin it. If these are classes, "

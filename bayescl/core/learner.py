@@ -60,7 +60,7 @@ class Learner(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def partial_fit(
         self,
-        X: Any,  # an array, tensor, frame, sparse matrix, `Dataset` or list of image files
+        X: Any,  # an array, tensor, frame, sparse matrix, `Dataset`, image files or texts
         y: Any = None,  # strings or whole numbers, new at any time; a `Dataset` may bring its own
         classes: Any = None,  # all labels of this task, if `y` shows only some of them
         sample_weight: Any = None,  # how many times each row counts in the likelihood
@@ -69,7 +69,7 @@ class Learner(ClassifierMixin, Estimator):  # type: ignore[misc]
     ) -> Self:
         """Learn one more task. If the call fails or is interrupted, the model is as before."""
         self._check_settings()
-        rows, labels = as_examples(X, y, self._row_shape())
+        rows, labels = as_examples(X, y, self._like())
         if classes is None:
             warn_if_measured(labels)
         else:

@@ -14,6 +14,7 @@ from typing import Protocol, Self, TypeAlias, cast
 import torch
 from torch import Tensor, nn
 
+from .backbones import BACKBONE, Backbone
 from .encoders import MODULE, Frozen, ModuleUse, is_frozen, own_encoder
 from .old_names import keep_old_names
 from .runtime import Uninitialised
@@ -128,13 +129,14 @@ class Network(nn.Module):
 
 # %% ../../nbs/core/networks.ipynb #660192f9
 NETWORK_RULES = TRAINING_RULES | {
-    "encoder": one_of("mlp", "cnn", None) | MODULE,
+    "encoder": one_of("mlp", "cnn", None) | MODULE | BACKBONE,
     "hidden": WIDTHS,
     "dropout": FRACTION | one_of("auto"),
     "augment": FLAG | one_of("flip") | Rule("a function of a batch", callable),
 }
 TINY_NETWORK = {"hidden": (16,), "steps": 60, "batch_size": 32, "learning_rate": 0.03}
 HUGE_NETWORK = {"hidden": (10**6, 10**6)}
+EncoderSetting: TypeAlias = str | nn.Module | Backbone | None
 Augment: TypeAlias = bool | str | Callable[[Tensor], Tensor]
 
 _AUTO_DROPOUT = 0.3
@@ -142,7 +144,7 @@ _DROPOUT_FROM = 256  # features in a row
 
 
 class HasEncoder(TrainsByGradient, Protocol):
-    encoder: str | nn.Module | None
+    encoder: EncoderSetting
     input_shape_: tuple[int, ...]
     n_features_in_: int
     module_use_: ModuleUse

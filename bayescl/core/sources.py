@@ -27,19 +27,20 @@ class DataError(OSError):
     """A data file cannot be fetched or read. The message says why, and what to do."""
 
 # %% ../../nbs/core/sources.ipynb #6ed5fb40
-Positions: TypeAlias = slice | NDArray[np.integer[Any]]
+Positions: TypeAlias = slice | NDArray[Any]
 
 _SAMPLE_NUMBERS = 2**22  # about how many values `Source.sample` reads by default
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """Rows of one shape. Indexing by a slice or by positions reads them."""
+    """Rows of one shape; with shape (n,), texts or pictures. Indexing reads them."""
 
     shape: tuple[int, ...]
     read: Callable[[Positions], NDArray[Any]]  # gives rows without checking them
     columns: list[str] | None = None
     dense: bool = True  # whether the caller already holds every value
+    embedded: bool = False  # whether a backbone made the rows
 
     def __len__(self) -> int:
         return self.shape[0]

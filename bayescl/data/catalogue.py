@@ -16,7 +16,7 @@ from types import MappingProxyType
 from typing import Any
 
 from ..core.settings import whole_number
-from . import datasets, files, toys
+from . import datasets, files, texts, toys
 from bayescl.data.scenario import (
     Scenario,
     Task,
@@ -35,6 +35,7 @@ class Entry:
     load: Callable[[int], Task]  # The whole data set, given a seed
     setting: str = "class"  # The default setting
     permuted: bool = False  # Whether tasks differ in pixel order, and not in classes
+    classes_per_task: int = 2  # The default
 
 
 SCENARIOS: Mapping[str, Entry] = MappingProxyType(
@@ -48,6 +49,21 @@ SCENARIOS: Mapping[str, Entry] = MappingProxyType(
         ),
         "split-cifar10": Entry(
             "CIFAR-10 colour photographs, 5 tasks of 2 classes", datasets.cifar10
+        ),
+        "split-cifar100": Entry(
+            "CIFAR-100 colour photographs, 10 tasks of 10 classes",
+            datasets.cifar100,
+            classes_per_task=10,
+        ),
+        "banking77": Entry(
+            "Support messages, 7 tasks of 11 intents; needs a backbone",
+            texts.banking77,
+            classes_per_task=11,
+        ),
+        "clinc150": Entry(
+            "Requests to an assistant, 10 tasks of 15 intents; needs a backbone",
+            texts.clinc150,
+            classes_per_task=15,
         ),
         "permuted-mnist": Entry(
             "MNIST, 10 tasks of all digits, each with its own pixel order",
@@ -101,7 +117,7 @@ def load_scenario(
     setting: str | None = None,  # "class", "domain" or "task"; by default the scenario's own
     class_order: Sequence[Any] | None = None,  # The classes in order; by default all, sorted
     *,
-    classes_per_task: int | None = None,  # 2 by default; the last task takes what is left
+    classes_per_task: int | None = None,  # Usually 2; the last task takes what is left
     tasks: int | None = None,  # Keep this many tasks; for `permuted-mnist`, make this many
     image_size: int | None = None,  # For a folder: scale and crop to a square of this side
 ) -> Scenario:
@@ -125,7 +141,7 @@ def load_scenario(
     if entry.permuted:
         sequence = datasets.PermutedTasks(select_classes(data, classes), range(tasks or 10), seed)
     else:
-        size = classes_per_task or 2
+        size = classes_per_task or entry.classes_per_task
         available = len(range(0, len(classes), size))
         if tasks is not None and tasks > available:
             raise ValueError(

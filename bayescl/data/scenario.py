@@ -67,7 +67,7 @@ def as_part(
             y = as_labels(np.asarray(y)[:, 0] if getattr(y, "shape", ())[1:] == (1,) else y)
             if len(y) == 0 and np.shape(X)[:1] == (0,):
                 return Part(X, y)
-        source, labels = as_examples(X, y)
+        source, labels = as_examples(X, y, like=None)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{what}: {error}") from error
     return Part(_kept(X, source), labels)

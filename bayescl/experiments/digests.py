@@ -28,8 +28,10 @@ import numpy as np
 import torch
 
 from ..core.identity import describe, weights_hash
+from ..core.images import is_picture
 from ..core.inputs import as_source, column_names
-from ..core.sources import chunks, without_tensors
+from ..core.row_digests import row_digests
+from ..core.sources import without_tensors
 from ..data.catalogue import SCENARIOS, load_scenario
 from ..data.layouts import find_images
 from ..data.scenario import Part, Scenario
@@ -62,14 +64,12 @@ def _file_digest(path: str | Path) -> str:
 
 
 def _part_digest(part: Part) -> str:
-    if isinstance(part.X, np.ndarray):
+    if isinstance(part.X, np.ndarray) and part.X.dtype != object:
         return str(joblib.hash(tuple(part)))
     digest = hashlib.sha256(json.dumps([column_names(part.X), part.y.tolist()]).encode())
     if len(part.y):
-        source = as_source(part.X)
-        digest.update(repr(source.shape).encode())
-        for rows in chunks(len(source), source.width):
-            digest.update(source.read(rows).astype("<f8").tobytes())
+        rows = as_source(part.X, like=None)
+        digest.update(row_digests(rows, is_picture(rows[:1][0])).tobytes())
     return digest.hexdigest()
 
 

@@ -20,9 +20,11 @@ import torch
 from numpy.typing import NDArray
 
 from .. import __version__
+from ..core.backbones import reusing_embeddings
 from ..core.identity import describe_settings
 from ..core.learner import Learner
 from ..core.registry import method_name
+from ..data.downloads import data_folder
 from ..data.scenario import Scenario
 from .metrics import reliability, true_log_probability
 from .result import Result
@@ -96,7 +98,8 @@ def evaluate(
     train_seconds = predict_seconds = 0.0
     # A process's first optimiser sets off slow imports, which no learner should be charged for.
     torch.optim.SGD([torch.zeros(1)], lr=0)
-    with _seeded(learner, scenario.seed):
+    embeddings = data_folder() / "embeddings.sqlite"
+    with _seeded(learner, scenario.seed), reusing_embeddings(embeddings):
         params = describe_settings(learner)
         for t, task in enumerate(scenario.tasks):
             part = getattr(task, split)

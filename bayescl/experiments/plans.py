@@ -24,6 +24,7 @@ from typing import Any
 
 from ..core.identity import describe
 from ..core.learner import Learner
+from ..core.pretrained import hash_files
 from ..core.registry import method_name
 from ..core.settings import whole_number
 from ..data.catalogue import SCENARIOS, load_scenario
@@ -214,6 +215,8 @@ def make_plan(
         digests[run.scenario] = None if run.scenario == _JPEG_COPY else data_digest(run.scenario)
     values = {"method": method_name(type(learner)), "params": identify(settings), **problem}
     code = code_digest(type(learner), *settings.values())
+    if (backbone := learner._backbone()) is not None and Path(backbone.name).expanduser().is_dir():
+        code = f"{code or ''}{hash_files(Path(backbone.name).expanduser())}"
     recorders = _recorders(run.recorder)
     recorder_digests = {name: code_digest(recorder) for name, recorder in recorders.items()}
     return Plan(run, learner, values, digests[run.scenario], recorders, code, recorder_digests)

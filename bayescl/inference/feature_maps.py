@@ -159,6 +159,57 @@ class ConvMap(FeatureMap):
             pooled.append(torch.cat([above, -below], dim=1).flatten(1))
         return (torch.cat(pooled) + self.root_floor).sqrt()
 
+# %% ../../nbs/inference/feature_maps.ipynb #b3efd3dd
+_BYTE_SCALE = 25.0  # a standard normal number, as a byte
+_PROJECTION_SEED = 0
+
+
+@storable("embedding-map")
+@dataclass(frozen=True, eq=False, repr=False)
+class EmbeddingMap(FeatureMap):
+    """Rows of unit length."""
+
+    projections: Tensor  # (D, squares), int8
+    linear_scale: float  # large beside the squares, so that the ridge hardly shrinks these
+    square_scale: float
+
+    @classmethod
+    def of_size(cls, size: int, squares: int) -> Self:
+        """The map for `size` columns. Each run of `size` projections is orthogonal."""
+        generator, blocks = np.random.RandomState(_PROJECTION_SEED), [np.zeros((size, 0))]
+        for start in range(0, squares, size):
+            q, r = np.linalg.qr(generator.standard_normal((size, min(size, squares - start))))
+            blocks.append(q * np.sign(r.diagonal()) * math.sqrt(size))
+        projections = (_BYTE_SCALE * np.hstack(blocks)).round().clip(-127, 127).astype(np.int8)
+        return cls(torch.from_numpy(projections), math.sqrt(squares / 4), 0.2 / _BYTE_SCALE**2)
+
+    def __call__(self, X: Tensor) -> Tensor:
+        return nn.functional.normalize(
+            X.flatten(1), eps=1e-300 if X.dtype == torch.float64 else 1e-30
+        )
+
+    def widened(self, z: Tensor) -> Tensor:
+        """The features of the ridge head, from those of unit length."""
+        squares = (z @ self.projections.to(z)).square()
+        return torch.cat([self.linear_scale * z, self.square_scale * squares], dim=1)
+
+# %% ../../nbs/inference/feature_maps.ipynb #dcd3ee7d
+_LEAST_SIZE, _MOST_SIZE = 128, 4096
+
+
+def look_like_embeddings(rows: Source) -> bool:
+    if rows.ndim != 2 or not _LEAST_SIZE <= rows.width <= _MOST_SIZE:
+        return False
+    sample = rows.sample(64).astype(np.float64)
+    squares = np.square(sample)
+    distinct = np.median([len(np.unique(row)) for row in sample]) / rows.width
+    if distinct < 0.4 or not squares.any(1).all():
+        return False
+    largest_share = np.median(squares.max(1) / squares.sum(1))
+    short, long = np.quantile(np.sqrt(squares.sum(1)), [0.1, 0.9])
+    unshared = 1 - np.median(sample.mean(1) ** 2 / squares.mean(1))  # not one level in every column
+    return bool(largest_share < 0.3 and long < 2 * short and unshared > 0.3)
+
 # %% ../../nbs/inference/feature_maps.ipynb #51acfba7
 @storable("module-map")
 @dataclass(frozen=True, eq=False, repr=False)

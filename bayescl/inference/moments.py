@@ -26,15 +26,16 @@ def pool(n_a: Tensor, mean_a: Tensor, n_b: Tensor, mean_b: Tensor) -> tuple[Tens
     return n, mean, (weight.sqrt()[:, None] * gap)[weight > 0]
 
 
-def _class_means(z: Tensor, y: Tensor, weight: Tensor, classes: int) -> tuple[Tensor, Tensor]:
-    counts = y.bincount(weight, minlength=classes)
-    sums = z.new_zeros(classes, z.shape[1]).index_add(0, y, (z - z[0]).mul_(weight[:, None]))
-    return counts, z[0] + sums / torch.where(counts > 0, counts, 1)[:, None]
-
-
 def _gram(rows: Tensor) -> Tensor:
     array = rows.numpy()
     return torch.from_numpy(array.T @ array)  # NumPy sees the symmetry, and does half the work
+
+# %% ../../nbs/inference/moments.ipynb #322f2fb5
+def class_means(z: Tensor, y: Tensor, weight: Tensor, classes: int) -> tuple[Tensor, Tensor]:
+    """The total weight and the mean of each class."""
+    counts = y.bincount(weight, minlength=classes)
+    sums = z.new_zeros(classes, z.shape[1]).index_add(0, y, (z - z[0]).mul_(weight[:, None]))
+    return counts, z[0] + sums / torch.where(counts > 0, counts, 1)[:, None]
 
 # %% ../../nbs/inference/moments.ipynb #2ab043d5
 _ROUNDING = 1e-13  # a generous bound on the relative error of these sums in float64
@@ -50,6 +51,7 @@ class Moments:
     scatter: Tensor  # (D, D)
     pending: Tensor  # (a few, D)
     peak: Tensor | None = None  # (D,), the largest `spread` from which rows were removed
+    orphans: float = 0.0  # rows in the scatter whose class has been dropped, less one a class
 
     @classmethod
     def empty(cls, size: int) -> Self:
@@ -101,6 +103,11 @@ class Moments:
         return within + self.counts @ (self.means - self.centre).square()
 
     @property
+    def free_rows(self) -> float:
+        """The degrees of freedom of the scatter: the rows, less one for each class."""
+        return float((self.counts - 1).clamp(min=0).sum()) + self.orphans
+
+    @property
     def varies(self) -> Tensor:
         """Which features differ between rows by more than rounding."""
         rounding = _ROUNDING**2 * (self.centre.square() + self._peak())
@@ -128,22 +135,26 @@ class Moments:
 
         for z, y, *given in chunks:
             z, weight = z.double(), given[0] if given else torch.ones(len(y), dtype=torch.float64)
-            new_counts, new_means = _class_means(z, y, weight, classes)
+            new_counts, new_means = class_means(z, y, weight, classes)
             counts, means, gaps = pool(counts, means, new_counts, new_means)
             offsets = (z - new_means[y]).mul_(weight.sqrt()[:, None])
             waiting += [offsets[y.bincount()[y] > 1], gaps]
             fold(most=4000)  # one large product is quicker than several small ones
         fold(most=self.size // 32)
-        return type(self)(counts, means, scatter, torch.cat(waiting), self.peak)
+        return type(self)(counts, means, scatter, torch.cat(waiting), self.peak, self.orphans)
 
     def __add__(self, other: Self) -> Self:
         counts, means, gaps = pool(self.counts, self.means, other.counts, other.means)
         pending = torch.cat([self.pending, other.pending, gaps])
         peak = self._peak() + other._peak()
-        return type(self)(counts, means, self.scatter + other.scatter, pending, peak).settled()
+        scatter, orphans = self.scatter + other.scatter, self.orphans + other.orphans
+        return type(self)(counts, means, scatter, pending, peak, orphans).settled()
 
-    def without(self, other: Self, tolerance: float = 1e-9) -> Self:
-        """These moments less those of `other`, whose rows must be among them."""
+    def without(self, other: Self, tolerance: float | None = 1e-9) -> Self:
+        """These moments less those of `other`, whose rows must be among them.
+
+        With no `tolerance`, that is taken on trust.
+        """
         whole, other = self.settled(), other.settled()
         # Weights that are added in another order need not cancel exactly.
         emptied = torch.isclose(other.counts, whole.counts, rtol=1e-10, atol=0)
@@ -151,6 +162,8 @@ class Moments:
         counts, means, gaps = pool(whole.counts, whole.means, -removed, other.means)
         scatter = whole.scatter - other.scatter - _gram(gaps)
 
+        if tolerance is None:
+            return replace(whole, counts=counts, means=means, scatter=scatter)
         # Rows that were never learnt often betray themselves: they leave a negative variance,
         # or empty a class whose mean was not theirs.
         peak = whole.spread.maximum(whole._peak())
@@ -161,7 +174,7 @@ class Moments:
         if torch.linalg.cholesky_ex(scatter + slack.diag()).info or (misfit > slack).any():
             raise ValueError("These rows are not among those learnt. Pass them as they were given.")
 
-        rest = type(self)(counts, means, scatter, whole.pending, peak)
+        rest = type(self)(counts, means, scatter, whole.pending, peak, self.orphans)
         if counts.sum() > 0:  # a feature that is now constant must not keep rounding errors
             constant = rest.spread < 1e-9 * whole.spread + inherited
             noise = 1e-4 * tolerance * (peak.sqrt() + whole.centre.abs())

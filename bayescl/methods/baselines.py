@@ -11,13 +11,13 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..core.estimator import Predictor, self_contained
 from ..core.heads import Heads
 from ..core.learner import Learner
 from ..core.memory import MEMORY_RULES, Memory, pairs
-from ..core.networks import HUGE_NETWORK, TINY_NETWORK, Augment, weights_of
+from ..core.networks import HUGE_NETWORK, TINY_NETWORK, Augment, EncoderSetting, weights_of
 from ..core.sources import Source
 from ..core.training import step_budget, train_on_batches
 from .softmax import SOFTMAX_RULES, batch_loss, grow, softmax_predictor
@@ -28,7 +28,9 @@ class FineTune(Learner):
     """Trains on the newest task only. Its size grows by one output unit per class and head."""
 
     multi_head: bool = False  # give each task its own softmax
-    encoder: str | nn.Module | None = "mlp"  # "mlp", "cnn", or your own module
+    encoder: EncoderSetting = (
+        "mlp"  # or "cnn", your own module, or a backbone in front of the "mlp"
+    )
     hidden: int | Sequence[int] = (256, 256)  # dense layers of the "mlp" and the "cnn"
     dropout: float | str = "auto"  # on their inputs; "auto" is 0.3 from 256 features up, else 0
     augment: Augment = False  # True shifts images; "flip" also mirrors; or a function of a batch
@@ -66,7 +68,9 @@ class Replay(Learner):
 
     memory_per_task: int = 1000  # rows kept from each task
     memory_size: int | None = None  # a cap on the total
-    encoder: str | nn.Module | None = "mlp"  # "mlp", "cnn", or your own module
+    encoder: EncoderSetting = (
+        "mlp"  # or "cnn", your own module, or a backbone in front of the "mlp"
+    )
     hidden: int | Sequence[int] = (256, 256)  # dense layers of the "mlp" and the "cnn"
     dropout: float | str = "auto"  # on their inputs; "auto" is 0.3 from 256 features up, else 0
     augment: Augment = False  # True shifts images; "flip" also mirrors; or a function of a batch
@@ -103,7 +107,9 @@ class Replay(Learner):
 class Joint(Learner):
     """Trains on every row seen so far. Its size grows with the data."""
 
-    encoder: str | nn.Module | None = "mlp"  # "mlp", "cnn", or your own module
+    encoder: EncoderSetting = (
+        "mlp"  # or "cnn", your own module, or a backbone in front of the "mlp"
+    )
     hidden: int | Sequence[int] = (256, 256)  # dense layers of the "mlp" and the "cnn"
     dropout: float | str = "auto"  # on their inputs; "auto" is 0.3 from 256 features up, else 0
     augment: Augment = False  # True shifts images; "flip" also mirrors; or a function of a batch

@@ -21,6 +21,7 @@ from bayescl.core.networks import (
     NETWORK_RULES,
     TINY_NETWORK,
     Augment,
+    EncoderSetting,
     Network,
     as_widths,
     augmented,
@@ -70,7 +71,7 @@ class GradientLearner(Learner):
 class NetworkLearner(GradientLearner):
     """A learner whose state includes the weights of a `Network`."""
 
-    encoder: str | nn.Module | None = "mlp"  # "mlp", "cnn", or your own module
+    encoder: EncoderSetting = "mlp"  # "mlp", "cnn", or your own module
     hidden: int | Sequence[int] = (256, 256)  # dense layers of the "mlp" and the "cnn"
     dropout: float | str = "auto"  # on their inputs; "auto" is 0.3 from 256 features up, else 0
     augment: Augment = False  # True shifts images; "flip" also mirrors; or a function of a batch

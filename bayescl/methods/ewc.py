@@ -10,13 +10,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..core.estimator import Predictor, self_contained
 from ..core.heads import Heads
 from ..core.learner import Learner
 from ..core.memory import or_ones
-from ..core.networks import HUGE_NETWORK, TINY_NETWORK, Augment
+from ..core.networks import HUGE_NETWORK, TINY_NETWORK, Augment, EncoderSetting
 from ..core.old_names import keep_old_names
 from ..core.sources import Source
 from ..core.training import step_budget, train_on_batches
@@ -34,7 +34,9 @@ class EWC(Learner):
     prior_precision: float = 1.0  # δ, around the initial weights
     fisher_rows: int | None = 4000  # a larger task's Fisher is estimated from a sample; None: never
     multi_head: bool = False  # give each task its own softmax
-    encoder: str | nn.Module | None = "mlp"  # "mlp", "cnn", or your own module
+    encoder: EncoderSetting = (
+        "mlp"  # or "cnn", your own module, or a backbone in front of the "mlp"
+    )
     hidden: int | Sequence[int] = (256, 256)  # dense layers of the "mlp" and the "cnn"
     dropout: float | str = "auto"  # on their inputs; "auto" is 0.3 from 256 features up, else 0
     augment: Augment = False  # True shifts images; "flip" also mirrors; or a function of a batch

@@ -11,13 +11,13 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..core.estimator import Predictor, self_contained
 from ..core.heads import Heads
 from ..core.learner import Learner
 from ..core.memory import MEMORY_RULES, Memory
-from ..core.networks import HUGE_NETWORK, TINY_NETWORK, Augment, build_network
+from ..core.networks import HUGE_NETWORK, TINY_NETWORK, Augment, EncoderSetting, build_network
 from ..core.old_names import keep_old_names
 from ..core.settings import FRACTION, NON_NEGATIVE, NONE, POSITIVE, Rule, check_size, one_of
 from ..core.sources import Source
@@ -50,7 +50,9 @@ class FROMP(Learner):
     clip: float | None = 0.1  # a limit on the norm of the gradient
     fisher_rows: int | None = 4000  # a larger task's Fisher is estimated from a sample; None: never
     multi_head: bool = False  # give each task its own softmax
-    encoder: str | nn.Module | None = "mlp"  # "mlp", "cnn", or your own module
+    encoder: EncoderSetting = (
+        "mlp"  # or "cnn", your own module, or a backbone in front of the "mlp"
+    )
     hidden: int | Sequence[int] = (256, 256)  # dense layers of the "mlp" and the "cnn"
     dropout: float | str = "auto"  # on their inputs; "auto" is 0.3 from 256 features up, else 0
     augment: Augment = False  # True shifts images; "flip" also mirrors; or a function of a batch

@@ -13,13 +13,13 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..core.estimator import Predictor, reads_state, self_contained
 from ..core.heads import Heads
 from ..core.learner import Learner
 from ..core.memory import Memory
-from ..core.networks import HUGE_NETWORK, TINY_NETWORK, as_widths
+from ..core.networks import HUGE_NETWORK, TINY_NETWORK, EncoderSetting, as_widths
 from ..core.old_names import keep_old_names
 from ..core.runtime import Stream, private_generator
 from ..core.settings import POSITIVE, one_of
@@ -51,7 +51,7 @@ class HIBNN(Learner):
     coreset: str = "random"  # how they are chosen within each class: "random" or "k-centre"
     coreset_weight: float = 50.0  # how many times each of them counts; 1 is Bayes' rule
     draws: int = 16  # posterior draws that a prediction averages over
-    encoder: str | nn.Module | None = "mlp"  # "cnn" or your own module, fixed after the first call
+    encoder: EncoderSetting = "mlp"  # or "cnn", a module or a backbone; fixed after the first call
     steps: int | str = "auto"  # gradient steps in each call
     batch_size: int = 128  # rows in each step
     learning_rate: float = 7e-3  # Adam's, at the peak of its schedule

@@ -15,11 +15,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from ..core.backbones import BACKBONE
 from ..core.encoders import MODULE, own_encoder
 from ..core.estimator import Predictor, reads_state, self_contained
 from ..core.learner import Learner
 from ..core.memory import or_ones
-from ..core.networks import feature_count, outputs_of, restore, weights_of
+from ..core.networks import EncoderSetting, feature_count, outputs_of, restore, weights_of
 from ..core.old_names import keep_old_names
 from ..core.runtime import Stream, borrowed
 from ..core.settings import FLAG, NONE, POSITIVE, Rule, check_size, one_of, whole
@@ -52,7 +53,7 @@ class VARGP(Learner):
     shared_inputs: bool = True  # False gives each class inducing inputs of its own
     posterior: str = "autoregressive"  # or "block-diagonal"
     kernel: nn.Module | None = None  # a gpytorch kernel, which is copied; None is the ARD RBF
-    encoder: nn.Module | None = None  # for a deep kernel; unless frozen, learnt whenever θ is
+    encoder: EncoderSetting = None  # a backbone, or a module that is learnt whenever θ is
     lengthscale: float | str = "auto"  # the kernel's unit of length; "auto" takes it from task 1
     amplitude: float = 4.0  # the prior standard deviation of a logit, at the start
     hyperparameters: str = "fixed"  # θ is "fixed", or learnt on every task: "variational", "point"
@@ -79,7 +80,7 @@ class VARGP(Learner):
         "inducing_points": whole(1) | one_of("auto"),
         "posterior": one_of("autoregressive", "block-diagonal"),
         "kernel": Rule("a gpytorch kernel", MODULE.accepts) | NONE,
-        "encoder": MODULE | NONE,
+        "encoder": MODULE | BACKBONE | NONE,
         "lengthscale": POSITIVE | one_of("auto"),
         "hyperparameters": one_of("fixed", "variational", "point"),
         **dict.fromkeys(["shared_inputs", "cache"], FLAG),
@@ -132,7 +133,7 @@ class VARGP(Learner):
 
     def _encoder(self) -> nn.Module | None:
         """The encoder as learnt so far, in evaluation mode."""
-        if self.encoder is None:
+        if not isinstance(self.encoder, nn.Module):
             return None
         encoder = own_encoder(self.encoder, self.module_use_, self.device)
         if self.weights_:

@@ -9,13 +9,13 @@ __all__ = ['VCL']
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..core.estimator import Predictor, self_contained
 from ..core.heads import Heads
 from ..core.learner import Learner
 from ..core.memory import Memory
-from ..core.networks import HUGE_NETWORK, TINY_NETWORK, as_widths
+from ..core.networks import HUGE_NETWORK, TINY_NETWORK, EncoderSetting, as_widths
 from ..core.old_names import keep_old_names
 from ..core.sources import Source
 from ..inference.mean_field import MeanFieldNetwork
@@ -38,7 +38,7 @@ class VCL(Learner):
     coreset: str = "random"  # how they are chosen within each class: "random" or "k-centre"
     coreset_weight: float = 50.0  # how many times each of them counts; 1 is Bayes' rule
     draws: int = 16  # posterior draws that a prediction averages over
-    encoder: str | nn.Module | None = "mlp"  # "cnn" or your own module, fixed after the first call
+    encoder: EncoderSetting = "mlp"  # or "cnn", a module or a backbone; fixed after the first call
     steps: int | str = "auto"  # gradient steps in each call
     batch_size: int = 128  # rows in each step
     learning_rate: float = 3e-3  # Adam's, at the peak of its schedule

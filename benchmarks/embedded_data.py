@@ -1,0 +1,43 @@
+"""The three benchmarks on embeddings, as arrays that every method shares."""
+
+import numpy as np
+
+from bayescl import Backbone, Task, load_scenario
+from bayescl.core.backbones import reusing_embeddings
+from bayescl.data.downloads import data_folder
+from bayescl.data.scenario import Part, three_way
+
+TEXT, PHOTOGRAPHS = "sentence-transformers/all-MiniLM-L6-v2", "facebook/dinov2-small"
+TASKS = {"banking77": 7, "clinc150": 10, "split-cifar100": 10}
+
+
+def embed(X: object, name: str = TEXT) -> np.ndarray:
+    with reusing_embeddings(data_folder() / "embeddings.sqlite"):
+        return Backbone(name).embed(X)
+
+
+def embedded(name: str, seed: int) -> Task:
+    """The whole data set, with its labels numbered from 0.
+
+    Embedding CIFAR-100 takes hours on a CPU. If the data folder holds cifar100-dinov2-small.npz, with
+    the arrays X_train, y_train, X_test and y_test, that is used instead.
+    """
+    ready = data_folder() / "cifar100-dinov2-small.npz"
+    if name == "split-cifar100" and ready.exists():
+        arrays = np.load(ready)
+        train, test = (Part(arrays[f"X_{part}"], arrays[f"y_{part}"]) for part in ("train", "test"))
+        data = three_way(train, test=test, seed=seed)
+        parts = [data.train, data.validation, data.test]
+    else:
+        [data] = load_scenario(name, seed, classes_per_task=1000)
+        backbone = PHOTOGRAPHS if name == "split-cifar100" else TEXT
+        parts = [Part(embed(X, backbone), y) for X, y in (data.train, data.validation, data.test)]
+    labels = np.unique(parts[0].y)
+    return Task(*((X.astype(np.float32), np.searchsorted(labels, y)) for X, y in parts))
+
+
+def few_rows(part: Part, rows: int | np.ndarray, seed: int) -> Part:
+    """So many random rows of each class, in class order."""
+    rng, counts = np.random.default_rng(seed), np.broadcast_to(rows, part.y.max() + 1)
+    chosen = [rng.permutation(np.flatnonzero(part.y == j))[:n] for j, n in enumerate(counts)]
+    return part.take(np.concatenate(chosen))

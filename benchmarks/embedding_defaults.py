@@ -1,0 +1,64 @@
+"""The constants of ConjugateCL on embeddings, each varied alone and scored on validation rows.
+
+Run `python -m benchmarks.embedding_defaults` from the repository's root.
+"""
+
+import copy
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.nn.functional import cross_entropy
+
+from bayescl import ConjugateCL
+from bayescl.data.scenario import Part
+from benchmarks.embedded_data import TASKS, embedded, few_rows
+from benchmarks.embeddings import best_scale
+
+OUT = Path("results/benchmarks/embedding_defaults.json")
+CONSTANTS = {
+    "isotropy": (1.0, 16.0),
+    "gain": (0.1, 1.6),
+    "penalty": (0.02, 0.5),
+    "ridge_share": (0.0, 0.3),
+}
+LIGHT = ({"n_features": 0, "rank": 16}, {"n_features": 1024, "rank": 10})
+
+
+def score(model: ConjugateCL, held: Part, **constants: float) -> list[float]:
+    """The accuracy, and the NLL at the best temperature, with some constants changed."""
+    model = copy.copy(model)
+    model.class_prior_, model.moments_ = (
+        replace(model.class_prior_, **constants),
+        replace(model.moments_),
+    )
+    log_p, y = torch.tensor(model.predict_log_proba(held.X)), torch.tensor(held.y)
+    nll = cross_entropy(best_scale(log_p, y) * log_p, y)
+    return [round(float(value), 4) for value in ((log_p.argmax(1) == y).float().mean(), nll)]
+
+
+def main() -> None:
+    report = {}
+    for name in TASKS:
+        data = embedded(name, seed=0)
+        model, held = ConjugateCL(calibrate=False).fit(*data.train), data.validation
+        rows = report[name] = {"default": score(model, held)}
+        for constant, values in CONSTANTS.items():
+            rows |= {f"{constant}={v}": score(model, held, **{constant: v}) for v in values}
+        rows["rank=16"] = score(copy.copy(model).set_params(rank=16), held)
+        for settings in LIGHT:
+            rows[str(settings)] = score(
+                ConjugateCL(**settings, calibrate=False).fit(*data.train), held
+            )
+        # Classes of 1 to 100 rows, with a prior so firm that they count as equally common.
+        sizes = np.resize([1, 3, 10, 30, 100], data.train.y.max() + 1)
+        model.set_params(concentration=1e6).fit(*few_rows(data.train, sizes, seed=0))
+        rows |= {f"uneven, noise_rows={v}": score(model, held, noise_rows=v) for v in (0, 2, 4, 8)}
+        print(name, rows, flush=True)
+    OUT.write_text(json.dumps(report, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,116 @@
+"""ConjugateCL beside other heads, on the same embeddings.
+
+Run `python -m benchmarks.embeddings` from the repository's root. It goes on from where it stopped.
+The peers choose their settings and their temperature on the validation rows. ConjugateCL does not see them.
+"""
+
+import json
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from scipy.optimize import minimize_scalar
+from sklearn.metrics import roc_auc_score
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from bayescl import ConjugateCL, Task
+from bayescl.core.writing import write_atomically
+from bayescl.data.texts import clinc150_out_of_scope
+from bayescl.experiments.evaluation import describe_hardware
+from bayescl.experiments.metrics import calibration_error, reliability
+from benchmarks.embedded_data import TASKS, embed, embedded
+from benchmarks.embedding_peers import PEERS
+
+OUT = Path("results/benchmarks/embeddings.json")
+SEEDS = 3
+OURS = {"ConjugateCL": {}, "ConjugateCL, light": {"n_features": 1024, "rank": 10}}
+
+
+def measure(log_p: np.ndarray, y: np.ndarray) -> dict[str, float]:
+    right = log_p.argmax(1) == y
+    return {
+        "accuracy": float(right.mean()),
+        "nll": float(-log_p[np.arange(len(y)), y].mean()),
+        "ece": calibration_error(reliability(np.exp(log_p.max(1)), right)),
+    }
+
+
+def auroc(familiar: np.ndarray, strange: np.ndarray) -> float:
+    is_familiar = np.repeat([True, False], [len(familiar), len(strange)])
+    return float(roc_auc_score(is_familiar, np.concatenate([familiar, strange])))
+
+
+def best_scale(scores: Tensor, y: Tensor) -> float:
+    """One over the temperature that suits these scores."""
+
+    def loss(log_scale: float) -> float:
+        return float(cross_entropy(np.exp(log_scale) * scores, y))
+
+    return float(np.exp(minimize_scalar(loss, bounds=(-8, 8), method="bounded").x))
+
+
+def run_peer(name: str, data: Task, strange: np.ndarray | None, seed: int) -> dict[str, object]:
+    torch.manual_seed(seed)
+    (X, y), (X_held, y_held) = (map(torch.tensor, part) for part in (data.train, data.validation))
+    start, tried = time.perf_counter(), []
+    for settings, scorer in PEERS[name](X, y):
+        scores = scorer(X_held)
+        tried.append((float((scores.argmax(1) == y_held).float().mean()), settings, scorer, scores))
+    _, settings, scorer, held_scores = max(tried, key=lambda trial: trial[0])
+    scores = best_scale(held_scores, y_held) * scorer(torch.tensor(data.test.X))
+    record = {"seconds": time.perf_counter() - start, "settings": settings}
+    if strange is not None:
+        best = (scorer(torch.tensor(rows)).amax(1).numpy() for rows in (data.test.X, strange))
+        record["auroc"] = auroc(*best)
+    return measure(scores.log_softmax(1).numpy(), data.test.y) | record
+
+
+def run_ours(
+    name: str, data: Task, strange: np.ndarray | None, seed: int, tasks: int
+) -> dict[str, object]:
+    model, (X, y) = ConjugateCL(**OURS[name], random_state=seed), data.train
+    seconds, false_alarms = 0.0, []
+    for classes in np.split(np.random.default_rng(seed).permutation(y.max() + 1), tasks):
+        start = time.perf_counter()
+        model.partial_fit(X[np.isin(y, classes)], y[np.isin(y, classes)])
+        seconds += time.perf_counter() - start
+        familiar = data.test.X[np.isin(data.test.y, model.classes_)]
+        false_alarms.append(float(np.mean(model.typicality(familiar) < 0.05)))
+    start = time.perf_counter()
+    log_p = model.predict_log_proba(data.test.X)
+    record = {
+        "seconds": seconds + time.perf_counter() - start,
+        "stored_bytes": model.stored_bytes(),
+        "false_alarms": false_alarms,
+    }
+    if strange is not None:
+        typical = model.typicality(strange)
+        record["auroc"] = auroc(model.typicality(data.test.X), typical)
+        record["strange_flagged"] = float(np.mean(typical < 0.05))
+    return measure(log_p, data.test.y) | record
+
+
+def main() -> None:
+    runs = json.loads(OUT.read_text())["runs"] if OUT.exists() else []
+    for seed in range(SEEDS):
+        for name, tasks in TASKS.items():
+            done = {run["method"] for run in runs if (run["data"], run["seed"]) == (name, seed)}
+            if not (missing := [method for method in [*OURS, *PEERS] if method not in done]):
+                continue
+            data = embedded(name, seed)
+            strange = embed(clinc150_out_of_scope()) if name == "clinc150" else None
+            for method in missing:
+                if method in OURS:
+                    record = run_ours(method, data, strange, seed, tasks)
+                else:
+                    record = run_peer(method, data, strange, seed)
+                runs.append({"data": name, "method": method, "seed": seed} | record)
+                print(runs[-1], flush=True)
+                report = {"hardware": describe_hardware(), "runs": runs}
+                write_atomically(OUT, (json.dumps(report, indent=1) + "\n").encode())
+
+
+if __name__ == "__main__":
+    main()
