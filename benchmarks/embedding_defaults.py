@@ -15,16 +15,16 @@ from torch.nn.functional import cross_entropy
 from bayescl import ConjugateCL
 from bayescl.data.scenario import Part
 from benchmarks.embedded_data import TASKS, embedded, few_rows
-from benchmarks.embeddings import best_scale
+from benchmarks.embeddings import OURS, best_scale
 
 OUT = Path("results/benchmarks/embedding_defaults.json")
 CONSTANTS = {
-    "isotropy": (1.0, 16.0),
+    "isotropy": (2.0, 32.0),
+    "degrees": (8.0, 100.0),
     "gain": (0.1, 1.6),
-    "penalty": (0.02, 0.5),
+    "penalty": (0.5,),
     "ridge_share": (0.0, 0.3),
 }
-LIGHT = ({"n_features": 0, "rank": 16}, {"n_features": 1024, "rank": 10})
 
 
 def score(model: ConjugateCL, held: Part, **constants: float) -> list[float]:
@@ -48,14 +48,12 @@ def main() -> None:
         for constant, values in CONSTANTS.items():
             rows |= {f"{constant}={v}": score(model, held, **{constant: v}) for v in values}
         rows["rank=16"] = score(copy.copy(model).set_params(rank=16), held)
-        for settings in LIGHT:
-            rows[str(settings)] = score(
-                ConjugateCL(**settings, calibrate=False).fit(*data.train), held
-            )
+        light = ConjugateCL(**OURS["ConjugateCL, light"], calibrate=False).fit(*data.train)
+        rows["light"] = score(light, held)
         # Classes of 1 to 100 rows, with a prior so firm that they count as equally common.
         sizes = np.resize([1, 3, 10, 30, 100], data.train.y.max() + 1)
         model.set_params(concentration=1e6).fit(*few_rows(data.train, sizes, seed=0))
-        rows |= {f"uneven, noise_rows={v}": score(model, held, noise_rows=v) for v in (0, 2, 4, 8)}
+        rows |= {f"uneven, noise_rows={v}": score(model, held, noise_rows=v) for v in (0, 4, 8)}
         print(name, rows, flush=True)
     OUT.write_text(json.dumps(report, indent=1) + "\n")
 

@@ -46,6 +46,7 @@ website:
           - results/vargp.ipynb
           - results/protocl.ipynb
           - results/conjugate.ipynb
+          - results/embeddings.ipynb
       - benchmarks.ipynb
       - text: API
         href: api.ipynb

@@ -87,7 +87,9 @@ def test_a_file_saved_again_has_todays_frozen_layout(file, tmp_path):
 
 def test_every_record_has_a_frozen_file():
     files = FOLDER.parent.rglob("*.safetensors")  # a backbone's is beside its network
-    frozen = {tag for file in files if file.name.startswith("v") for tag, *_ in records(header_of(file))}
+    frozen = {
+        tag for file in files if file.name.startswith("v") for tag, *_ in records(header_of(file))
+    }
     assert {tag for tag, cls in _RECORDS.items() if cls.__module__.startswith("bayescl")} <= frozen
 
 

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from bayescl.data import datasets
+from bayescl.data import datasets, texts
 from bayescl.data.catalogue import load_scenario
 from bayescl.data.datasets import Source
 from bayescl.data.downloads import DataError
@@ -211,3 +211,30 @@ def test_permuted_tasks_are_built_on_demand_from_the_seed():
     endless = load_scenario("permuted-mnist", tasks=10**9)
     assert_array_equal(endless[2:][1].test.X, load_scenario("permuted-mnist")[3].test.X)
     assert (endless[3].test.X != load_scenario("permuted-mnist", seed=1)[3].test.X).any()
+
+
+def test_cifar100_takes_the_fine_label(tmp_path, monkeypatch):
+    (archive := tmp_path / "cifar100" / "cifar-100-binary.tar.gz").parent.mkdir()
+    with tarfile.open(archive, "w:gz") as tar:
+        for name, rows in (("train", 40), ("test", 20)):
+            records = b"".join(bytes([19, i % 20, *[i % 20] * 3072]) for i in range(rows))
+            (member := tarfile.TarInfo(f"cifar-100-binary/{name}.bin")).size = len(records)
+            tar.addfile(member, io.BytesIO(records))
+    source = Source("unused", {archive.name: hashlib.md5(archive.read_bytes()).hexdigest()})
+    monkeypatch.setitem(datasets.SOURCES, "cifar100", source)
+    monkeypatch.setenv("BAYESCL_DATA", str(tmp_path))
+    X, y = load_scenario("split-cifar100")[1].test
+    assert X[:, 2, 31, 31].tolist() == y.tolist() == list(range(10, 20))
+
+
+def test_banking77_keeps_quoted_line_breaks_and_checks_its_files(tmp_path, monkeypatch):
+    table = b'text,category\r\n"Hi,\nhelp",card\r\nlost,card\r\nrate?,fees\r\ncost,fees\r\n'
+    (tmp_path / "banking77").mkdir()
+    for name in (names := ["train.csv", "test.csv"]):
+        (tmp_path / "banking77" / name).write_bytes(table)
+    monkeypatch.setenv("BAYESCL_DATA", str(tmp_path))
+    with pytest.raises(DataError, match="checksum"):
+        load_scenario("banking77")
+    checksums = dict.fromkeys(names, hashlib.sha256(table).hexdigest())
+    monkeypatch.setitem(texts.TEXT_SOURCES, "banking77", ("unused", checksums))
+    assert load_scenario("banking77")[0].test.X.tolist() == ["Hi,\nhelp", "lost", "rate?", "cost"]

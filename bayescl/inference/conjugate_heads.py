@@ -19,7 +19,6 @@ from ..core.memory import ranks
 from ..core.records import storable
 from .calibration import Evidence
 from bayescl.inference.class_covariance import (
-    DEGREES,
     class_distances,
     infer_classes,
     ridge_weights,
@@ -44,7 +43,7 @@ _EXPONENT = 12.0
 
 
 def usual_temperature(size: int) -> float:
-    return max(1.0, (size + DEGREES) / (2 * _EXPONENT))
+    return max(1.0, size / (2 * _EXPONENT))
 
 
 def _strangeness(distances: Tensor, usual: float, present: Tensor) -> Tensor:
@@ -91,9 +90,10 @@ class SharedHead:
 class ClassPrior:
     """The constants of `ClassHead`. A model keeps those that it started with."""
 
-    isotropy: float = 4.0  # the weight of v I beside that of the shared covariance, on embeddings
+    isotropy: float = 8.0  # the weight of v I beside that of the shared covariance, on embeddings
     gain: float = 0.4  # the weight of a class's own covariance
     rows: float = 20.0  # a class's own covariance has half that weight when it has this many rows
+    degrees: float = 1000.0  # of the Student-t
     penalty: float = 0.1  # the ridge's, over the total variance of its features
     noise_rows: float = 4.0  # the ridge's score is doubled for a class with this many rows
     student_share: float = 0.55  # of the scores, when there is a ridge head
@@ -138,7 +138,7 @@ class ClassHead:
         for j, root in enumerate(roots):
             leading[j, : len(root)] = root[:rank]
         leading *= (prior.gain / (moments.counts + prior.rows)).sqrt()[:, None, None]
-        self.posterior = infer_classes(moments, shared, leading)
+        self.posterior = infer_classes(moments, shared, leading, prior.degrees)
 
         self.allowance = _allowance(self.posterior.widening, moments.size, self.present & isotropic)
 
@@ -162,7 +162,7 @@ class ClassHead:
         share = self.prior.ridge_share * math.log(int(self.present.sum()))
         counts, noise = self.wide.counts, self.prior.noise_rows
         boost = (1 + noise / counts.clamp(min=1)) / (1 + noise / counts[self.present].mean())
-        return centre, share * (len(self.posterior.centre) + DEGREES) / 2 * boost * weights
+        return centre, share * len(self.posterior.centre) / 2 * boost * weights
 
     def tempered(self, z: Tensor, log_density: Tensor) -> Tensor:
         """The scores that the temperature divides."""

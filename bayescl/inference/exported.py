@@ -11,7 +11,6 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
-from .class_covariance import DEGREES
 from .conjugate_heads import ClassHead, SharedHead
 from .feature_maps import EmbeddingMap, FeatureMap
 
@@ -55,8 +54,8 @@ def export(
     if isinstance(head, ClassHead):
         p = head.posterior
         power, widths, offsets = (
-            (DEGREES + size) / 2,
-            DEGREES * p.widening,
+            (p.degrees + size) / 2,
+            p.degrees * p.widening,
             head.allowance - p.log_volume,
         )
         if p.axes.numel():

@@ -208,7 +208,7 @@ def look_like_embeddings(rows: Source) -> bool:
     largest_share = np.median(squares.max(1) / squares.sum(1))
     short, long = np.quantile(np.sqrt(squares.sum(1)), [0.1, 0.9])
     unshared = 1 - np.median(sample.mean(1) ** 2 / squares.mean(1))  # not one level in every column
-    return bool(largest_share < 0.3 and long < 2 * short and unshared > 0.3)
+    return bool(largest_share < 0.3 and long < 3 * short and unshared > 0.3)
 
 # %% ../../nbs/inference/feature_maps.ipynb #51acfba7
 @storable("module-map")

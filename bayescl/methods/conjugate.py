@@ -410,10 +410,8 @@ class ConjugateCL(Learner):
         return ClassHead(statistics, self.class_prior_, strength, rank, embeddings, self._widen())
 
     def _head(self) -> SharedHead | ClassHead:
-        cache, key = (
-            self.moments_.cache,
-            (self.prior_strength, self.concentration, self.covariance, self.rank, self._is_exact()),
-        )
+        key = self.prior_strength, self.concentration, self.covariance, self.rank, self._is_exact()
+        cache = self.moments_.cache
         if (head := cache.get(key)) is None:
             cache.clear()
             head = cache[key] = self._build_head(self._statistics)
