@@ -19,8 +19,8 @@ def embed(X: object, name: str = TEXT) -> np.ndarray:
 def embedded(name: str, seed: int) -> Task:
     """The whole data set, with its labels numbered from 0.
 
-    Embedding CIFAR-100 takes hours on a CPU. If the data folder holds cifar100-dinov2-small.npz, with
-    the arrays X_train, y_train, X_test and y_test, that is used instead.
+    Embedding CIFAR-100 takes hours on a CPU. If the data folder holds cifar100-dinov2-small.npz,
+    with the arrays X_train, y_train, X_test and y_test, that is used instead.
     """
     ready = data_folder() / "cifar100-dinov2-small.npz"
     if name == "split-cifar100" and ready.exists():

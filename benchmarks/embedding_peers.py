@@ -1,7 +1,7 @@
 """Other heads on fixed features, written from their papers' descriptions.
 
-All but logistic regression depend only on sums over the rows, so their final model is the same in any
-class order, and is computed once. Each yields a scoring function for every setting that it tries.
+All but logistic regression depend only on sums over the rows, so their final model is the same in
+any class order, and is computed once. Each yields a scorer for every setting that it tries.
 """
 
 from collections.abc import Callable, Iterator

@@ -1,7 +1,7 @@
 """ConjugateCL beside other heads, on the same embeddings.
 
 Run `python -m benchmarks.embeddings` from the repository's root. It goes on from where it stopped.
-The peers choose their settings and their temperature on the validation rows. ConjugateCL does not see them.
+The peers choose their settings and their temperature on validation rows, which ours never sees.
 """
 
 import json
@@ -97,7 +97,8 @@ def main() -> None:
     for seed in range(SEEDS):
         for name, tasks in TASKS.items():
             done = {run["method"] for run in runs if (run["data"], run["seed"]) == (name, seed)}
-            if not (missing := [method for method in [*OURS, *PEERS] if method not in done]):
+            methods = [*OURS, *PEERS] if seed == 0 else OURS  # no order can change the peers
+            if not (missing := [method for method in methods if method not in done]):
                 continue
             data = embedded(name, seed)
             strange = embed(clinc150_out_of_scope()) if name == "clinc150" else None

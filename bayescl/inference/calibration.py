@@ -55,7 +55,10 @@ class Calibration:
         return cls(TEMPERATURES, prior, torch.zeros_like(prior), prior.new_zeros(_EDGES - 1))
 
     def temperature(self, fitted: bool = True) -> float:
-        return float(self.temperatures[(self.prior + fitted * self.losses).argmin()])
+        """The most probable temperature, or without `fitted` that of the prior alone."""
+        # The losses are weighted to stand for all rows, but only the scored ones are evidence.
+        worth = min(1.0, self.scored / float(self.histogram.sum())) if self.scored else 1.0
+        return float(self.temperatures[(self.prior + fitted * worth * self.losses).argmin()])
 
     def is_due(self, rows: float, total: float) -> bool:
         """Whether to score a call of `rows` rows, which brings the model to `total`."""

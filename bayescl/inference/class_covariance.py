@@ -23,6 +23,7 @@ class ClassPosterior(NamedTuple):
     whiten: Tensor  # L⁻¹, (D, D)
     prototypes: Tensor  # (classes, D)
     axes: Tensor  # A_j, (classes, rank, D)
+    shifts: Tensor  # A_j times the prototype, (classes, rank)
     widening: Tensor  # s_j, (classes,)
     log_volume: Tensor  # ½ log |s_j Σ_j|, (classes,)
     degrees: float  # ν
@@ -49,16 +50,20 @@ def infer_classes(
     log_volume = small.diagonal(0, 1, 2).log().sum(1) - whiten.diagonal().log().sum()
     offsets = (moments.means - moments.centre) * (moments.counts > 0)[:, None]
     log_volume = log_volume + moments.size / 2 * widening.log()
+    prototypes = offsets @ whiten.T
+    shifts = (axes @ prototypes[..., None])[..., 0]
     return ClassPosterior(
-        moments.centre, whiten, offsets @ whiten.T, axes, widening, log_volume, degrees
+        moments.centre, whiten, prototypes, axes, shifts, widening, log_volume, degrees
     )
 
 # %% ../../nbs/12_embeddings.ipynb #356184cf
 def class_distances(posterior: ClassPosterior, z: Tensor) -> Tensor:
     """q_j / s_j for each row, with shape (n, classes)."""
-    w, prototypes, axes = (z - posterior.centre) @ posterior.whiten.T, *posterior[2:4]
+    w, prototypes = (z - posterior.centre) @ posterior.whiten.T, posterior.prototypes
     shared = w.square().sum(1, keepdim=True) - 2 * w @ prototypes.T + prototypes.square().sum(1)
-    along = torch.einsum("nd,ckd->nck", w, axes) - (axes @ prototypes[..., None])[..., 0]
+    along = (w @ posterior.axes.flatten(0, 1).T).view(
+        len(z), *posterior.shifts.shape
+    ) - posterior.shifts
     return (shared - along.square().sum(2)).clamp(min=0) / posterior.widening
 
 

@@ -57,15 +57,15 @@ class ClassScatters:
 
     def extended(self, before: Moments, z: Tensor, y: Tensor, weight: Tensor) -> Self:
         """These scatters with more rows. Call `compressed` on the changed classes afterwards."""
-        counts, means = class_means(z, y, weight, len(self.roots))
-        share = torch.where(counts > 0, before.counts * counts / (before.counts + counts), 0.0)
-        gaps = share.sqrt()[:, None] * (means - before.means)
-        order = y.argsort(stable=True)
-        deviations = (weight.sqrt()[:, None] * (z - means[y]))[order]
-        classes, sizes = y.unique(return_counts=True)
+        classes, y, sizes = y.unique(return_inverse=True, return_counts=True)
+        (counts, means), old = class_means(z, y, weight, len(classes)), before.counts[classes]
+        gaps = (old * counts / (old + counts)).sqrt()[:, None] * (means - before.means[classes])
+        deviations = (weight.sqrt()[:, None] * (z - means[y]))[y.argsort(stable=True)]
         roots = list(self.roots)
-        for j, own in zip(classes.tolist(), deviations.split(sizes.tolist()), strict=True):
-            rows = torch.cat([roots[j], own if len(own) > 1 else own[:0], gaps[j, None]])
+        for j, own, gap in zip(
+            classes.tolist(), deviations.split(sizes.tolist()), gaps, strict=True
+        ):
+            rows = torch.cat([roots[j], own if len(own) > 1 else own[:0], gap[None]])
             roots[j] = _root(rows) if len(rows) > 2 * z.shape[1] else rows
         return type(self)(roots)
 

@@ -97,6 +97,8 @@ class ClassPrior:
     penalty: float = 0.1  # the ridge's, over the total variance of its features
     noise_rows: float = 4.0  # the ridge's score is doubled for a class with this many rows
     student_share: float = 0.55  # of the scores, when there is a ridge head
+    overlap: float = 0.15  # by how much less the two count once both have learnt all that they can
+    overlap_rows: float = 50.0  # rows a class at which half of that applies
     ridge_share: float = 0.135  # times the logarithm of the number of classes
 
 
@@ -142,13 +144,17 @@ class ClassHead:
 
         self.allowance = _allowance(self.posterior.widening, moments.size, self.present & isotropic)
 
+        typical = float(moments.counts[self.present].mean())
+        self.discount = 1 - prior.overlap * typical / (typical + prior.overlap_rows)
+        self.student_share = self.discount * prior.student_share
+
         # The usual distance is the trace of Σ₀⁻¹ times the covariance within a class.
         whiten = self.posterior.whiten
         within = float(((whiten @ moments.settled().scatter) * whiten).sum())
         self.usual = (within + moments.size) / (moments.free_rows + 1)
 
     def __call__(self, z: Tensor) -> Scores:
-        rows = max(1, _SCORE_NUMBERS // max(1, self.posterior.axes[..., 0].numel()))
+        rows = max(1, _SCORE_NUMBERS // max(1, self.posterior.shifts.numel()))
         q = torch.cat([class_distances(self.posterior, block) for block in z.split(rows)])
         log_density = student_log_density(self.posterior, q)
         return Scores(log_density, _strangeness(q, self.usual, self.present))
@@ -159,7 +165,7 @@ class ClassHead:
         if self.wide is None:
             return None
         centre, weights = ridge_weights(self.wide, self.prior.penalty)
-        share = self.prior.ridge_share * math.log(int(self.present.sum()))
+        share = self.discount * self.prior.ridge_share * math.log(int(self.present.sum()))
         counts, noise = self.wide.counts, self.prior.noise_rows
         boost = (1 + noise / counts.clamp(min=1)) / (1 + noise / counts[self.present].mean())
         return centre, share * len(self.posterior.centre) / 2 * boost * weights
@@ -170,7 +176,7 @@ class ClassHead:
         if self.ridge is None or self.widen is None:
             return student
         centre, weights = self.ridge
-        return self.prior.student_share * student + (self.widen(z) - centre) @ weights
+        return self.student_share * student + (self.widen(z) - centre) @ weights
 
 # %% ../../nbs/inference/conjugate_heads.ipynb #6e12347f
 _FOLDS = 5
@@ -205,6 +211,6 @@ def left_out_in_folds(
         folds.append(
             Evidence(head.tempered(z[rows], log_density), prior, strangeness, y[rows], weight[rows])
         )
-        if sum(len(each.y) for each in folds) >= share * _ENOUGH_EVIDENCE:
+        if sum(len(each.y) for each in folds) >= max(_FOLDS, share * _ENOUGH_EVIDENCE):
             break
     return Evidence(*map(torch.cat, zip(*folds, strict=True))) if folds else None

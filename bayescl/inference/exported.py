@@ -59,7 +59,7 @@ def export(
             head.allowance - p.log_volume,
         )
         if p.axes.numel():
-            by_class |= {"axes": p.axes, "shifts": (p.axes @ p.prototypes[..., None])[..., 0]}
+            by_class |= {"axes": p.axes, "shifts": p.shifts}
     else:
         p = head.posterior
         power, widths = (p.nu + 1) / 2, 1 + 1 / p.kappa
@@ -72,7 +72,7 @@ def export(
             "projections": mapping.projections,
             "ridge": (share * scales[:, None] * weights)[:, order],
         }
-        log_prior, share = log_prior - share * centre @ weights, share * head.prior.student_share
+        log_prior, share = log_prior - share * centre @ weights, share * head.student_share
     by_class |= {"widths": widths, "offsets": share * (offsets - offsets.max()) + log_prior}
     tensors = shared | {name: values[order] for name, values in by_class.items()}
     return Exported(tensors, share * power, isinstance(mapping, EmbeddingMap)).eval()

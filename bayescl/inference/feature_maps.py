@@ -9,6 +9,7 @@ __all__ = ['THRESHOLD', 'FeatureMap', 'IdentityMap', 'FourierMap', 'ConvMap', 'M
 import json
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -188,9 +189,13 @@ class EmbeddingMap(FeatureMap):
             X.flatten(1), eps=1e-300 if X.dtype == torch.float64 else 1e-30
         )
 
+    @cached_property
+    def _in_float64(self) -> Tensor:
+        return self.projections.double()
+
     def widened(self, z: Tensor) -> Tensor:
         """The features of the ridge head, from those of unit length."""
-        squares = (z @ self.projections.to(z)).square()
+        squares = (z @ self._in_float64).square_()
         return torch.cat([self.linear_scale * z, self.square_scale * squares], dim=1)
 
 # %% ../../nbs/inference/feature_maps.ipynb #dcd3ee7d

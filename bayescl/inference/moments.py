@@ -69,7 +69,7 @@ class Moments:
     def renumbered(self, numbers: Tensor, classes: int) -> Self:
         """Class j becomes `numbers[j]` of `classes`, or is dropped if that is negative."""
         counts, means = self.counts.new_zeros(classes), self.means.new_zeros(classes, self.size)
-        kept = numbers >= 0
+        kept: Tensor | slice = slice(None) if (numbers >= 0).all() else numbers >= 0
         counts[numbers[kept]], means[numbers[kept]] = self.counts[kept], self.means[kept]
         return replace(self, counts=counts, means=means)
 
@@ -135,8 +135,10 @@ class Moments:
 
         for z, y, *given in chunks:
             z, weight = z.double(), given[0] if given else torch.ones(len(y), dtype=torch.float64)
-            new_counts, new_means = class_means(z, y, weight, classes)
-            counts, means, gaps = pool(counts, means, new_counts, new_means)
+            present, y = y.unique(return_inverse=True)  # of many classes, a chunk has few
+            new_counts, new_means = class_means(z, y, weight, len(present))
+            pooled = pool(counts[present], means[present], new_counts, new_means)
+            counts[present], means[present], gaps = pooled
             offsets = (z - new_means[y]).mul_(weight.sqrt()[:, None])
             waiting += [offsets[y.bincount()[y] > 1], gaps]
             fold(most=4000)  # one large product is quicker than several small ones

@@ -20,7 +20,7 @@ from .moments import Moments
 # %% ../../nbs/inference/statistics.ipynb #298b8924
 Chunk: TypeAlias = tuple[Tensor, Tensor, Tensor]  # features, class numbers and weights
 Widen: TypeAlias = Callable[[Tensor], Tensor]
-_CHUNKS_AT_ONCE = 4
+_CHUNKS_AT_ONCE = 8
 
 
 class Statistics(NamedTuple):
