@@ -293,7 +293,7 @@ class ConjugateCL(Learner):
 
         priority = torch.rand(len(y))
         sample = priority.argsort(descending=True)[:_SCORED_ROWS]
-        if isinstance(self.map_, IdentityMap):
+        if isinstance(self.map_, IdentityMap) and len(self.input_shape_) == 1:
             warn_if_swamped(before, self.moments_, X[sample].flatten(1))
         if self.memory_per_task:  # only the front of each class's queue can win a slot
             front = (ranks(y, priority) < self.memory_per_task).nonzero()[:, 0]
