@@ -44,7 +44,7 @@ class Calibration:
     prior: Tensor  # -log p(temperature), up to a constant
     losses: Tensor  # the sum of the scored rows' losses at each temperature
     histogram: Tensor  # the weight of the scored rows in each bin of strangeness
-    scored: int = 0  # rows in the histogram
+    scored: float = 0  # rows in the histogram, each as often as it was counted
     unscored: float = 0.0  # rows learnt since some were last scored
     tempers_base_rates: bool = False  # a model from format 1 does, until it is next calibrated
 
@@ -69,16 +69,19 @@ class Calibration:
         """The same prior, with no evidence."""
         return replace(self, losses=0 * self.losses, histogram=0 * self.histogram, scored=0)
 
-    def with_evidence(self, evidence: Evidence, stands_for: float) -> Self:
+    def with_evidence(
+        self, evidence: Evidence, stands_for: float, emphasis: Tensor | float = 1
+    ) -> Self:
         """This calibration with more scored rows, their weights scaled to sum to `stands_for`."""
-        weight = evidence.weight * stands_for / evidence.weight.sum()
+        weight = emphasis * evidence.weight
+        weight = weight * stands_for / weight.sum()
         bins = (evidence.strangeness + _REACH) / (2 * _REACH) * len(self.histogram)
         bins = bins.clamp(0, len(self.histogram) - 1).long()
         return replace(
             self,
             losses=self.losses + _loss_curve(evidence._replace(weight=weight), self.temperatures),
             histogram=self.histogram + bins.bincount(weight, len(self.histogram)),
-            scored=self.scored + len(weight),
+            scored=self.scored + float(evidence.weight.sum()),
             unscored=0.0,
             tempers_base_rates=False,
         )

@@ -144,7 +144,7 @@ class ConjugateCL(Learner):
                 "Learn ten rows or more with calibrate=True, two in one class, or recalibrate."
             )
         if scored < _ENOUGH_SCORED:
-            warnings.warn(f"typicality rests on only {scored} rows so far.", stacklevel=3)
+            warnings.warn(f"typicality rests on only {scored:g} rows so far.", stacklevel=3)
         return self.calibration_.typicality(self._map(X, lambda: lambda X: self._scores(X)[1]))
 
     @reads_state
@@ -459,9 +459,9 @@ class ConjugateCL(Learner):
                 per_row = self.moments_.counts / evidence.y.bincount(
                     evidence.weight, len(self.labels_)
                 )
-                evidence = evidence._replace(weight=evidence.weight * per_row[evidence.y])
-                self.calibration_ = self.calibration_.forgotten().with_evidence(
-                    evidence, self._rows_learnt()
+                fresh = self.calibration_.forgotten()
+                self.calibration_ = fresh.with_evidence(
+                    evidence, self._rows_learnt(), per_row[evidence.y]
                 )
 
     # The ledger, merging and unlearning.
