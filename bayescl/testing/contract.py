@@ -6,6 +6,7 @@
 __all__ = ['check_learner']
 
 # %% ../../nbs/testing/contract.ipynb #c125b3ba
+import warnings
 from collections.abc import Iterable
 
 from sklearn.base import clone
@@ -32,7 +33,9 @@ def check_learner(
     for name in names:
         try:
             if name not in model._exemptions:
-                CHECKS[name](model)
+                with warnings.catch_warnings():  # several checks start poorly on purpose
+                    warnings.filterwarnings("ignore", ".*may be learnt badly")
+                    CHECKS[name](model)
         except Exception as error:
             failures[name] = error
     if failures:
