@@ -23,11 +23,13 @@ CONSTANTS = {
     "degrees": (8.0, 100.0),
     "gain": (0.1, 1.6),
     "penalty": (0.5,),
-    "ridge_share": (0.0, 0.3),
+    "softness": (0.05, 0.2),
+    "halfway_rows": (10.0, 160.0),
+    "many": ((1.0, 0.0, 0.0), (0.57, 2.4, 0.0)),
 }
 
 
-def score(model: ConjugateCL, held: Part, **constants: float) -> list[float]:
+def score(model: ConjugateCL, held: Part, **constants: object) -> list[float]:
     """The accuracy, and the NLL at the best temperature, with some constants changed."""
     model = copy.copy(model)
     model.class_prior_, model.moments_ = (
@@ -50,6 +52,9 @@ def main() -> None:
         rows["rank=16"] = score(copy.copy(model).set_params(rank=16), held)
         light = ConjugateCL(**OURS["ConjugateCL, light"], calibrate=False).fit(*data.train)
         rows["light"] = score(light, held)
+        model.fit(*few_rows(data.train, 5, seed=0))
+        for few in (model.class_prior_.few, (0.45, 1.0, 0.0), (1.0, 0.0, 0.0)):
+            rows[f"five rows, few={few}"] = score(model, held, few=few)
         # Classes of 1 to 100 rows, with a prior so firm that they count as equally common.
         sizes = np.resize([1, 3, 10, 30, 100], data.train.y.max() + 1)
         model.set_params(concentration=1e6).fit(*few_rows(data.train, sizes, seed=0))

@@ -40,6 +40,7 @@ from .runtime import TURN, Stream, as_device, borrowed
 from .scaling import Scaled, Scaler, fit_scaler, misfit
 from .settings import FLAG, NONE, Rule, check_settings, one_of, whole
 from .sources import Source, array_source, chunks
+from .table_encoding import TableEncoding, fit_table_scaler
 
 # %% ../../nbs/core/estimator.ipynb #c08dc1de
 Predictor: TypeAlias = Callable[[Tensor], Tensor]
@@ -122,7 +123,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     # Subclasses list only the names and the rules that they add.
     _state_names: ClassVar[tuple[str, ...]] = (
         *("input_shape_", "n_features_in_", "seed_", "module_use_"),
-        *("backbone_", "scaler_", "early_calls_", "n_updates_"),
+        *("backbone_", "table_encoding_", "scaler_", "early_calls_", "n_updates_"),
     )
     _rules: ClassVar[Mapping[str, Rule]] = {
         "scale": one_of("auto") | FLAG,
@@ -206,6 +207,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 self.early_calls_: list[Call] = []
                 self.module_use_ = ModuleUse()
                 self.backbone_: Backbone | None = None
+                self.table_encoding_: TableEncoding | None = None
             if version < checkpoint.FORMAT:
                 self._upgrade(version)
         except AttributeError as error:
@@ -248,14 +250,20 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         rules = {name: rule for own in self._declared("_rules") for name, rule in own.items()}
         check_settings(self.get_params(deep=False), rules)
 
+    def _front(self) -> Any:
+        """The setting that says what the rows meet first: `features` or `encoder`."""
+        return getattr(self, self._module_setting) if self._module_setting else None
+
     def _like(self) -> Like:
-        """The shape to give pictures, or None if a backbone takes them as they are."""
+        """How to take the user's rows: see `as_source`."""
         if self._backbone() is not None:
             return None
-        return self.input_shape_ if self.__sklearn_is_fitted__() else ()
+        if self.__sklearn_is_fitted__():
+            return self.table_encoding_ or self.input_shape_
+        return TableEncoding() if self._front() == "table" else ()
 
     def _backbone(self) -> Backbone | None:
-        named = as_backbone(getattr(self, self._module_setting) if self._module_setting else None)
+        named = as_backbone(self._front())
         if not self.__sklearn_is_fitted__() or (named is None and self.backbone_ is None):
             return named
         if named is None or self.backbone_ is None:
@@ -306,7 +314,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     # The user's module.
 
     def _own_module(self) -> nn.Module | None:
-        module = getattr(self, self._module_setting) if self._module_setting else None
+        module = self._front()
         return module if isinstance(module, nn.Module) else None
 
     def _inspect_own_module(self, rows: NDArray[Any], fixed: bool | None = None) -> ModuleUse:
@@ -336,7 +344,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _commit_call(self, call: Call) -> None:
         """Learn one call. If anything goes wrong, the model is as before."""
         with TURN.take(), torch.inference_mode(False):
+            for doubt in call.rows.doubts:
+                warnings.warn(doubt, stacklevel=3)
             draft = copy.copy(self)
+            draft.table_encoding_ = call.rows.table
             if self.__sklearn_is_fitted__():
                 draft._learn_later_call(call)
             else:
@@ -348,8 +359,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         rows = call.rows
         self.input_shape_: tuple[int, ...] = rows.shape[1:]
         self.n_features_in_: int = rows.width
-        if rows.columns is not None:
-            self.feature_names_in_ = np.array(rows.columns, dtype=object)
+        if columns := list(rows.table.kinds) if rows.table else rows.columns:
+            self.feature_names_in_ = np.array(columns, dtype=object)
         self.seed_ = _as_seed(self.random_state)
         backbone = self._backbone()
         self.backbone_ = None if backbone is None else backbone._pinned(self.device)
@@ -393,11 +404,16 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             return []
         return [*early[:-1], early[-1].kept(self.get_params(deep=False))]
 
+    def _fit_scaler(self, rows: Source) -> Scaler:
+        if self.table_encoding_ is None:
+            return fit_scaler(rows)
+        return fit_table_scaler(rows, len(self.table_encoding_.kinds))
+
     def _learn_afresh(self, calls: list[Call]) -> None:
         """Fit the units to all the calls, and learn each in turn."""
         rows = pooled(calls)
         scales = self.scale and self._scales_rows and not self.module_use_.takes_ids
-        self.scaler_ = fit_scaler(rows) if scales else Scaler()
+        self.scaler_: Scaler = self._fit_scaler(rows) if scales else Scaler()
         self.n_updates_ = 0  # completed calls of `partial_fit`
         current = self.get_params(deep=False)
         for call in calls:
@@ -421,11 +437,17 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     # Predicting.
 
+    def _rows_to_predict(self, X: Any) -> Source:
+        """`X`, checked and encoded. Every method that predicts takes the result in its place."""
+        if self.table_encoding_ is not None:
+            return self.table_encoding_(X, learning=False)
+        return self._encoded(as_source(X, self._like()))
+
     def _map(self, X: Any, prepare: Callable[[], Predictor]) -> NDArray[Any]:
         """Check and scale `X`, and pass it in chunks to the function that `prepare` returns."""
         self._check_fitted()
         self._check_own_module()
-        rows, device = self._encoded(as_source(X, self._like())), as_device(self.device)
+        rows, device = self._rows_to_predict(X), as_device(self.device)
         scaled, output = self._scaled(rows), None
         alone = hasattr(self._predictor, "self_contained") and not self.module_use_.is_random
         with (

@@ -9,7 +9,7 @@ __all__ = ['column_names', 'check_columns', 'as_rows']
 import os
 import sys
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -72,7 +72,7 @@ def _numbers(column: nw.Series[Any]) -> NDArray[Any]:
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"Column {column.name!r} of X does not hold real numbers ({error}). "
-            "Encode it or drop it."
+            "Drop it, or pass 'table' as `features` or `encoder`."
         ) from None
 
 
@@ -110,7 +110,8 @@ def check_columns(names: list[str], expected: list[str]) -> None:
 
 # %% ../../nbs/core/inputs.ipynb #3c350885
 # The shape to give pictures; () to choose one; None to leave texts and pictures as they are.
-Like: TypeAlias = tuple[int, ...] | None
+# Or a table's encoding, which makes the source itself.
+Like: TypeAlias = tuple[int, ...] | Callable[[Any], Source] | None
 
 
 def _is_dataset(X: Any) -> bool:
@@ -182,6 +183,8 @@ def as_source(X: Any, like: Like = ()) -> Source:
     """The rows of `X`, shaped (n, d), (n, h, w) or (n, c, h, w)."""
     from scipy.sparse import issparse
 
+    if callable(like):
+        return like(X)
     if isinstance(X, Source):
         source = X
     elif issparse(X) and X.ndim == 2:

@@ -129,7 +129,7 @@ class Network(nn.Module):
 
 # %% ../../nbs/core/networks.ipynb #660192f9
 NETWORK_RULES = TRAINING_RULES | {
-    "encoder": one_of("mlp", "cnn", None) | MODULE | BACKBONE,
+    "encoder": one_of("mlp", "cnn", "table", None) | MODULE | BACKBONE,
     "hidden": WIDTHS,
     "dropout": FRACTION | one_of("auto"),
     "augment": FLAG | one_of("flip") | Rule("a function of a batch", callable),
@@ -182,7 +182,8 @@ def with_head(learner: HasEncoder, encoder: nn.Module, outputs: int) -> Network:
 
 
 def input_dropout(learner: HasNetwork) -> float:
-    auto = _AUTO_DROPOUT if learner.n_features_in_ >= _DROPOUT_FROM else 0.0
+    redundant = learner.n_features_in_ >= _DROPOUT_FROM and learner.encoder != "table"
+    auto = _AUTO_DROPOUT if redundant else 0.0
     return auto if learner.dropout == "auto" else float(learner.dropout)
 
 

@@ -35,12 +35,16 @@ class Scaler:
         scaled = torch.empty(X.shape, dtype=dtype)
         centre, spread = (torch.tensor(v, dtype=torch.float64) for v in (self.centre, self.spread))
         for rows in chunks(len(X), math.prod(X.shape[1:])):
-            values = torch.from_numpy(X[rows].astype(np.float64))
+            values = torch.from_numpy(self.filled(X[rows]).astype(np.float64))
             values.sub_(centre).div_(spread)
             scaled[rows] = values if self.knee is None else self.knee * (values / self.knee).asinh()
             if not all(map(math.isfinite, scaled[rows].aminmax())):
                 raise ValueError(f"X has values too large for {dtype}. Rescale it.")
         return scaled
+
+    def filled(self, X: NDArray[Any]) -> NDArray[Any]:
+        """The rows with their missing values at the centre. Only a table's scaler knows of any."""
+        return X
 
     @property
     def is_learnt(self) -> bool:
@@ -163,7 +167,7 @@ def misfit(scaler: Scaler, rows: Source) -> str | None:
     """How the rows do not suit these units, in words, or None if they do."""
     if not scaler.is_learnt:
         return None
-    z = (rows.sample(_CHECKED_ROWS) - np.asarray(scaler.centre)) / scaler.spread
+    z = (scaler.filled(rows.sample(_CHECKED_ROWS)) - np.asarray(scaler.centre)) / scaler.spread
     z = z.reshape(len(z), -1)
     if len(z) >= 8 and 0 < np.ptp(z, axis=0).max() < _NEAR:
         return "These rows vary far less than"
@@ -171,7 +175,8 @@ def misfit(scaler: Scaler, rows: Source) -> str | None:
         return "These images lie far from" if np.median(np.abs(z).mean(1)) > _FAR else None
     distance = np.median(np.abs(z), axis=0)
     column = int(distance.argmax())
-    name = rows.columns[column] if rows.columns else column
+    names = list(rows.table.kinds) if rows.table else rows.columns
+    name = names[column] if names else column
     return f"In column {name!r} these rows lie far from" if distance[column] > _FAR else None
 
 # %% ../../nbs/core/scaling.ipynb #6ba1d413

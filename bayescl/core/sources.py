@@ -40,7 +40,9 @@ class Source:
     read: Callable[[Positions], NDArray[Any]]  # gives rows without checking them
     columns: list[str] | None = None
     dense: bool = True  # whether the caller already holds every value
-    embedded: bool = False  # whether a backbone made the rows
+    embedded: bool = False  # whether a backbone or a table's encoding made the rows
+    table: Any = None  # that encoding
+    doubts: tuple[str, ...] = ()  # warnings to give if the rows are learnt
 
     def __len__(self) -> int:
         return self.shape[0]

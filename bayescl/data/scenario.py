@@ -5,6 +5,8 @@
 # %% ../../nbs/data/scenario.ipynb #463495c5
 from __future__ import annotations
 
+from ..core.table_encoding import neutral_like
+
 # %% auto #0
 __all__ = ['SETTINGS', 'Part', 'as_part', 'Task', 'check_setting', 'Scenario', 'hold_out', 'three_way', 'ordered_classes',
            'select_classes', 'split_by_class', 'make_scenario']
@@ -48,7 +50,7 @@ class Part(NamedTuple):
 # %% ../../nbs/data/scenario.ipynb #375e6978
 def _kept(X: Any, source: Source) -> Any:
     """What a part holds: a frame as it came, a dense array, or else the unread source."""
-    if not source.dense or isinstance(X, Source):
+    if (not source.dense and source.table is None) or isinstance(X, Source):
         return source
     is_frame = nw.dependencies.is_pandas_dataframe(X) or as_frame(X) is not None
     return X if is_frame else source.read(slice(None))
@@ -67,7 +69,7 @@ def as_part(
             y = as_labels(np.asarray(y)[:, 0] if getattr(y, "shape", ())[1:] == (1,) else y)
             if len(y) == 0 and np.shape(X)[:1] == (0,):
                 return Part(X, y)
-        source, labels = as_examples(X, y, like=None)
+        source, labels = as_examples(X, y, neutral_like(X))
     except (TypeError, ValueError) as error:
         raise ValueError(f"{what}: {error}") from error
     return Part(_kept(X, source), labels)

@@ -32,6 +32,7 @@ from ..core.images import is_picture
 from ..core.inputs import as_source, column_names
 from ..core.row_digests import row_digests
 from ..core.sources import without_tensors
+from ..core.table_encoding import neutral_like
 from ..data.catalogue import SCENARIOS, load_scenario
 from ..data.layouts import find_images
 from ..data.scenario import Part, Scenario
@@ -68,7 +69,7 @@ def _part_digest(part: Part) -> str:
         return str(joblib.hash(tuple(part)))
     digest = hashlib.sha256(json.dumps([column_names(part.X), part.y.tolist()]).encode())
     if len(part.y):
-        rows = as_source(part.X, like=None)
+        rows = as_source(part.X, neutral_like(part.X))
         digest.update(row_digests(rows, is_picture(rows[:1][0])).tobytes())
     return digest.hexdigest()
 

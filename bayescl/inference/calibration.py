@@ -30,7 +30,7 @@ def _edges(count: int) -> NDArray[np.float64]:
 class Evidence(NamedTuple):
     """How some rows fared under a model that had not learnt them."""
 
-    log_likelihood: Tensor  # (n, classes), which the temperature divides
+    log_likelihood: Tensor  # (n, classes), or (variants, n, classes); the temperature divides it
     log_prior: Tensor  # (n, classes), which it does not
     strangeness: Tensor  # (n,)
     y: Tensor
@@ -42,7 +42,9 @@ class Evidence(NamedTuple):
 class Calibration:
     temperatures: Tensor
     prior: Tensor  # -log p(temperature), up to a constant
-    losses: Tensor  # the sum of the scored rows' losses at each temperature
+    losses: (
+        Tensor  # the sum of the scored rows' losses at each temperature, perhaps for each variant
+    )
     histogram: Tensor  # the weight of the scored rows in each bin of strangeness
     scored: float = 0  # rows in the histogram, each as often as it was counted
     unscored: float = 0.0  # rows learnt since some were last scored
@@ -54,11 +56,19 @@ class Calibration:
         prior = ((TEMPERATURES / temperature).log() / width).square() / 2
         return cls(TEMPERATURES, prior, torch.zeros_like(prior), prior.new_zeros(_EDGES - 1))
 
-    def temperature(self, fitted: bool = True) -> float:
-        """The most probable temperature, or without `fitted` that of the prior alone."""
+    def _costs(self, fitted: bool) -> Tensor:
+        """-log p(temperature | evidence) up to a constant, with a row for each variant."""
         # The losses are weighted to stand for all rows, but only the scored ones are evidence.
         worth = min(1.0, self.scored / float(self.histogram.sum())) if self.scored else 1.0
-        return float(self.temperatures[(self.prior + fitted * worth * self.losses).argmin()])
+        return (self.prior + fitted * worth * self.losses).view(-1, len(self.prior))
+
+    def temperature(self, fitted: bool = True) -> float:
+        """The most probable temperature, or without `fitted` that of the prior alone."""
+        return float(self.temperatures[self._costs(fitted).amin(0).argmin()])
+
+    def variant(self, fitted: bool = True) -> int:
+        """The variant of the scores that goes with that temperature."""
+        return int(self._costs(fitted).amin(1).argmin())
 
     def is_due(self, rows: float, total: float) -> bool:
         """Whether to score a call of `rows` rows, which brings the model to `total`."""
@@ -103,6 +113,9 @@ _RIVALS = 100  # the classes beyond a row's nearest make no difference at any us
 
 def _loss_curve(evidence: Evidence, temperatures: Tensor) -> Tensor:
     scores, prior, _, y, weight = evidence
+    if scores.ndim == 3:
+        variants = (evidence._replace(log_likelihood=each) for each in scores)
+        return torch.stack([_loss_curve(each, temperatures) for each in variants])
     if scores.shape[1] > _RIVALS:
         own_first = scores.scatter(1, y[:, None], torch.inf).topk(_RIVALS).indices
         scores, prior, y = scores.gather(1, own_first), prior.gather(1, own_first), 0 * y

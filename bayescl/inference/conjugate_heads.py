@@ -6,12 +6,12 @@
 __all__ = []
 
 # %% ../../nbs/inference/conjugate_heads.ipynb #0b691178
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -22,11 +22,12 @@ from bayescl.inference.class_covariance import (
     class_distances,
     infer_classes,
     ridge_weights,
+    soft_logarithm,
     student_log_density,
 )
 from bayescl.inference.conjugate import (
+    Posterior,
     distances,
-    infer_empirically,
     left_out_distances,
     student_from_distances,
 )
@@ -55,14 +56,10 @@ def _allowance(widening: Tensor, size: int, given: Tensor) -> Tensor:
 
 # %% ../../nbs/inference/conjugate_heads.ipynb #0e7c1e61
 class SharedHead:
-    def __init__(
-        self, moments: Moments, strength: float, alpha0: float, shared_unit: bool, exact: bool
-    ) -> None:
-        self.posterior = infer_empirically(moments, strength, alpha0, shared_unit)
-        self.present, self.usual = moments.counts > 0, moments.size / self.posterior.nu
-        self.allowance = _allowance(
-            1 + 1 / self.posterior.kappa, moments.size, self.present & (not exact)
-        )
+    def __init__(self, posterior: Posterior, present: Tensor, exact: bool) -> None:
+        size = len(posterior.centre)
+        self.posterior, self.present, self.usual = posterior, present, size / posterior.nu
+        self.allowance = _allowance(1 + 1 / posterior.kappa, size, present & (not exact))
 
     def __call__(self, z: Tensor) -> Scores:
         p, q = self.posterior, distances(self.posterior, z)
@@ -96,10 +93,11 @@ class ClassPrior:
     degrees: float = 1000.0  # of the Student-t
     penalty: float = 0.1  # the ridge's, over the total variance of its features
     noise_rows: float = 4.0  # the ridge's score is doubled for a class with this many rows
-    student_share: float = 0.55  # of the scores, when there is a ridge head
-    overlap: float = 0.15  # by how much less the two count once both have learnt all that they can
-    overlap_rows: float = 50.0  # rows a class at which half of that applies
-    ridge_share: float = 0.135  # times the logarithm of the number of classes
+    softness: float = 0.1  # the ridge's output below which its logarithm turns straight
+    # The weights of the Student-t, the ridge and the cosine, with few rows a class and with many.
+    few: tuple[float, ...] = (0.45, 1.0, 8.0)
+    many: tuple[float, ...] = (0.57, 2.4, -7.0)
+    halfway_rows: float = 40.0  # rows a class at which the weights are halfway between
 
 
 _MOST_AXIS_NUMBERS = 2**25  # with very many classes, each gets fewer axes
@@ -116,6 +114,12 @@ def _shared_covariance(moments: Moments, strength: float, isotropic: bool) -> Te
     else:  # a constant column says nothing, so its prior is too wide for any value to matter
         variance = torch.where(moments.varies, variance, 1e30)
     return (scatter + (strength * variance).diag()) / (free + strength)
+
+
+class Shares(NamedTuple):
+    student: float
+    ridge: float
+    cosine: float
 
 
 class ClassHead:
@@ -145,8 +149,13 @@ class ClassHead:
         self.allowance = _allowance(self.posterior.widening, moments.size, self.present & isotropic)
 
         typical = float(moments.counts[self.present].mean())
-        self.discount = 1 - prior.overlap * typical / (typical + prior.overlap_rows)
-        self.student_share = self.discount * prior.student_share
+        progress = typical / (typical + prior.halfway_rows)
+        student, ridge, cosine = np.multiply(prior.few, 1 - progress) + np.multiply(
+            prior.many, progress
+        )
+        unit = usual_temperature(moments.size)
+        self.shares = Shares(float(student), unit * float(ridge), unit * float(cosine))
+        self.directions = nn.functional.normalize(moments.means) * self.present[:, None]
 
         # The usual distance is the trace of Σ₀⁻¹ times the covariance within a class.
         whiten = self.posterior.whiten
@@ -161,22 +170,23 @@ class ClassHead:
 
     @cached_property
     def ridge(self) -> tuple[Tensor, Tensor] | None:
-        """The ridge head's centre and weights, in the units of the log-density."""
+        """Weights and intercepts whose outputs estimate each class's probability."""
         if self.wide is None:
             return None
         centre, weights = ridge_weights(self.wide, self.prior.penalty)
-        share = self.discount * self.prior.ridge_share * math.log(int(self.present.sum()))
         counts, noise = self.wide.counts, self.prior.noise_rows
-        boost = (1 + noise / counts.clamp(min=1)) / (1 + noise / counts[self.present].mean())
-        return centre, share * len(self.posterior.centre) / 2 * boost * weights
+        weights *= (1 + noise / counts.clamp(min=1)) / (1 + noise / counts[self.present].mean())
+        return weights, 1 / int(self.present.sum()) - centre @ weights
 
     def tempered(self, z: Tensor, log_density: Tensor) -> Tensor:
         """The scores that the temperature divides."""
         student = log_density + self.allowance
         if self.ridge is None or self.widen is None:
             return student
-        centre, weights = self.ridge
-        return self.student_share * student + (self.widen(z) - centre) @ weights
+        (weights, intercepts), shares = self.ridge, self.shares
+        ridge = soft_logarithm(self.widen(z) @ weights + intercepts, self.prior.softness)
+        cosine = z @ self.directions.T
+        return shares.student * student + shares.ridge * ridge + shares.cosine * cosine
 
 # %% ../../nbs/inference/conjugate_heads.ipynb #6e12347f
 _FOLDS = 5

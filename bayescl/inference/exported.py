@@ -11,6 +11,7 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor, nn
 
+from .class_covariance import soft_logarithm
 from .conjugate_heads import ClassHead, SharedHead
 from .feature_maps import EmbeddingMap, FeatureMap
 
@@ -36,7 +37,10 @@ class Exported(nn.Module):
         logits = b["offsets"] - self.power * torch.log1p(q.clamp(min=0) / b["widths"])
         if "projections" in b:
             projected = z @ b["projections"].to(z.dtype)
-            logits = logits + torch.cat([z, projected * projected], dim=1) @ b["ridge"]
+            outputs = torch.cat([z, projected * projected], dim=1) @ b["ridge"] + b["intercepts"]
+            logits = (
+                logits + b["ridge_share"] * soft_logarithm(outputs, 1.0) + z @ b["directions"].T
+            )
         return logits.log_softmax(1)
 
 
@@ -65,14 +69,17 @@ def export(
         power, widths = (p.nu + 1) / 2, 1 + 1 / p.kappa
         offsets = head.allowance - size / 2 * widths.log()
     if isinstance(head, ClassHead) and head.ridge and isinstance(mapping, EmbeddingMap):
-        centre, weights = head.ridge
-        scales = torch.full_like(centre, mapping.square_scale)
+        weights, intercepts = (each / head.prior.softness for each in head.ridge)
+        scales = torch.full_like(weights[:, :1], mapping.square_scale)
         scales[:size] = mapping.linear_scale
         shared |= {
             "projections": mapping.projections,
-            "ridge": (share * scales[:, None] * weights)[:, order],
+            "ridge": (scales * weights)[:, order],
+            "ridge_share": torch.tensor(share * head.shares.ridge),
         }
-        log_prior, share = log_prior - share * centre @ weights, share * head.student_share
+        directions = share * head.shares.cosine * head.directions
+        by_class |= {"intercepts": intercepts, "directions": directions}
+        share *= head.shares.student
     by_class |= {"widths": widths, "offsets": share * (offsets - offsets.max()) + log_prior}
     tensors = shared | {name: values[order] for name, values in by_class.items()}
     return Exported(tensors, share * power, isinstance(mapping, EmbeddingMap)).eval()

@@ -140,7 +140,8 @@ class Moments:
             pooled = pool(counts[present], means[present], new_counts, new_means)
             counts[present], means[present], gaps = pooled
             offsets = (z - new_means[y]).mul_(weight.sqrt()[:, None])
-            waiting += [offsets[y.bincount()[y] > 1], gaps]
+            spread_out = y.bincount()[y] > 1  # a lone row is its class's mean
+            waiting += [offsets if spread_out.all() else offsets[spread_out], gaps]
             fold(most=4000)  # one large product is quicker than several small ones
         fold(most=self.size // 32)
         return type(self)(counts, means, scatter, torch.cat(waiting), self.peak, self.orphans)

@@ -6,7 +6,8 @@
 __all__ = []
 
 # %% ../../nbs/inference/statistics.ipynb #9e46e6ca
-from collections.abc import Callable, Iterable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple, TypeAlias
@@ -53,14 +54,26 @@ class Statistics(NamedTuple):
         """These statistics with more rows. Only a few chunks are in memory at a time."""
         if self.scatters is None and self.wide is None:
             return Statistics(self.moments.update(chunks, classes, products))
-        moments, scatters, wide = self.renumbered(torch.arange(len(self.moments.counts)), classes)
-        stream, changed = iter(chunks), set()
-        while block := list(islice(stream, _CHUNKS_AT_ONCE)):
-            z, y, weight = map(torch.cat, zip(*block, strict=True))
-            scatters = scatters and scatters.extended(moments, z, y, weight)
-            moments = moments.update([(z, y, weight)], classes, products)
-            wide = wide and widen and wide.update([(widen(z), y, weight)], classes)
-            changed.update(y.tolist())
+        known = torch.arange(len(self.moments.counts))
+        moments, scatters, _ = self._replace(wide=None).renumbered(known, classes)
+        changed = set[int]()
+
+        def learnt() -> Iterator[Chunk]:
+            """Each chunk, once it is in `moments` and `scatters`."""
+            nonlocal moments, scatters
+            stream = iter(chunks)
+            while block := list(islice(stream, _CHUNKS_AT_ONCE)):
+                z, y, weight = map(torch.cat, zip(*block, strict=True))
+                scatters = scatters and scatters.extended(moments, z, y, weight)
+                moments = moments.update(block, classes, products)
+                changed.update(y.tolist())
+                yield from block
+
+        wide = None
+        if self.wide and widen:
+            wide = self.wide.update(((widen(z), y, weight) for z, y, weight in learnt()), classes)
+        else:
+            deque(learnt(), maxlen=0)
         return Statistics(moments, scatters and scatters.compressed(changed), wide)
 
     def joined(self, other: "Statistics") -> "Statistics":

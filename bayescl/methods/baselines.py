@@ -28,7 +28,7 @@ class FineTune(Learner):
     """Trains on the newest task only. Its size grows by one output unit per class and head."""
 
     multi_head: bool = False  # give each task its own softmax
-    encoder: EncoderSetting = "mlp"  # or "cnn", a module, or a backbone before the "mlp"
+    encoder: EncoderSetting = "mlp"  # or "cnn", a module, or "table" or a backbone before it
     hidden: int | Sequence[int] = (256, 256)  # dense layers of the "mlp" and the "cnn"
     dropout: float | str = "auto"  # on their inputs; "auto" is 0.3 from 256 features up, else 0
     augment: Augment = False  # True shifts images; "flip" also mirrors; or a function of a batch
@@ -66,7 +66,7 @@ class Replay(Learner):
 
     memory_per_task: int = 1000  # rows kept from each task
     memory_size: int | None = None  # a cap on the total
-    encoder: EncoderSetting = "mlp"  # or "cnn", a module, or a backbone before the "mlp"
+    encoder: EncoderSetting = "mlp"  # or "cnn", a module, or "table" or a backbone before it
     hidden: int | Sequence[int] = (256, 256)  # dense layers of the "mlp" and the "cnn"
     dropout: float | str = "auto"  # on their inputs; "auto" is 0.3 from 256 features up, else 0
     augment: Augment = False  # True shifts images; "flip" also mirrors; or a function of a batch
@@ -103,7 +103,7 @@ class Replay(Learner):
 class Joint(Learner):
     """Trains on every row seen so far. Its size grows with the data."""
 
-    encoder: EncoderSetting = "mlp"  # or "cnn", a module, or a backbone before the "mlp"
+    encoder: EncoderSetting = "mlp"  # or "cnn", a module, or "table" or a backbone before it
     hidden: int | Sequence[int] = (256, 256)  # dense layers of the "mlp" and the "cnn"
     dropout: float | str = "auto"  # on their inputs; "auto" is 0.3 from 256 features up, else 0
     augment: Augment = False  # True shifts images; "flip" also mirrors; or a function of a batch

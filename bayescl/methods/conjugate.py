@@ -8,9 +8,9 @@ __all__ = ['ConjugateCL']
 # %% ../../nbs/methods/conjugate.ipynb #c550cd4d
 import copy
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self, TypeAlias, cast
 
 import numpy as np
 import torch
@@ -20,9 +20,9 @@ from tqdm import tqdm
 
 from ..core.backbones import BACKBONE
 from ..core.early_rows import Call
-from ..core.encoders import MODULE, Frozen, ModuleUse, check_module
+from ..core.encoders import MODULE, Frozen, ModuleUse
 from ..core.estimator import Predictor, reads_in_chunks, reads_state, self_contained
-from ..core.inputs import as_examples, check_columns
+from ..core.inputs import as_examples
 from ..core.labels import as_labels, as_weights, extend_labels, number_labels
 from ..core.learner import Learner
 from ..core.ledger import Ledger
@@ -34,6 +34,7 @@ from ..core.settings import FLAG, POSITIVE, Rule, one_of, whole
 from ..core.sources import Source, chunks
 from ..inference.calibration import Calibration, Evidence
 from ..inference.class_scatters import ClassScatters
+from ..inference.conjugate import infer_empirically
 from bayescl.inference.conjugate_heads import (
     ClassHead,
     ClassPrior,
@@ -54,6 +55,7 @@ from bayescl.inference.feature_maps import (
 )
 from ..inference.moments import Moments
 from ..inference.statistics import Statistics, Widen
+from ..inference.table_head import TableHead, TableMap
 from bayescl.methods.conjugate_choices import (
     WIDE,
     affordable,
@@ -62,20 +64,25 @@ from bayescl.methods.conjugate_choices import (
     usual_strength,
     warn_if_swamped,
 )
+from .conjugate_edits import among, check_mergeable, struck_out
 
 # %% ../../nbs/methods/conjugate.ipynb #9a2c41c8
 _CHUNK_NUMBERS = 2**22
 _SLOW_PRODUCTS = 2**35  # multiplications in an update, from which float32 is worth its rounding
-_SCORED_ROWS = 1000  # at most, of one call
+_SCORED_ROWS, _SCORED_TABLE_ROWS = 1000, 5000  # at most, of one call; tables have rare classes
+_TABLE_TEMPERATURE = 3.0
 _FIRM, _LOOSE = 0.35, 1.0  # the width of the prior on log T, for embeddings and for the rest
 _ENOUGH_SCORED = 20  # for `typicality`
+_Head: TypeAlias = SharedHead | ClassHead | TableHead
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class ConjugateCL(Learner):
     """Sequential Bayes over fixed features. It keeps sums and no rows, and cannot forget."""
 
-    features: Any = "auto"  # a backbone, a module, "embedding", "identity", "fourier" or "conv"
+    features: Any = (
+        "auto"  # a backbone, a module, "table", "embedding", "identity", "fourier", "conv"
+    )
     n_features: int | str = "auto"  # random features; on embeddings, 0 means no ridge head
     covariance: str = "auto"  # "shared", or "class" for one each; "auto" is "class" on embeddings
     rank: int = 64  # directions of a class's own covariance that predictions use
@@ -101,7 +108,7 @@ class ConjugateCL(Learner):
     _oversized_settings: ClassVar[Mapping[str, Any]] = {"n_features": 10**6}
     _rules: ClassVar[Mapping[str, Rule]] = {
         **MEMORY_RULES,
-        "features": one_of("auto", "embedding", "identity", "fourier", "conv")
+        "features": one_of("auto", "table", "embedding", "identity", "fourier", "conv")
         | BACKBONE
         | MODULE
         | Rule("another model's feature_map_", lambda value: isinstance(value, FeatureMap)),
@@ -120,6 +127,8 @@ class ConjugateCL(Learner):
         """The map to features, for another model's `features`. Reading it makes it final."""
         self._check_fitted()
         self.early_calls_ = []
+        if self.table_encoding_ is not None:
+            return "table"  # every model of these columns has the same
         module = self._own_module()
         return (self.backbone_ or self.map_) if module is None else module
 
@@ -127,7 +136,7 @@ class ConjugateCL(Learner):
     def temperature_(self) -> float:
         """What the classes' scores are divided by."""
         self._check_fitted()
-        exact = not self.calibrate and self.class_prior_ is None
+        exact = not self.calibrate and self.class_prior_ is None and self.table_encoding_ is None
         return 1.0 if exact else self.calibration_.temperature(fitted=self.calibrate)
 
     @reads_state
@@ -150,8 +159,10 @@ class ConjugateCL(Learner):
     @reads_state
     def to_module(self) -> nn.Module:
         """A small torch module from features to log-probabilities, in the order of `classes_`."""
+        if isinstance(head := self._head(), TableHead):
+            raise ValueError("A model with features='table' cannot be exported. Save it instead.")
         order = torch.from_numpy(np.argsort(self.labels_))
-        return export(self._head(), self.map_, self.temperature_, self._base_rates(), order)
+        return export(head, self.map_, self.temperature_, self._base_rates(), order)
 
     def partial_fit(
         self,
@@ -195,7 +206,10 @@ class ConjugateCL(Learner):
             for part in chunks(len(y), self.n_features_in_):
                 z, log_prior = self._embed(rows[part]), self._log_prior().expand(len(y[part]), -1)
                 log_density, strangeness = head(z)
-                scores, ones = head.tempered(z, log_density), z.new_ones(len(z))
+                scores = (head.variants if isinstance(head, TableHead) else head.tempered)(
+                    z, log_density
+                )
+                ones = z.new_ones(len(z))
                 evidence = Evidence(scores, log_prior, strangeness, y[part], ones)
                 calibration = calibration.with_evidence(evidence, each * len(z))
             self.__dict__ = vars(self) | {"calibration_": calibration, "early_calls_": []}
@@ -204,7 +218,9 @@ class ConjugateCL(Learner):
     @reads_state
     def merge(self, other: "ConjugateCL") -> Self:
         """A new model that has seen the data of both, with this one's settings and tasks first."""
-        self._check_mergeable(other)
+        if not isinstance(other, ConjugateCL):
+            raise ValueError(f"Only another ConjugateCL can be merged, not {other!r}.")
+        check_mergeable(self, other)
         labels = extend_labels(self.labels_, other.labels_)
         merged, theirs = self._relabelled(labels), other._relabelled(labels)
         merged._statistics = merged._statistics.joined(theirs._statistics)
@@ -216,6 +232,8 @@ class ConjugateCL(Learner):
         merged.calibration_ = self.calibration_ + other.calibration_
         if self.ledger_ is not None and other.ledger_ is not None:
             merged.ledger_ = self.ledger_ + other.ledger_
+        if self.table_encoding_ and other.table_encoding_:
+            merged.table_encoding_ = self.table_encoding_.joined(other.table_encoding_)
         merged._calibrate_on_memory()
         return merged
 
@@ -226,9 +244,8 @@ class ConjugateCL(Learner):
             self._check_own_module()
             draft, (rows, labels) = copy.copy(self), as_examples(X, y, self._like())
             if self.ledger_ is not None:
-                draft.ledger_, sample_weight = self._struck_out(
-                    self._entries(rows, labels, sample_weight)
-                )
+                entries = self._entries(rows, labels, sample_weight)
+                draft.ledger_, sample_weight = struck_out(self.ledger_, entries)
             self.__dict__ = draft._without(self._checked_call(rows, labels, sample_weight)).__dict__
         return self
 
@@ -260,13 +277,18 @@ class ConjugateCL(Learner):
         z = self._embed(self._scaled(rows)[:1])
         check_features(size := z.shape[1])
         embeddings = isinstance(self.map_, EmbeddingMap)
+        table = isinstance(self.map_, TableMap)
+        if table and self.covariance == "class":
+            raise ValueError("With features='table' the classes share a covariance. Use 'auto'.")
         by_class = self.covariance == "class" or (self.covariance == "auto" and embeddings)
         self.moments_, widen = Moments.empty(size), self._widen()
         self.class_scatters_ = ClassScatters([]) if by_class else None
         self.wide_moments_ = None if widen is None else Moments.empty(widen(z).shape[1])
         self.class_prior_ = ClassPrior() if by_class or embeddings else None
         width = _FIRM if embeddings else _LOOSE
-        self.calibration_ = Calibration.around(usual_temperature(size), width)
+        self.calibration_ = Calibration.around(
+            _TABLE_TEMPERATURE if table else usual_temperature(size), width
+        )
         self.memory_ = Memory()
         self.ledger_: Ledger | None = None
 
@@ -292,7 +314,8 @@ class ConjugateCL(Learner):
         self._statistics, self.ledger_ = self._updated(statistics, X, y, counts), None
 
         priority = torch.rand(len(y))
-        sample = priority.argsort(descending=True)[:_SCORED_ROWS]
+        most = _SCORED_TABLE_ROWS if isinstance(self.map_, TableMap) else _SCORED_ROWS
+        sample = priority.argsort(descending=True)[:most]
         if isinstance(self.map_, IdentityMap) and len(self.input_shape_) == 1:
             warn_if_swamped(before, self.moments_, X[sample].flatten(1))
         if self.memory_per_task:  # only the front of each class's queue can win a slot
@@ -313,10 +336,15 @@ class ConjugateCL(Learner):
         if task is not None and not self.task_classes_[task]:
             raise ValueError(f"Every class of task {task} was unlearnt. Leave out `task`.")
         head, temperature, base_rates = self._head(), self.temperature_, self._base_rates()
+        variant = self.calibration_.variant(fitted=self.calibrate)
 
         def logits(X: Tensor) -> Tensor:
             z = self._embed(X)
-            return head.tempered(z, head(z).log_density) / temperature + base_rates
+            if isinstance(head, TableHead):
+                scores = head.variants(z, head(z).log_density)[variant]
+            else:
+                scores = head.tempered(z, head(z).log_density)
+            return scores / temperature + base_rates
 
         return logits
 
@@ -390,18 +418,16 @@ class ConjugateCL(Learner):
     def _is_exact(self) -> bool:
         return not self.calibrate or self.calibration_.tempers_base_rates
 
-    def _build_head(self, statistics: Statistics) -> SharedHead | ClassHead:
+    def _build_head(self, statistics: Statistics) -> _Head:
         chosen = None if self.prior_strength == "auto" else float(self.prior_strength)
         usual = usual_strength(self.map_, self.n_features_in_, self.moments_.size)
+        moments = statistics.moments
+        if isinstance(self.map_, TableMap):
+            return TableHead(moments, self.map_, chosen, self.concentration)
         if self.class_prior_ is None:
             shared_unit = not isinstance(self.map_, IdentityMap)
-            return SharedHead(
-                statistics.moments,
-                chosen or usual,
-                self.concentration,
-                shared_unit,
-                self._is_exact(),
-            )
+            posterior = infer_empirically(moments, chosen or usual, self.concentration, shared_unit)
+            return SharedHead(posterior, moments.counts > 0, self._is_exact())
         embeddings = isinstance(self.map_, EmbeddingMap)
         strength, rank = (
             chosen or (None if embeddings else usual),
@@ -409,13 +435,13 @@ class ConjugateCL(Learner):
         )
         return ClassHead(statistics, self.class_prior_, strength, rank, embeddings, self._widen())
 
-    def _head(self) -> SharedHead | ClassHead:
+    def _head(self) -> _Head:
         key = self.prior_strength, self.concentration, self.covariance, self.rank, self._is_exact()
         cache = self.moments_.cache
         if (head := cache.get(key)) is None:
             cache.clear()
             head = cache[key] = self._build_head(self._statistics)
-        return cast(SharedHead | ClassHead, head)
+        return cast(_Head, head)
 
     def _scores(self, X: Tensor) -> Scores:
         return self._head()(self._embed(X))
@@ -440,6 +466,9 @@ class ConjugateCL(Learner):
 
     def _calibrate_on_call(self, X: Tensor, y: Tensor, weight: Tensor, sample: Tensor) -> None:
         calibration, rows, evidence = self.calibration_, float(weight.sum()), None
+        if isinstance(self.map_, TableMap):
+            kept = max(0.0, 1 - rows / self._rows_learnt()) ** self.map_.fading
+            calibration = replace(calibration, losses=kept * calibration.losses)
         if calibration.is_due(rows, self._rows_learnt()):
             evidence = self._evidence(
                 X[sample], y[sample], weight[sample], rows / self._rows_learnt()
@@ -480,50 +509,6 @@ class ConjugateCL(Learner):
         weights = as_weights(1.0 if sample_weight is None else sample_weight, len(rows))
         return Ledger.of(row_digests(rows, pictures), labels, weights)
 
-    def _struck_out(self, entries: Ledger) -> tuple[Ledger, NDArray[np.float64]]:
-        """The ledger without these entries, and the weight that each was learnt with."""
-        ledger, counted = self._ledger(), entries.weights > 0
-        positions, weights = ledger.find(entries[counted]), np.zeros(len(entries))
-        if len(absent := np.flatnonzero(counted)[positions < 0]):
-            raise ValueError(
-                f"{len(absent)} of these rows, such as row {absent[0]}, are not in the ledger. "
-                "They were never learnt with these labels, or have been unlearnt already."
-            )
-        weights[counted] = ledger.weights[positions]
-        return ledger.without(positions), weights
-
-    def _check_mergeable(self, other: "ConjugateCL") -> None:
-        if not isinstance(other, ConjugateCL):
-            raise ValueError(f"Only another ConjugateCL can be merged, not {other!r}.")
-        other._check_fitted()
-        backbones = {
-            m.backbone_ and (m.backbone_.fingerprint, m.backbone_.pooling) for m in (self, other)
-        }
-        if (
-            self.input_shape_ != other.input_shape_
-            or not self.map_.matches(other.map_)
-            or len(backbones) > 1
-        ):
-            raise ValueError(
-                "The two models have different feature maps. Train the second with "
-                "features=first.feature_map_, or both with features='identity'. "
-                "A model that has seen very little still revises its map, unless it has scale=True."
-            )
-        check_module(self._own_module(), other.module_use_, "features")
-        if "feature_names_in_" in vars(self).keys() & vars(other).keys():
-            check_columns(other.feature_names_in_.tolist(), self.feature_names_in_.tolist())
-        if self.class_prior_ != other.class_prior_ or (
-            self.class_scatters_ and not other.class_scatters_
-        ):
-            raise ValueError("The two models differ in `covariance`. Train both with the same.")
-        if self.ledger_ is not None:
-            if other.ledger_ is None:
-                raise ValueError("This model has a ledger, and the other has none to add to it.")
-            if twice := int((self.ledger_.find(other.ledger_) >= 0).sum()):
-                raise ValueError(
-                    f"Both models have learnt {twice} of the rows. Unlearn them from one."
-                )
-
     def _without(self, call: Call) -> Self:
         known = extend_labels(self.labels_, call.y)
         y, X = torch.tensor(number_labels(known, call.y)), self._scaled(call.rows)
@@ -539,7 +524,7 @@ class ConjugateCL(Learner):
         # A network's output depends on its batch in the last digits.
         rounded = self.backbone_ is not None or isinstance(self.map_, ConvMap | ModuleMap)
         self._statistics = self._statistics.without(removed, 1e-4 if rounded else 1e-9)
-        self.memory_ = self.memory_[~_among(self.memory_, X, y)]
+        self.memory_ = self.memory_[~among(self.memory_, X, y)]
         return self._keeping(((self.moments_.counts > 0) | (asked == 0)).numpy())
 
     def _keeping(self, kept: NDArray[np.bool_]) -> Self:
@@ -558,15 +543,3 @@ class ConjugateCL(Learner):
         memory = replace(self.memory_, y=numbers[self.memory_.y])
         twin.memory_ = memory[memory.y >= 0]
         return twin
-
-
-def _among(memory: Memory, X: Scaled, y: Tensor) -> Tensor:
-    """Which stored rows are among these."""
-
-    def keys(X: Tensor, y: Tensor) -> Iterator[tuple[bytes, int]]:
-        return zip((row.tobytes() for row in (X.double() + 0.0).numpy()), y.tolist(), strict=True)
-
-    stored, found = list(keys(memory.X, memory.y)), set()
-    for part in chunks(len(X), X.source.width) if stored else ():
-        found |= set(stored).intersection(keys(X[part], y[part]))
-    return torch.tensor([key in found for key in stored], dtype=torch.bool)

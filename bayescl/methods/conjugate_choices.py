@@ -28,9 +28,11 @@ from bayescl.inference.feature_maps import (
 )
 from ..inference.moments import Moments
 from ..inference.statistics import Statistics
+from ..inference.table_head import TableMap
 
 # %% ../../nbs/methods/conjugate_choices.ipynb #15c8d68f
 _FEW_COSINES, _MANY_COSINES, _MANY_FILTERED, _SQUARES = 1024, 2048, 4608, 4096
+_TABLE_COSINES = 768
 WIDE = 256  # values in a row, from which the larger numbers apply
 
 
@@ -48,6 +50,10 @@ def choose_map(features: Any, n_features: int | str, scale: bool, rows: Source) 
         return features
     if features == "identity":
         return IdentityMap()
+    if features == "table":
+        cosines = _TABLE_COSINES if n_features == "auto" else int(n_features)
+        check_features(cosines + rows.width)
+        return TableMap.of_size(len(rows.table.kinds), rows.table.slots, cosines)
     auto = features == "auto"
     if features == "embedding" or as_backbone(features) or (auto and look_like_embeddings(rows)):
         squares = _SQUARES if n_features == "auto" else int(n_features)

@@ -34,7 +34,7 @@ class EWC(Learner):
     prior_precision: float = 1.0  # δ, around the initial weights
     fisher_rows: int | None = 4000  # a larger task's Fisher is estimated from a sample; None: never
     multi_head: bool = False  # give each task its own softmax
-    encoder: EncoderSetting = "mlp"  # or "cnn", a module, or a backbone before the "mlp"
+    encoder: EncoderSetting = "mlp"  # or "cnn", a module, or "table" or a backbone before it
     hidden: int | Sequence[int] = (256, 256)  # dense layers of the "mlp" and the "cnn"
     dropout: float | str = "auto"  # on their inputs; "auto" is 0.3 from 256 features up, else 0
     augment: Augment = False  # True shifts images; "flip" also mirrors; or a function of a batch

@@ -56,7 +56,7 @@ class ProtoCL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  # ty
     prior_strength: float = 100.0  # how many rows a prototype's prior is worth: λσ²
     concentration: float = 1.0  # the Dirichlet prior's α for each class
     generative_weight: float = 0.3  # γ, the weight on log p(z | y)
-    encoder: EncoderSetting = "mlp"  # or "cnn", a module, or a backbone before the "mlp"
+    encoder: EncoderSetting = "mlp"  # or "cnn", a module, or "table" or a backbone before it
     hidden: int | Sequence[int] = (256, 256)  # dense layers of the "mlp" and the "cnn"
     dropout: float | str = "auto"  # on their inputs; "auto" is 0.3 from 256 features up, else 0
     augment: Augment = False  # True shifts images; "flip" also mirrors; or a function of a batch

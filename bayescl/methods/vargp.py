@@ -53,7 +53,7 @@ class VARGP(Learner):
     shared_inputs: bool = True  # False gives each class inducing inputs of its own
     posterior: str = "autoregressive"  # or "block-diagonal"
     kernel: nn.Module | None = None  # a gpytorch kernel, which is copied; None is the ARD RBF
-    encoder: EncoderSetting = None  # a backbone, or a module that is learnt whenever θ is
+    encoder: EncoderSetting = None  # "table", a backbone, or a module that is learnt whenever θ is
     lengthscale: float | str = "auto"  # the kernel's unit of length; "auto" takes it from task 1
     amplitude: float = 4.0  # the prior standard deviation of a logit, at the start
     hyperparameters: str = "fixed"  # θ is "fixed", or learnt on every task: "variational", "point"
@@ -80,7 +80,7 @@ class VARGP(Learner):
         "inducing_points": whole(1) | one_of("auto"),
         "posterior": one_of("autoregressive", "block-diagonal"),
         "kernel": Rule("a gpytorch kernel", MODULE.accepts) | NONE,
-        "encoder": MODULE | BACKBONE | NONE,
+        "encoder": MODULE | BACKBONE | one_of("table") | NONE,
         "lengthscale": POSITIVE | one_of("auto"),
         "hyperparameters": one_of("fixed", "variational", "point"),
         **dict.fromkeys(["shared_inputs", "cache"], FLAG),

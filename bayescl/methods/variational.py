@@ -166,7 +166,7 @@ def learn_variationally(
     if first := learner.n_updates_ == 0:
         _fit_encoder(learner, rows, task)
     features = rows.X.flatten(1)
-    if learner.encoder not in ("mlp", None) or learner.weights_:
+    if learner.encoder not in ("mlp", "table", None) or learner.weights_:
         features = outputs_of(_fixed_encoder(learner), rows.X, learner.device)
 
     rows = _with_priorities(learner, rows, features, task)

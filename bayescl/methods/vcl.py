@@ -38,7 +38,7 @@ class VCL(Learner):
     coreset: str = "random"  # how they are chosen within each class: "random" or "k-centre"
     coreset_weight: float = 50.0  # how many times each of them counts; 1 is Bayes' rule
     draws: int = 16  # posterior draws that a prediction averages over
-    encoder: EncoderSetting = "mlp"  # or "cnn", a module or a backbone; fixed after the first call
+    encoder: EncoderSetting = "mlp"  # or "cnn", "table", a module or a backbone; it stays fixed
     steps: int | str = "auto"  # gradient steps in each call
     batch_size: int = 128  # rows in each step
     learning_rate: float = 3e-3  # Adam's, at the peak of its schedule
