@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import torch
 from gpytorch.kernels import MaternKernel
 from torch import nn
@@ -26,6 +27,14 @@ QUERIES = 4 * _NOISE[:6]
 def as_images(X):
     """Rows of three numbers as 6×6 images, each a sum of three patterns."""
     return (X @ np.sin(np.arange(108.0) ** 2).reshape(3, 36)).reshape(-1, 6, 6)
+
+
+def as_table(X):
+    """Rows of three numbers as a table with a category and some gaps."""
+    side = np.where(X[:, 1] > 1, "up", np.where(X[:, 1] < -1, "down", None))
+    return pd.DataFrame(
+        {"a": X[:, 0], "side": side, "c": np.where(X[:, 2] ** 2 < 0.01, None, X[:, 2])}
+    )
 
 
 def small_module():
@@ -57,6 +66,8 @@ CASES = {name: Case(name) for name in METHODS} | {
     "conjugate-embedding": Case(
         "conjugate", {"features": "embedding", "n_features": 8, "ledger": True}
     ),
+    "conjugate-table": Case("conjugate", {"features": "table", "n_features": 4}, inputs=as_table),
+    "replay-table": Case("replay", {"encoder": "table"}, inputs=as_table),
     "hmc-flow": Case("hmc", {"density": "flow", "hidden": (3,)}),
     "replay-cnn": Case("replay", {"encoder": "cnn", "learning_rate": 0.003}, inputs=as_images),
     "replay-frozen": Case(

@@ -44,6 +44,11 @@ def parse_setting(text: str) -> tuple[str, Any]:
             return name, parse(value)
     return name, value
 
+# %% ../../nbs/cli/run.ipynb #4890fc85
+def allow_local_methods(method: str) -> None:
+    if ":" in method and os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+
 # %% ../../nbs/cli/run.ipynb #d0be0b58
 def make_learner(
     method: str, settings: dict[str, Any], *, seed: int, setting: str | None
@@ -51,8 +56,7 @@ def make_learner(
     """The named learner, with the command's defaults and then `settings`."""
     from bayescl.experiments.learners import build_learner
 
-    if ":" in method and os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
+    allow_local_methods(method)
     learner = build_learner(method, settings, seed, setting)
     if "progress" not in settings:
         learner.progress = sys.stderr.isatty()
@@ -79,13 +83,36 @@ def save_figure(figure: Figure, path: Path) -> None:
     write_atomically(path, image.getvalue())
 
 # %% ../../nbs/cli/run.ipynb #a1973e6d
+_MOST_PIXELS = 2**26  # of a whole folder, at its pictures' own size
+
+
+def _affordable_size(scenario: str) -> int | None:
+    """A smaller side for a folder's pictures, if they are too many to hold at their own."""
+    from bayescl.core.images import DEFAULT_SIDE, LARGEST_KEPT_SIDE, longest_side
+    from bayescl.data.catalogue import SCENARIOS
+    from bayescl.data.layouts import list_files
+
+    folder = os.path.expanduser(scenario)
+    if scenario in SCENARIOS or not os.path.isdir(folder) or not (files := list_files(folder)[0]):
+        return None
+    side = longest_side(files[0])
+    if not DEFAULT_SIDE < side <= LARGEST_KEPT_SIDE or len(files) * side**2 <= _MOST_PIXELS:
+        return None
+    print(
+        f"Reducing {len(files):,} pictures to a side of {DEFAULT_SIDE}. See --image-size.",
+        file=sys.stderr,
+    )
+    return DEFAULT_SIDE
+
+
 def run_command(args: argparse.Namespace) -> None:
     from bayescl.data.catalogue import load_scenario
 
     settings = dict(map(parse_setting, args.set))
     with redirect_stdout(sys.stderr):  # a learner that prints must not spoil the JSON
         learner = make_learner(args.method, settings, seed=args.seed, setting=args.setting)
-    scenario = load_scenario(args.scenario, seed=args.seed, setting=args.setting)
+    size = args.image_size or _affordable_size(args.scenario)
+    scenario = load_scenario(args.scenario, args.seed, args.setting, image_size=size)
     if args.out is not None:
         prepare_folder(args.out)
 

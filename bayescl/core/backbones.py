@@ -66,6 +66,7 @@ def _recall_or_embed(network: Pretrained, batch: NDArray[Any], path: Path) -> ND
 
 # %% ../../nbs/core/backbones.ipynb #40876cc8
 _TEXTS_AT_ONCE, _PICTURES_AT_ONCE = 64, 16
+_TEXTS_SORTED = 4096
 _HELD_IN_MEMORY = 2**24  # numbers
 
 
@@ -86,23 +87,30 @@ def _check_kind(network: Pretrained, rows: Source, name: str) -> None:
         )
 
 
+def _batches(rows: Source, are_texts: bool) -> Iterator[tuple[NDArray[Any], NDArray[Any]]]:
+    """Positions and their rows. Texts of like length go together, so that little is padding."""
+    if not are_texts:
+        for part in np.split(
+            np.arange(len(rows)), range(_PICTURES_AT_ONCE, len(rows), _PICTURES_AT_ONCE)
+        ):
+            yield part, rows[part]
+        return
+    for start in range(0, len(rows), _TEXTS_SORTED):
+        texts = rows[start : start + _TEXTS_SORTED]
+        order = np.argsort([len(str(text)) for text in texts], kind="stable")
+        for part in np.split(order, range(_TEXTS_AT_ONCE, len(order), _TEXTS_AT_ONCE)):
+            yield start + part, texts[part]
+
+
 def embed(network: Pretrained, rows: Source, name: str, progress: bool) -> Source:
     """The vector of each row."""
     _check_kind(network, rows, name)
-    order, size = np.arange(len(rows)), _PICTURES_AT_ONCE
-    if network.takes_text:
-        order, size = (
-            np.argsort([len(str(text)) for text in rows[:]], kind="stable"),
-            _TEXTS_AT_ONCE,
-        )
     vectors, path = None, _database.get()
     # Unless it was asked for, the bar appears only on a terminal, and only if there is a wait.
     shown: dict[str, Any] = {} if progress else {"disable": None, "delay": 2}
     with tqdm(desc="Embedding", total=len(rows), unit="row", leave=False, **shown) as bar:
-        for part in np.split(order, range(size, len(rows), size)):
-            batch = (
-                network(rows[part]) if path is None else _recall_or_embed(network, rows[part], path)
-            )
+        for part, items in _batches(rows, network.takes_text):
+            batch = network(items) if path is None else _recall_or_embed(network, items, path)
             vectors = _room_for((len(rows), batch.shape[1])) if vectors is None else vectors
             vectors[part] = batch
             bar.update(len(part))

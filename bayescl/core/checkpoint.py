@@ -198,5 +198,11 @@ def load(
         _warn_if_changed(name, settings[name], description)
     return learner
 
+# %% ../../nbs/core/checkpoint.ipynb #259af7bc
+def format_of(path: Path) -> int:
+    """The format version of a checkpoint that `load` accepts."""
+    with safe_open(path, "pt") as file:
+        return int(json.loads(file.metadata()["bayescl"])["format"])
+
 # %% ../../nbs/core/checkpoint.ipynb #ed2491dc
 keep_old_names(__name__)

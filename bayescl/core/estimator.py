@@ -41,6 +41,7 @@ from .scaling import Scaled, Scaler, fit_scaler, misfit
 from .settings import FLAG, NONE, Rule, check_settings, one_of, whole
 from .sources import Source, array_source, chunks
 from .table_encoding import TableEncoding, fit_table_scaler
+from .words import hashed_words
 
 # %% ../../nbs/core/estimator.ipynb #c08dc1de
 Predictor: TypeAlias = Callable[[Tensor], Tensor]
@@ -258,6 +259,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """How to take the user's rows: see `as_source`."""
         if self._backbone() is not None:
             return None
+        if self._front() == "words":
+            return hashed_words
         if self.__sklearn_is_fitted__():
             return self.table_encoding_ or self.input_shape_
         return TableEncoding() if self._front() == "table" else ()

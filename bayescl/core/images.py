@@ -175,6 +175,20 @@ def _read(pictures: Sequence[Picture], shape: tuple[int, ...], rows: Positions) 
     return np.array(pixels).reshape(-1, *shape)
 
 
+def longest_side(picture: Picture) -> int:
+    with _opened(picture) as image:
+        return max(image.size)
+
+
+def is_readable(picture: Picture) -> bool:
+    """Whether the whole picture can be decoded."""
+    try:
+        _pixels(picture, (8, 8), colour=False)
+    except DataError:
+        return False
+    return True
+
+
 def image_source(pictures: Sequence[Picture], like: tuple[int, ...] = ()) -> Source:
     """Pictures as a source, with rows of the shape `like` if a picture can have it."""
     shape = like if len(like) > 1 and like[:-2] in ((), (1,), (3,)) else _common_shape(pictures)

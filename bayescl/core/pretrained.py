@@ -34,7 +34,8 @@ def find_folder(name: str, revision: str | None) -> tuple[Path, str | None]:
     if find_spec("transformers") is None:
         raise ValueError(
             f"The backbone {name!r} needs bayescl's extra `pretrained`. "
-            "Run `pip install transformers`."
+            "Run `pip install transformers`. Or use built-in features, which are less accurate: "
+            "'words' for text and 'conv' for pictures (ConjugateCL's `features`, or --features)."
         )
     if (local := Path(name).expanduser()).is_dir():
         return local, None

@@ -10,26 +10,38 @@ import os
 import secrets
 import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
-# %% ../../nbs/core/writing.ipynb #28ea96b9
-def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
-    """Write `data` to `path`, creating its folder if need be."""
+# %% ../../nbs/core/writing.ipynb #407dd48d
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` when the block has ended well."""
     target = Path(path).expanduser().resolve()
     if target.is_dir():
         raise IsADirectoryError(f"{path} is a folder. Give the name of a file.")
+    if target.exists() and not target.is_file():
+        raise OSError(f"{path} is a device or a pipe. Give the name of a file.")
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{secrets.token_hex(8)}.part")
     try:
         with draft.open("xb") as file:
             if target.exists():
                 shutil.copymode(target, draft)
-            file.write(data)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+# %% ../../nbs/core/writing.ipynb #50566a1c
+def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
+    """Write `data` to `path`, creating its folder if need be."""
+    with replacing(path) as file:
+        file.write(data)
 
 # %% ../../nbs/core/writing.ipynb #b11be0ec
 def prepare_folder(folder: Path) -> None:

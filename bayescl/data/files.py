@@ -12,9 +12,9 @@ import os
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -79,30 +79,36 @@ def read_image_folder(folder: Path, seed: int, image_size: int | None = None) ->
         start += len(rows)
     return _complete(parts, folder, seed)
 
-# %% ../../nbs/data/files.ipynb #88496d62
-def _read_pair(archive: np.lib.npyio.NpzFile, suffix: str, path: Path) -> Part:
+# %% ../../nbs/data/files.ipynb #a2aa567e
+def _mapped(archive: np.lib.npyio.NpzFile, key: str, scratch: Path) -> NDArray[Any]:
+    """An array, unpacked into this folder and left on disk."""
+    member = cast(zipfile.ZipFile, archive.zip).extract(f"{key}.npy", scratch)
+    return np.asarray(np.load(member, mmap_mode="r"))
+
+
+def read_array(
+    archive: np.lib.npyio.NpzFile, name: str, path: Path, scratch: Path | None = None
+) -> NDArray[Any]:
+    """The array of this name, in any case. With a `scratch` folder, it is not read into memory."""
     keys = {key.lower(): key for key in archive.files}
-    arrays = []
-    for key in (f"X{suffix}", f"y{suffix}"):
-        if key.lower() not in keys:
-            raise ValueError(
-                f"{path} has no array {key!r}, only {archive.files}; save X and y, "
-                "or X_train, y_train, X_test and y_test"
-            )
-        try:
-            arrays.append(archive[keys[key.lower()]])
-        except (*_DAMAGED, MemoryError) as error:
-            advice = (
-                "holds objects, which need pickle; save it with .astype(str) or .astype(float)"
-                if "allow_pickle" in str(error)
-                else f"cannot be read ({error}); save the file again"
-            )
-            raise DataError(f"The array {key!r} in {path} {advice}") from error
-    return as_part(arrays, f"X{suffix} and y{suffix} in {path}")
+    if (key := keys.get(name.lower())) is None:
+        raise ValueError(
+            f"{path} has no array {name!r}, only {archive.files}; save X and y, "
+            "or X_train, y_train, X_test and y_test"
+        )
+    try:
+        return np.asarray(archive[key]) if scratch is None else _mapped(archive, key, scratch)
+    except (*_DAMAGED, MemoryError) as error:
+        advice = (
+            "holds objects, which need pickle; save it with .astype(str) or .astype(float)"
+            if "allow_pickle" in str(error) or "Python objects" in str(error)
+            else f"cannot be read ({error}); save the file again"
+        )
+        raise DataError(f"The array {name!r} in {path} {advice}") from error
 
 
-def read_npz(path: Path, seed: int) -> Task:
-    """All the rows in an `.npz` file, as one task."""
+@contextlib.contextmanager
+def open_npz(path: Path) -> Iterator[np.lib.npyio.NpzFile]:
     with path.open("rb") as file:
         try:
             archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
@@ -112,13 +118,24 @@ def read_npz(path: Path, seed: int) -> Task:
                 "numpy.savez(path, X=X, y=y), or pass the data to make_scenario(X, y)"
             ) from error
         with archive:
-            keys = {key.lower() for key in archive.files}
-            # A name such as y_names or x_mean, with no partner, is not a split.
-            paired = {key[2:] for key in keys if key[:2] == "x_" and f"y{key[1:]}" in keys}
-            named = {key[2:] for key in keys if key[:2] in ("x_", "y_") and split_of(key[2:])}
-            splits = name_splits(sorted(paired | named), path)
-            suffixes = {"train": ""} | {part: f"_{name}" for part, name in splits.items()}
-            parts = {part: _read_pair(archive, suffix, path) for part, suffix in suffixes.items()}
+            yield archive
+
+# %% ../../nbs/data/files.ipynb #b975944a
+def _read_pair(archive: np.lib.npyio.NpzFile, suffix: str, path: Path) -> Part:
+    arrays = [read_array(archive, name, path) for name in (f"X{suffix}", f"y{suffix}")]
+    return as_part(arrays, f"X{suffix} and y{suffix} in {path}")
+
+
+def read_npz(path: Path, seed: int) -> Task:
+    """All the rows in an `.npz` file, as one task."""
+    with open_npz(path) as archive:
+        keys = {key.lower() for key in archive.files}
+        # A name such as y_names or x_mean, with no partner, is not a split.
+        paired = {key[2:] for key in keys if key[:2] == "x_" and f"y{key[1:]}" in keys}
+        named = {key[2:] for key in keys if key[:2] in ("x_", "y_") and split_of(key[2:])}
+        splits = name_splits(sorted(paired | named), path)
+        suffixes = {"train": ""} | {part: f"_{name}" for part, name in splits.items()}
+        parts = {part: _read_pair(archive, suffix, path) for part, suffix in suffixes.items()}
     return _complete(parts, path, seed)
 
 # %% ../../nbs/data/files.ipynb #c3e11799

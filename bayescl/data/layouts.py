@@ -55,7 +55,11 @@ def name_splits(names: Iterable[str], where: object) -> dict[str, str]:
 class _Folder:
     path: str
     images: list[str]  # directly in it
+    others: list[str]  # its files that are not images
     children: dict[str, "_Folder"]  # by name, sorted
+
+    def all_others(self) -> list[str]:
+        return self.others + [f for child in self.children.values() for f in child.all_others()]
 
     def all_images(self) -> list[str]:
         return self.images + [i for child in self.children.values() for i in child.all_images()]
@@ -72,9 +76,17 @@ def _scan(path: str) -> _Folder:
         entries = sorted(
             (unicodedata.normalize("NFC", e.name), e.path, e.is_dir()) for e in visible
         )
-    files = (file for name, file, is_dir in entries if not is_dir)
+    files = [file for name, file, is_dir in entries if not is_dir]
     images = [file for file in files if file.lower().endswith(SUFFIXES)]
-    return _Folder(path, images, {name: _scan(sub) for name, sub, is_dir in entries if is_dir})
+    others = [file for file in files if not file.lower().endswith(SUFFIXES)]
+    children = {name: _scan(sub) for name, sub, is_dir in entries if is_dir}
+    return _Folder(path, images, others, children)
+
+
+def list_files(folder: str | os.PathLike[str]) -> tuple[list[str], list[str]]:
+    """The images in a folder at any depth, and its other files."""
+    root = _scan(os.fspath(folder))
+    return root.all_images(), root.all_others()
 
 
 def _wrapped(folder: _Folder) -> _Folder | None:

@@ -11,6 +11,8 @@ from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import Any
 
+from sklearn.base import RegressorMixin
+
 from ..core.learner import Learner
 from ..core.registry import get_method, method_name
 
@@ -23,36 +25,46 @@ def default_settings(cls: type[Learner]) -> dict[str, Any]:
     }
 
 
-def build_learner(
-    method: str | type[Learner] | Learner,
-    settings: Mapping[str, Any],
-    seed: int,
-    setting: str | None,  # "class", "domain" or "task"
-) -> Learner:
-    """A new learner whose settings have been checked."""
-    found = get_method(method) if isinstance(method, str) else method
-    cls: Any = found if isinstance(found, type) else type(found)
-    if not issubclass(cls, Learner):
-        raise ValueError(f"A run's method is a name, a Learner class or a learner, not {method!r}.")
+def check_names(cls: type[Any], settings: Mapping[str, Any]) -> None:
+    """Refuse a setting that the class does not have."""
     known = default_settings(cls)
     for name in settings.keys() - known.keys():
         close = get_close_matches(name, known, n=1)
         fix = f"Did you mean {close[0]!r}?" if close else f"It has {', '.join(known)}."
         raise ValueError(f"{method_name(cls)} has no setting {name!r}. {fix}")
 
-    implied = {"multi_head": True} if setting == "task" and "multi_head" in known else {}
-    chosen = {
-        **(found.get_params(deep=False) if isinstance(found, Learner) else implied),
-        **settings,
-    }
-    for name, default in known.items():
-        if default is inspect.Parameter.empty and name not in chosen:
+
+def build_estimator(cls: type[Any], settings: Mapping[str, Any], seed: int) -> Any:
+    """A new classifier or regressor whose settings have been checked."""
+    check_names(cls, settings)
+    for name, default in default_settings(cls).items():
+        if default is inspect.Parameter.empty and name not in settings:
             raise ValueError(
                 f"{method_name(cls)} has no default for {name!r}; "
                 f"add --set {name}=VALUE, or put it in the run's params."
             )
-    learner: Learner = cls(**chosen)
-    if learner.random_state is None:
-        learner.random_state = seed
-    learner._check_settings()
+    estimator = cls(**settings)
+    if estimator.random_state is None:
+        estimator.random_state = seed
+    estimator._check_settings()
+    return estimator
+
+
+def build_learner(
+    method: str | type[Learner] | Learner,
+    settings: Mapping[str, Any],
+    seed: int,
+    setting: str | None,  # "class", "domain" or "task"
+) -> Learner:
+    """A new classifier for a run."""
+    found = get_method(method) if isinstance(method, str) else method
+    cls: Any = found if isinstance(found, type) else type(found)
+    if issubclass(cls, RegressorMixin):
+        raise ValueError(f"{cls.__name__} predicts amounts, and a scenario has classes.")
+    if not issubclass(cls, Learner):
+        raise ValueError(f"A run's method is a name, a Learner class or a learner, not {method!r}.")
+    has_heads = setting == "task" and "multi_head" in default_settings(cls)
+    implied = {"multi_head": True} if has_heads else {}
+    own = found.get_params(deep=False) if isinstance(found, Learner) else implied
+    learner: Learner = build_estimator(cls, {**own, **settings}, seed)
     return learner

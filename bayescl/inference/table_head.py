@@ -54,8 +54,8 @@ class TableMap(FeatureMap):
         directions = (_BYTE_SCALE * generator.standard_normal((inputs, cosines))).round()
         frequencies = 2 ** generator.uniform(*_OCTAVES, cosines) / math.sqrt(columns) / _BYTE_SCALE
         phases = generator.uniform(0, 2 * math.pi, cosines)
-        arrays = directions.clip(-127, 127).astype(np.int8), frequencies, phases
-        return cls(columns, *map(torch.from_numpy, arrays))
+        as_bytes = torch.from_numpy(directions.clip(-127, 127).astype(np.int8))
+        return cls(columns, as_bytes, torch.from_numpy(frequencies), torch.from_numpy(phases))
 
     @cached_property
     def _projection(self) -> Tensor:
@@ -75,7 +75,7 @@ class TableMap(FeatureMap):
 def column_means(moments: Moments, columns: int) -> Tensor:
     """The mean of the values that were there, for each column."""
     values, gaps = moments.centre[: 2 * columns].split(columns)
-    return values / (1 - gaps).clamp(min=1e-12)
+    return torch.div(values, (1 - gaps).clamp(min=1e-12))
 
 
 def filled(z: Tensor, means: Tensor) -> Tensor:

@@ -80,9 +80,7 @@ _Head: TypeAlias = SharedHead | ClassHead | TableHead
 class ConjugateCL(Learner):
     """Sequential Bayes over fixed features. It keeps sums and no rows, and cannot forget."""
 
-    features: Any = (
-        "auto"  # a backbone, a module, "table", "embedding", "identity", "fourier", "conv"
-    )
+    features: Any = "auto"  # a backbone, a module, "table", "words" or the name of a map
     n_features: int | str = "auto"  # random features; on embeddings, 0 means no ridge head
     covariance: str = "auto"  # "shared", or "class" for one each; "auto" is "class" on embeddings
     rank: int = 64  # directions of a class's own covariance that predictions use
@@ -108,7 +106,7 @@ class ConjugateCL(Learner):
     _oversized_settings: ClassVar[Mapping[str, Any]] = {"n_features": 10**6}
     _rules: ClassVar[Mapping[str, Rule]] = {
         **MEMORY_RULES,
-        "features": one_of("auto", "table", "embedding", "identity", "fourier", "conv")
+        "features": one_of("auto", "table", "words", "embedding", "identity", "fourier", "conv")
         | BACKBONE
         | MODULE
         | Rule("another model's feature_map_", lambda value: isinstance(value, FeatureMap)),
@@ -127,10 +125,16 @@ class ConjugateCL(Learner):
         """The map to features, for another model's `features`. Reading it makes it final."""
         self._check_fitted()
         self.early_calls_ = []
-        if self.table_encoding_ is not None:
-            return "table"  # every model of these columns has the same
+        if self.features in ("table", "words"):
+            return self.features  # these depend on no rows
         module = self._own_module()
         return (self.backbone_ or self.map_) if module is None else module
+
+    @property
+    def class_count_(self) -> NDArray[np.float64]:
+        """The rows learnt of each class, by weight, in the order of `classes_`."""
+        self._check_fitted()
+        return self._in_class_order(self.moments_.counts).numpy()
 
     @property
     def temperature_(self) -> float:
@@ -455,9 +459,9 @@ class ConjugateCL(Learner):
             self.temperature_ if self.calibration_.tempers_base_rates else 1
         )
 
-    def _evidence(self, X: Tensor, y: Tensor, weight: Tensor, share: float) -> Evidence | None:
-        """How these learnt rows, which are `share` of all, fare when they are left out."""
-        chunk = self._embed(X), y, weight
+    def _evidence(self, z: Tensor, y: Tensor, weight: Tensor, share: float) -> Evidence | None:
+        """How the learnt rows with these features, `share` of all, fare when they are left out."""
+        chunk = z, y, weight
         if self.class_prior_ is None:
             return left_out_singly(self._head, self.moments_, chunk)
         return left_out_in_folds(
@@ -470,9 +474,9 @@ class ConjugateCL(Learner):
             kept = max(0.0, 1 - rows / self._rows_learnt()) ** self.map_.fading
             calibration = replace(calibration, losses=kept * calibration.losses)
         if calibration.is_due(rows, self._rows_learnt()):
-            evidence = self._evidence(
-                X[sample], y[sample], weight[sample], rows / self._rows_learnt()
-            )
+            parts = chunks(len(sample), self.n_features_in_, _CHUNK_NUMBERS)
+            z = torch.cat([self._embed(X[sample[part]]) for part in parts])
+            evidence = self._evidence(z, y[sample], weight[sample], rows / self._rows_learnt())
         if evidence is None:
             self.calibration_ = replace(calibration, unscored=calibration.unscored + rows)
         else:
@@ -484,7 +488,7 @@ class ConjugateCL(Learner):
         memory = self.memory_
         if self.calibrate and len(memory):
             weight = or_ones(memory.weight, len(memory))
-            if evidence := self._evidence(memory.X, memory.y, weight, share=1.0):
+            if evidence := self._evidence(self._embed(memory.X), memory.y, weight, share=1.0):
                 per_row = self.moments_.counts / evidence.y.bincount(
                     evidence.weight, len(self.labels_)
                 )

@@ -46,6 +46,8 @@ def choose_map(features: Any, n_features: int | str, scale: bool, rows: Source) 
     """The feature map that the settings ask for, fitted to the first rows."""
     if isinstance(features, nn.Module):
         return ModuleMap(weights_hash(features))
+    if isinstance(features, TableMap):
+        raise ValueError("Tables with the same columns have the same map. Use features='table'.")
     if isinstance(features, FeatureMap):
         return features
     if features == "identity":
@@ -55,7 +57,11 @@ def choose_map(features: Any, n_features: int | str, scale: bool, rows: Source) 
         check_features(cosines + rows.width)
         return TableMap.of_size(len(rows.table.kinds), rows.table.slots, cosines)
     auto = features == "auto"
-    if features == "embedding" or as_backbone(features) or (auto and look_like_embeddings(rows)):
+    if (
+        features in ("embedding", "words")
+        or as_backbone(features)
+        or (auto and look_like_embeddings(rows))
+    ):
         squares = _SQUARES if n_features == "auto" else int(n_features)
         check_features(squares + rows.width)
         return EmbeddingMap.of_size(rows.width, squares)

@@ -1,0 +1,309 @@
+"""learn, predict, unlearn, merge and show."""
+
+import csv
+import io
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from PIL import Image
+
+import bayescl
+from bayescl import ConjugateCL, load
+from bayescl.cli import run as run_module
+from bayescl.cli.main import main
+from bayescl.cli.model_files import locked
+from bayescl.core import pretrained
+
+SMALL = "--set n_features=16"
+TINY_BACKBONE = Path(__file__).parent / "fixtures" / "backbone" / "network"
+
+
+def orders(rows=60, seed=0, labels=("007", "NA", "=late")):
+    rng, j = np.random.default_rng(seed), np.arange(rows) % len(labels)
+    price = (10 * j + rng.normal(size=rows) + 5).round(2)
+    return pd.DataFrame(
+        {
+            "price": np.where(np.arange(rows) % 11 == 5, np.nan, price),
+            "shop": rng.choice(["north", "süd, east", "two\nlines"], rows),
+            "member": rng.random(rows) < 0.5,
+            "day": (np.datetime64("2024-01-01") + rng.integers(300, size=rows)).astype(str),
+            "label": np.array(labels)[j],
+        }
+    )
+
+
+def save_pictures(folder, names, side=12):
+    rng = np.random.default_rng(len(names))
+    for name in names:
+        Path(folder, name).mkdir(parents=True)
+        for i in range(8):
+            pixels = rng.integers(40, size=(side, side, 3), dtype=np.uint8)
+            pixels[::2, :, ["cat", "dog", "owl"].index(name)] += 200
+            Image.fromarray(pixels).save(Path(folder, name, f"{i}.png"))
+
+
+@pytest.fixture
+def run(capsys, monkeypatch, tmp_path):
+    """Run a command in a folder that holds orders.csv. With `refused`, expect that error."""
+    monkeypatch.chdir(tmp_path)
+    orders().to_csv("orders.csv", index=False)
+
+    def command(line, refused=None):
+        before = {path: path.read_bytes() for path in Path().glob("[!.]*") if path.is_file()}
+        status, printed = main(shlex.split(line)), capsys.readouterr()
+        assert status == (2 if refused else 0), printed.err
+        if refused:
+            assert refused in printed.err
+            assert len(printed.err.splitlines()) == 1
+            assert before == {p: p.read_bytes() for p in Path().glob("[!.]*") if p.is_file()}
+        return printed
+
+    return command
+
+
+def answers(printed):
+    return list(csv.DictReader(io.StringIO(printed.out)))
+
+
+def probabilities(path):
+    return load(path).predict_proba(orders(seed=9).drop(columns="label"))
+
+
+def test_a_table_is_learnt_as_in_python_and_only_once(run):
+    assert "Learnt 60 rows of 3 classes" in run(f"learn m orders.csv {SMALL}").out
+    direct = ConjugateCL(features="table", n_features=16, random_state=0)
+    direct.fit(orders().drop(columns="label"), orders().label).save("direct")
+    assert_allclose(probabilities("m"), probabilities("direct"), atol=1e-9)
+    before = Path("m").read_bytes()
+    assert "Nothing changed" in run(f"learn m orders.csv {SMALL}").out
+    assert Path("m").read_bytes() == before
+    pd.concat([orders(), orders(5, 1, ["new"])]).to_csv("grown.csv", index=False)
+    report = run("learn m grown.csv").out
+    assert all(part in report for part in ("Learnt 5 rows", "New classes: new", "Skipped 60 rows"))
+
+
+def test_predict_needs_no_flags_and_scores_itself(run):
+    orders().rename(columns={"label": "fate"}).to_csv("orders.csv", index=False)
+    run(f"learn m orders.csv --label fate {SMALL}")
+    later = orders(6, 1).rename(columns={"label": "fate"}).fillna(25.0)
+    later.loc[0, "fate"] = "NA"
+    later.iloc[:, ::-1].assign(extra=1).to_csv("later.csv", index=False)
+    printed = run("predict m later.csv")
+    assert [row["label"] for row in answers(printed)] == ["007", "NA", "'=late"] * 2
+    assert list(answers(printed)[0]) == ["id", "label", "probability", "typicality"]
+    assert "83.3% of 6" in printed.err
+    assert "NA taken for 007" in printed.err
+    run("predict m later.csv --out answers.csv")
+    assert Path("answers.csv").read_text() == printed.out
+    top = answers(run("predict m later.csv --top 9"))
+    assert [row["id"] for row in top[:4]] == ["1", "1", "1", "2"]
+    assert sum(float(row["probability"]) for row in top) == pytest.approx(6, abs=1e-4)
+    later.assign(price=1e4).drop(columns="fate").to_csv("odd.csv", index=False)
+    printed = run("predict m odd.csv --unknown-below 0.05")
+    assert ({row["label"] for row in answers(printed)}, printed.err) == ({"unknown"}, "")
+
+
+def as_csv(**options):
+    return orders().to_csv(index=False, **options)
+
+
+SAVED = {
+    "european.csv": "\ufeff" + as_csv(sep=";", decimal=",", lineterminator="\r\n"),
+    "empty-rows.csv": as_csv().replace(",007\n", ",007\n,,,,\n\n"),
+    "title.csv": "Orders of 2024\n\n" + as_csv(),
+    "marks.csv": as_csv(na_rep="N/A").replace("True", "TRUE").replace(",NA\n", ", NA \n"),
+    "indexed.csv": orders().to_csv(),
+    "joined.csv": orders()[:9].to_csv(index=False) + orders()[9:].to_csv(index=False),
+    "it's [1]*.TSV": as_csv(sep="\t"),
+    "lines.jsonl": orders().to_json(orient="records", lines=True),
+    "typed.parquet": orders().astype({"day": "datetime64[s]"}).to_parquet(),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+def test_a_file_as_people_save_it_gives_the_clean_result(run, name):
+    Path(name).write_bytes(SAVED[name].encode() if isinstance(SAVED[name], str) else SAVED[name])
+    run(f"learn clean orders.csv {SMALL}")
+    run(f"learn m {shlex.quote(name)} {SMALL}")
+    assert_allclose(probabilities("m"), probabilities("clean"), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"", "is empty"),
+        (b"x,label\n", "no rows"),
+        (b"Orders,,\nx,y,label\n1,2,a\n", "title"),
+        (b"x,y,label\n1,2,a\n3,4,b\nTotal: 2\n", "number of cells"),
+        (b"1,2,a\n3,4,b\n", "no header"),
+        ("x,label\n1,süd\n".encode("cp1252"), "UTF-8"),
+        ("x,label\n1,a\n".encode("utf-16"), "UTF-8"),
+        (b'x,label\n"1,250",a\n980,b\n', "thousands"),
+        (b"x;y;label\n1.250;2,5;a\n980;1;b\n", "thousands"),
+        (b"x,label\n1,a\n2,b\nl0,a\n", "'l0' in row 3"),
+        (b"x,label\n03/04/2024,a\n", "2024-12-31"),
+        (b"x,label\n2024-02-31,a\n", "2024-02-31"),
+        (b"x,label\ninf,a\n1,b\n", "infinity"),
+        (b"x,label\n1,\n2,\n", "label"),
+        (b"label\na\nb\n", "no column to learn"),
+        ("".join(["x,label\n", *(f"{i},{i}.5\n" for i in range(30))]).encode(), "regressor"),
+    ],
+)
+def test_or_else_a_message_names_the_cause(run, content, cause):
+    Path("bad.csv").write_bytes(content)
+    run("learn m bad.csv", refused=cause)
+
+
+def test_codes_ignored_columns_and_missing_labels(run):
+    frame = orders().assign(id=range(60), zip=[10115, 80331] * 30)
+    frame.loc[[3, 7], "label"] = None
+    frame.to_csv("coded.csv", index=False)
+    report = run(f"learn m coded.csv --ignore id,day --categories zip {SMALL}").out
+    assert "Skipped 2 rows with no label: 4, 8" in report
+    kinds = {"member": "number", "price": "number", "shop": "category", "zip": "category"}
+    assert load("m").table_encoding_.kinds == kinds
+    assert "new to the model" not in run("learn m coded.csv").out
+    frame.assign(price="cheap").to_csv("later.csv", index=False)
+    run("learn m later.csv", refused="'price' holds 'cheap' in row 1")
+    run("learn m coded.csv --categories price", refused="Start a new one")
+
+
+def test_merge_and_unlearn_undo_each_other(run):
+    orders(30, 1, ["007", "new"]).to_csv("more.csv", index=False)
+    exact = f"{SMALL} --set calibrate=false"
+    for line in ("a orders.csv", "b more.csv", "both orders.csv", "both more.csv"):
+        run(f"learn {line} {exact}")
+    assert "90 rows of 4 classes" in run("merge ab a b").out
+    assert_allclose(probabilities("ab"), probabilities("both"), atol=1e-6)
+    assert "Removed classes: new" in run("unlearn ab more.csv").out
+    assert_allclose(probabilities("ab"), probabilities("a"), atol=1e-6)
+    run("unlearn ab more.csv", refused="not in the ledger")
+    run("unlearn ab orders.csv", refused="Delete the file")
+    run("merge ab a b", refused="exists")
+    run("merge c a both", refused="Both models")
+    assert "Unlearnt 20 rows" in run("unlearn ab --class NA").out
+    shown = run("show ab").out
+    assert all(part in shown for part in ("2 classes, 40 rows", "20 007", "Format    2", "table"))
+
+
+def test_pictures(run):
+    save_pictures("photos", ["cat", "dog"])
+    save_pictures("later", ["owl"], side=20)
+    Path("photos/cat/broken.png").write_bytes(Path("photos/cat/0.png").read_bytes()[:200])
+    Path("photos/dog/notes.txt").touch()
+    report = run("learn m photos --features conv --set n_features=64").out
+    assert all(part in report for part in ("16 rows of 2 classes", "broken.png", "notes.txt"))
+    assert "New classes: owl" in run("learn m later").out
+    assert "100.0% of 16" in run("predict m photos").err
+    flat = run("predict m later/owl")
+    assert [row["label"] for row in answers(flat)] == ["owl"] * 8
+    assert "Accuracy" not in flat.err
+    [one] = answers(run("predict m photos/dog/3.png"))
+    assert (Path(one["id"]), one["label"]) == (Path("photos/dog/3.png"), "dog")
+    run("predict m photos/cat/broken.png", refused="broken.png")
+    run("predict m orders.csv", refused="takes pictures")
+
+
+@pytest.mark.parametrize("features", ["words", TINY_BACKBONE])
+def test_texts(run, features):
+    texts = ["my card is lost", "lost my card", "refund me", "where is my refund", ""]
+    pd.DataFrame({"message": texts, "label": list("aabbb")}).to_csv("inbox.csv", index=False)
+    line = f"learn m inbox.csv --text message --features '{features}' {SMALL}"
+    assert "Skipped 1 row with no label or no text: 5" in run(line).out
+    assert load("m").predict(texts[:4]).tolist() == list("aabb")
+    assert [row["label"] for row in answers(run("predict m inbox.csv"))][:4] == list("aabb")
+
+
+def test_without_the_extra_the_error_offers_both_ways_out(run, monkeypatch):
+    monkeypatch.setattr(pretrained, "find_spec", lambda name: None)
+    save_pictures("photos", ["cat", "dog"])
+    assert "'conv'" in run("learn m photos", refused="pip install transformers").err
+    run("learn m orders.csv --text shop", refused="'words'")
+
+
+def test_archives_and_tables_share_classes_that_are_numbers(run):
+    X, y = (
+        np.repeat(np.eye(3), 8, axis=0) + np.sin(np.arange(72)).reshape(24, 3) / 9,
+        np.repeat([1, 2, 3], 8),
+    )
+    np.savez_compressed("first.npz", X=X[:16], y=y[:16])
+    pd.DataFrame(X[16:], columns=list("abc")).assign(label=3.0).to_csv("later.csv", index=False)
+    run("learn m first.npz --features identity")
+    run("learn m later.csv")
+    assert load("m").predict(X).tolist() == y.tolist()
+    assert "100.0%" in run("predict m first.npz").err
+
+
+def test_another_method(run):
+    line = "learn m orders.csv --method replay --set steps=60 --set hidden=16,"
+    run(line)
+    run(line)
+    assert "40 007" in run("show m").out
+    assert {row["typicality"] for row in answers(run("predict m orders.csv"))} == {""}
+    run("unlearn m --class NA", refused="only a conjugate")
+    run("predict m orders.csv --unknown-below 0.1", refused="typicality")
+    load("m").partial_fit(orders().drop(columns="label"), orders().label).save("m")
+    assert "? 007" in run("show m").out
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("learn m nowhere.csv", "no file"),
+        ("learn orders.csv orders.csv", "not a bayescl checkpoint"),
+        ("learn m m", "no known type"),
+        ("learn m orders.csv --method ewc", "holds a conjugate"),
+        ("learn m orders.csv --features words", "cannot change"),
+        ("learn m orders.csv --label shop", "as an input"),
+        ("learn m orders.csv --text shop", "no text"),
+        ("learn m orders.csv --set rnak=3", "'rank'"),
+        ("learn new orders.csv --label Label", "no column 'Label'"),
+        ("learn new orders.csv --ignore prise", "no column 'prise'"),
+        ("predict none orders.csv", "no model"),
+        ("predict m orders.csv --out orders.csv", "overwrite"),
+        ("predict m orders.csv --unknown-below 5", "from 0 to 1"),
+        ("unlearn m", "either"),
+        ("unlearn m --class 7", "no class '7'"),
+        ("merge new m m", "twice"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_changes_nothing(run, line, cause):
+    run(f"learn m orders.csv {SMALL}")
+    run(line, refused=cause)
+
+
+def start(code):
+    env = os.environ | {"PYTHONPATH": str(Path(bayescl.__file__).parents[1])}
+    command = [sys.executable, "-c", f"from bayescl.cli.main import main\n{code}"]
+    return subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True)
+
+
+def test_a_second_learn_waits_and_a_killed_one_leaves_no_lock(run):
+    run(f"learn m orders.csv {SMALL}")
+    orders(6, 1, ["second"]).to_csv("second.csv", index=False)
+    learn, before = "main(['learn', 'm', 'second.csv'])", Path("m").read_bytes()
+    with start(f"import os\nos.fsync = lambda file: os._exit(9)\n{learn}") as killed:
+        assert killed.wait() == 9
+    assert Path("m").read_bytes() == before
+    with locked(Path("m")):
+        second = start(learn)
+        assert "Waiting" in second.stderr.readline()
+        first = orders(6, 2, ["first"])
+        load("m").partial_fit(first.drop(columns="label"), first.label).save("m")
+    second.communicate()
+    assert {"first", "second"} < set(load("m").classes_)
+
+
+def test_run_reduces_a_large_folder_unless_it_is_given_a_size(run, monkeypatch):
+    monkeypatch.setattr(run_module, "_MOST_PIXELS", 1000)
+    save_pictures("photos", ["cat", "dog"], side=80)
+    line = "run finetune photos --set steps=1 --set hidden=4, --json"
+    assert '"image_size": 64' in run(line).out
+    assert '"image_size": 16' in run(f"{line} --image-size 16").out
