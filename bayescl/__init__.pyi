@@ -11,10 +11,13 @@ from .data.scenario import make_scenario as make_scenario
 from .experiments.evaluation import evaluate as evaluate
 from .experiments.plots import plot_accuracy as plot_accuracy
 from .experiments.plots import plot_predictions as plot_predictions
+from .experiments.prequential import prequential as prequential
 from .experiments.result import Result as Result
 from .experiments.result import compare as compare
 from .experiments.runs import Run as Run
 from .experiments.runs import grid as grid
+from .experiments.stream_scores import ClassStream as ClassStream
+from .experiments.stream_scores import AmountStream as AmountStream
 from .experiments.studies.index import Experiment as Experiment
 from .experiments.studies.index import load_results as load_results
 from .experiments.sweep import SweepError as SweepError
@@ -26,6 +29,8 @@ from .methods.conjugate import ConjugateCL as ConjugateCL
 from .methods.ewc import EWC as EWC
 from .methods.fromp import FROMP as FROMP
 from .methods.hibnn import HIBNN as HIBNN
+from .methods.kalman import KalmanCL as KalmanCL
+from .methods.kalman_regressor import KalmanRegressor as KalmanRegressor
 from .methods.protocl import ProtoCL as ProtoCL
 from .methods.sequential_hmc import SequentialHMC as SequentialHMC
 from .methods.vargp import VARGP as VARGP

@@ -37,7 +37,7 @@ def write_pictures(folder: Path, count: int) -> None:
 
 def write_table(path: Path, count: int) -> None:
     duckdb.sql(
-        "SELECT random() AS price, nullif(i % 50, 0) AS age, 'shop ' || i % 37 AS shop, "
+        "SELECT hash(i) % 1000 / 1000 AS price, nullif(i % 50, 0) AS age, 'shop ' || i % 37 AS shop, "
         "DATE '2024-01-01' + (i % 365)::INT AS day, "
         f"if(price + random() > 1.5, 'late', 'on time') AS label FROM range({count}) AS t(i)"
     ).write_csv(str(path))

@@ -10,6 +10,7 @@ import torch
 from gpytorch.kernels import MaternKernel
 from torch import nn
 
+from bayescl import KalmanRegressor
 from bayescl.core.checkpoint import FORMAT
 from bayescl.core.registry import METHODS, get_method
 
@@ -67,6 +68,9 @@ CASES = {name: Case(name) for name in METHODS} | {
         "conjugate", {"features": "embedding", "n_features": 8, "ledger": True}
     ),
     "conjugate-table": Case("conjugate", {"features": "table", "n_features": 4}, inputs=as_table),
+    "kalman-table": Case(
+        "kalman", {"features": "table", "n_features": 4, "drift": 0}, inputs=as_table
+    ),
     "replay-table": Case("replay", {"encoder": "table"}, inputs=as_table),
     "hmc-flow": Case("hmc", {"density": "flow", "hidden": (3,)}),
     "replay-cnn": Case("replay", {"encoder": "cnn", "learning_rate": 0.003}, inputs=as_images),
@@ -96,7 +100,22 @@ def freeze(case, path):
     path.with_suffix(".json").write_text(json.dumps(expected) + "\n")
 
 
+AMOUNTS = FOLDER.parent / "regressor" / "v2-kalman-regressor.safetensors"
+
+
+def freeze_regressor():
+    X = np.vstack([X for X, _ in TASKS])
+    model = KalmanRegressor(n_features=8, warm_up=16, random_state=0).fit(
+        X[:35], X[:35] @ [1, 2, 3]
+    )
+    model.save(AMOUNTS)
+    expected = [part.tolist() for part in model.predict(QUERIES, return_std=True)]
+    AMOUNTS.with_suffix(".json").write_text(json.dumps(expected) + "\n")
+
+
 if __name__ == "__main__":
+    if not AMOUNTS.exists():
+        freeze_regressor()
     for name, case in CASES.items():
         path = FOLDER / f"v{FORMAT}-{name}.safetensors"
         if not path.exists():  # a frozen file is never written again

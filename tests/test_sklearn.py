@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from bayescl import ConjugateCL, ProtoCL
+from bayescl import ConjugateCL, KalmanCL, KalmanRegressor, ProtoCL
 from bayescl.core.registry import METHODS, get_method
 
 Y = np.array(["left", "right"] * 12)
@@ -26,14 +26,15 @@ def tiny(method, **settings):
 
 
 def expected_failures(estimator):
-    if isinstance(estimator, ConjugateCL):
+    if not isinstance(estimator, ProtoCL):
         return {}
     reason = "With random batches, a weight equals repeated rows on average and not digit by digit."
     return {f"check_sample_weight_equivalence_on_{x}_data": reason for x in ("dense", "sparse")}
 
 
 @parametrize_with_checks(
-    [tiny(ConjugateCL), tiny(ProtoCL, steps=20)], expected_failed_checks=expected_failures
+    [tiny(ConjugateCL), tiny(ProtoCL, steps=20), KalmanCL(), KalmanRegressor()],
+    expected_failed_checks=expected_failures,
 )
 def test_estimator_checks(estimator, check):
     """All that `check_estimator` runs."""

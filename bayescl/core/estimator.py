@@ -15,7 +15,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from functools import wraps
+from functools import cache, wraps
 from typing import Any, ClassVar, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -36,7 +36,7 @@ from .labels import as_weights
 from .old_names import warn_of_idle_overrides
 from .records import encode_state, learnt_state
 from .registry import DEFINED
-from .runtime import TURN, Stream, as_device, borrowed
+from .runtime import TURN, Stream, as_device, borrowed, full_precision
 from .scaling import Scaled, Scaler, fit_scaler, misfit
 from .settings import FLAG, NONE, Rule, check_settings, one_of, whole
 from .sources import Source, array_source, chunks
@@ -57,7 +57,7 @@ def reads_in_chunks(learn: _Hook) -> _Hook:
 
 
 def self_contained(predictor: _Hook) -> _Hook:
-    """Mark a `_predictor` that uses neither the global generator nor the default dtype."""
+    """Mark a `_predictor` or `_learn` that needs no global generator and no default dtype."""
     vars(predictor)["self_contained"] = True
     return predictor
 
@@ -174,7 +174,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _enter_call(self, call: Call) -> tuple[Tensor, int]:
         """Record what the call says of its targets, and return `y` and `task` for `_learn`."""
-        return torch.tensor(call.y, dtype=self._dtype), 0
+        return torch.from_numpy(call.y.copy()).to(self._dtype), 0
 
     def _targets_vary(self, y: NDArray[Any]) -> bool:
         """Whether rows with these targets are varied enough to settle a table's units."""
@@ -195,6 +195,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         tensors: dict[str, Tensor] = {}
         rest = json.dumps(encode_state(self, tensors))
         return len(rest) + sum(tensor.nbytes for tensor in tensors.values())
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        twin.__dict__.update(self.__dict__)
+        return twin
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
@@ -229,6 +234,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self._probe(replace(array_source(blank), embedded=True))
 
     # Checks.
+
+    @classmethod
+    @cache
+    def _get_param_names(cls) -> list[str]:  # scikit-learn would read the signature on every call
+        return cast(list[str], super()._get_param_names())
 
     def __sklearn_is_fitted__(self) -> bool:
         return "n_updates_" in vars(self)
@@ -355,7 +365,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 draft._learn_later_call(call)
             else:
                 draft._learn_first_call(call)
-            draft._probe(call.rows.take(slice(_PROBE_ROWS)))
+            if self._divergence_advice is not None:
+                draft._probe(call.rows.take(slice(_PROBE_ROWS)))
             self.__dict__ = draft.__dict__
 
     def _learn_first_call(self, call: Call) -> None:
@@ -423,13 +434,18 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             self.__dict__.update(current | call.settings)
             self._learn_call(call, first_rows=None if self.n_updates_ else rows)
 
+    def _needs_no_seed(self, hook: Callable[..., Any]) -> bool:
+        return hasattr(hook, "self_contained") and not self.module_use_.is_random
+
     def _learn_call(self, call: Call, first_rows: Source | None = None) -> None:
         y, task = self._enter_call(call)
         scaled, device = self._scaled(call.rows), as_device(self.device)
         weights = {} if call.weight is None else {"weight": torch.tensor(call.weight)}
+        alone = first_rows is None and self._needs_no_seed(self._learn)
+        keys = self.seed_, Stream.LEARNING, self.n_updates_
         with (
-            borrowed(self.seed_, Stream.LEARNING, self.n_updates_, device=device),
-            torch.autocast(device.type, enabled=False),
+            nullcontext() if alone else borrowed(*keys, device=device),
+            full_precision(device),
             torch.enable_grad(),
         ):
             if first_rows is not None:
@@ -452,10 +468,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self._check_own_module()
         rows, device = self._rows_to_predict(X), as_device(self.device)
         scaled, output = self._scaled(rows), None
-        alone = hasattr(self._predictor, "self_contained") and not self.module_use_.is_random
+        alone = self._needs_no_seed(self._predictor)
         with (
             nullcontext() if alone else borrowed(self.seed_, Stream.PREDICTION, device=device),
-            torch.autocast(device.type, enabled=False),
+            full_precision(device),
             torch.no_grad(),
         ):
             function = prepare()

@@ -42,6 +42,8 @@ def _as_array(X: Any) -> NDArray[Any]:
             f"X has shape {array.shape}, but needs one row per example. Reshape your data: "
             "X.reshape(-1, 1) for a single feature, or X.reshape(1, -1) for a single row."
         )
+    if array.dtype.kind in "biuf" and array.size:  # nothing is left to check, and that is slow
+        return array
     checked: NDArray[Any] = check_array(array, allow_nd=True, ensure_all_finite=False)
     return checked
 
@@ -187,6 +189,8 @@ def as_source(X: Any, like: Like = ()) -> Source:
         return like(X)
     if isinstance(X, Source):
         source = X
+    elif isinstance(X, np.ndarray) and X.ndim > 1:  # the usual case, ahead of the slower questions
+        source = array_source(_as_array(X))
     elif issparse(X) and X.ndim == 2:
         source = Source(X.shape, partial(_read_sparse, X.tocsr()), dense=False)
     elif _is_dataset(X):

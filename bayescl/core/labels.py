@@ -97,7 +97,7 @@ _LONE_SHARE = 0.2  # of the classes, having a single row
 
 def warn_if_measured(labels: NDArray[Any]) -> None:
     """Warn if the labels look like the target of a regression."""
-    if labels.dtype.kind == "U":
+    if labels.dtype.kind == "U" or len(labels) <= _MANY_CLASSES:
         return
     values, counts = np.unique(labels, return_counts=True)
     if len(values) <= _MANY_CLASSES or np.mean(counts == 1) < _LONE_SHARE:

@@ -129,10 +129,12 @@ class Learner(ClassifierMixin, Estimator):  # type: ignore[misc]
         # Class number j is labels_[j].
         self.labels_: NDArray[Any] = extend_labels(None if first else self.labels_, labels)
         self.classes_: NDArray[Any] = np.sort(self.labels_)
-        numbers = number_labels(self.labels_, np.unique(labels)).tolist()
-        tasks[task] = sorted({*tasks[task], *numbers})
+        numbers = number_labels(self.labels_, labels)
+        tasks[task] = sorted({*tasks[task], *numbers.tolist()})
         self.task_classes_: list[list[int]] = tasks  # the class numbers in each task
-        return torch.tensor(number_labels(self.labels_, call.y)), task
+        return torch.from_numpy(
+            numbers if declared is None else number_labels(self.labels_, call.y)
+        ), task
 
     def _targets_vary(self, y: NDArray[Any]) -> bool:
         commonest = np.unique(y, return_counts=True)[1].max()
@@ -144,19 +146,19 @@ class Learner(ClassifierMixin, Estimator):  # type: ignore[misc]
         return values.index_select(dim, order)
 
     def _checked_predictor(self, task: int | None) -> Predictor:
-        predictor = self._predictor(task)
-        excluded = torch.full((len(self.classes_),), task is not None)
-        if task is not None:
-            excluded[self.task_classes_[task]] = False
+        predictor, classes = self._predictor(task), len(self.classes_)
 
         def log_probabilities(X: Tensor) -> Tensor:
             logits = predictor(X).cpu().double()
-            if logits.shape != (len(X), len(excluded)):
+            if logits.shape != (len(X), classes):
                 raise ValueError(
                     f"_predictor gave shape {tuple(logits.shape)} for {len(X)} rows "
-                    f"and {len(excluded)} classes."
+                    f"and {classes} classes."
                 )
-            logits = logits.masked_fill(excluded, -torch.inf)
+            if task is not None:
+                excluded = torch.ones(classes, dtype=torch.bool)
+                excluded[self.task_classes_[task]] = False
+                logits = logits.masked_fill(excluded, -torch.inf)
             return self._in_class_order(logits.log_softmax(1), dim=1)
 
         return log_probabilities

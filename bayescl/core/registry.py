@@ -43,6 +43,7 @@ METHODS: dict[str, Method] = {
         ("fromp", "fromp:FROMP", "holds its predictions on a few memorable points"),
         ("protocl", "protocl:ProtoCL", "Gaussian class prototypes in a learnt embedding"),
         ("conjugate", "conjugate:ConjugateCL", "exact Bayes over fixed features; stores no rows"),
+        ("kalman", "kalman:KalmanCL", "tracks a stream, and infers how fast to forget"),
     ]
 }
 
@@ -65,8 +66,8 @@ def register(
         method = Method(target, summary)
     else:
         method = Method(_target(_as_learner(target)), summary, target)
-    if name in METHODS and METHODS[name].target != method.target:
-        raise ValueError(f"{name!r} already names {METHODS[name].target}. Choose another name.")
+    if (taken := (METHODS | REGRESSORS).get(name, method).target) != method.target:
+        raise ValueError(f"{name!r} already names {taken}. Choose another name.")
     METHODS[name] = method
 
 
@@ -78,11 +79,12 @@ def _as_learner(candidate: object) -> type[Any]:
 
 def get_method(name: str) -> type[Any]:
     """The learner registered as `name`, or the one that `"module:Class"` points to."""
-    if name not in METHODS and ":" not in name:
-        close = get_close_matches(name.lower(), METHODS, n=1)
-        hint = f"Did you mean {close[0]!r}?" if close else f"Choose from {', '.join(METHODS)}."
+    named = METHODS | REGRESSORS
+    if name not in named and ":" not in name:
+        close = get_close_matches(name.lower(), named, n=1)
+        hint = f"Did you mean {close[0]!r}?" if close else f"Choose from {', '.join(named)}."
         raise ValueError(f"Unknown method {name!r}. {hint}")
-    method = METHODS.get(name, Method(name))
+    method = named.get(name, Method(name))
     if method.learner is not None:
         return method.learner
     module, _, attribute = method.target.partition(":")
@@ -93,11 +95,18 @@ def get_method(name: str) -> type[Any]:
     except (ImportError, AttributeError) as error:
         raise ValueError(f"Cannot import the method {method.target!r}: {error}.") from error
 
+# %% ../../nbs/core/registry.ipynb #fbc41da5
+REGRESSORS = {
+    "kalman-regressor": Method(
+        "bayescl.methods.kalman_regressor:KalmanRegressor", "the same for amounts; not for 'run'"
+    )
+}
+
 # %% ../../nbs/core/registry.ipynb #a396e0de
 def method_name(learner: type) -> str:
     """The registered name; else `"module:Class"`, or just `"Class"` in a script or notebook."""
     target = _target(learner)
-    registered = (name for name, method in METHODS.items() if method.target == target)
+    registered = (name for name, m in (METHODS | REGRESSORS).items() if m.target == target)
     return next(registered, target.removeprefix("__main__:"))
 
 
@@ -106,7 +115,7 @@ def known_method(name: str) -> type[Any] | None:
 
     Unlike `get_method`, this never imports a module just because `name` points to it.
     """
-    if name in METHODS:
+    if name in METHODS | REGRESSORS:
         return get_method(name)
     matches = (c for c in reversed(list(DEFINED)) if _target(c) in (name, f"__main__:{name}"))
     return next(matches, None)

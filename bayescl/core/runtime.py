@@ -10,7 +10,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from enum import IntEnum
 from typing import Any
 
@@ -19,10 +19,13 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 # %% ../../nbs/core/runtime.ipynb #0c2831c7
+_CPU = torch.device("cpu")
+
+
 def as_device(name: str | torch.device) -> torch.device:
     """The torch device called `name`, if this machine has it."""
     try:
-        return torch.empty(0, device=name).device
+        return _CPU if name == "cpu" else torch.empty(0, device=name).device
     except (AssertionError, ImportError, RuntimeError, TypeError):
         raise ValueError(f"device={name!r} is not available here. Use device='cpu'.") from None
 
@@ -111,6 +114,12 @@ def borrowed(*keys: int, device: torch.device) -> Iterator[None]:
             yield
         finally:
             torch.set_default_dtype(callers)
+
+# %% ../../nbs/core/runtime.ipynb #c64cf8d0
+def full_precision(device: torch.device) -> AbstractContextManager[Any]:
+    """Within the block, a caller's autocast is off."""
+    is_on = torch.is_autocast_enabled(device.type)
+    return torch.autocast(device.type, enabled=False) if is_on else nullcontext()
 
 # %% ../../nbs/core/runtime.ipynb #e156639e
 class Uninitialised(TorchFunctionMode):

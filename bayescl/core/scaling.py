@@ -8,6 +8,7 @@ __all__ = ['Scaler', 'fit_scaler']
 # %% ../../nbs/core/scaling.ipynb #6a256dbf
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,7 @@ class Scaler:
         """The rows with their missing values at the centre. Only a table's scaler knows of any."""
         return X
 
-    @property
+    @cached_property
     def is_learnt(self) -> bool:
         """Whether it was fitted to data, and is not the identity."""
         return bool(self.knee or np.any(self.centre) or np.any(self.spread != 1))
@@ -83,6 +84,8 @@ class Scaled:
         return X
 
     def _convert(self, values: NDArray[Any]) -> Tensor:
+        if self.dtype == torch.float64 and not self.scaler.is_learnt:
+            return torch.from_numpy(values.astype(np.float64, order="C"))
         if self.dtype.is_floating_point:
             return self.scaler(values, self.dtype)
         if values.dtype.kind == "f" and (values != values.round()).any():

@@ -27,6 +27,7 @@ METHOD_COLOURS = {
     "vargp": "#117733",
     "protocl": "#882255",
     "conjugate": "#332288",
+    "kalman": "#EE7733",
 }
 PALETTE = (
     *("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9"),

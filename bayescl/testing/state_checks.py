@@ -160,7 +160,8 @@ def _frozen_module(learner: Learner) -> None:
         module = nn.Sequential(*layers).double().requires_grad_(False)
         model = taught(learner, FIRST, **{setting: module})
         expect(model.score(*FIRST) > 0.85, "The task is not learnt.")
-        expect(model.stored_bytes() < 500 * 8 * 4, "The frozen weights are stored.")
+        stored = snapshot(model)[1].values()
+        expect(max(map(np.size, stored), default=0) < 4 * 500, "The frozen weights are stored.")
         expect(layers[1].training, "The module was left in evaluation mode.")
         layers[2].negative_slope = 0.5
         with refused("negative_slope"):

@@ -1,0 +1,54 @@
+"""The Kalman learners' defaults, each varied alone on made-up streams and on first fifths.
+
+Run `python -m benchmarks.stream_defaults` from the repository's root.
+"""
+
+import json
+from pathlib import Path
+from unittest.mock import patch
+
+from bayescl import KalmanCL, KalmanRegressor, prequential
+from bayescl.inference import waves
+from bayescl.methods import tracking
+from benchmarks.stream_data import AMOUNTS, REAL, made_up, real
+
+OUT = Path("results/benchmarks/stream_defaults.json")
+SETTINGS = {
+    "n_features": (0, 64, 256),
+    "prior_variance": (1.0, 100.0),
+    "drift": (0, 0.003),
+    "warm_up": (16,),
+}
+CONSTANTS = {
+    "fading 0.98": (tracking, "FADING", 0.98),
+    "fading 0.999": (tracking, "FADING", 0.999),
+    "no filter with a fast constant": (tracking, "DRIFTS", tracking.DRIFTS[:4]),
+    "cosines and no waves": (waves, "_WAVE_SHARE", 0.0),
+}
+
+
+def main() -> None:
+    whole = {name: real(name) for name in REAL}
+    streams = {name: (X[: len(y) // 5], y[: len(y) // 5]) for name, (X, y) in whole.items()}
+    streams |= made_up()
+
+    def scores(**settings: object) -> dict[str, float]:
+        found = {}
+        for name, (X, y) in streams.items():
+            method = KalmanRegressor if name in AMOUNTS else KalmanCL
+            stream = prequential(method(random_state=0, **settings), X, y)
+            found[name] = round(stream.mae if name in AMOUNTS else 100 * stream.accuracy, 3)
+        return found
+
+    report = {"default": scores()}
+    for name, values in SETTINGS.items():
+        report |= {f"{name}={value}": scores(**{name: value}) for value in values}
+    for name, change in CONSTANTS.items():
+        with patch.object(*change):
+            report[name] = scores()
+    print(*report.items(), sep="\n")
+    OUT.write_text(json.dumps(report, indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    main()
