@@ -47,6 +47,8 @@ website:
           - results/protocl.ipynb
           - results/conjugate.ipynb
           - results/embeddings.ipynb
+          - results/tables.ipynb
+          - results/streams.ipynb
       - benchmarks.ipynb
       - text: API
         href: api.ipynb

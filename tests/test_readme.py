@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from bayescl.cli import demo
+from bayescl.cli import demo, learn
 from bayescl.cli import main as cli
 
 ROOT = Path(__file__).parents[1]
@@ -52,20 +52,22 @@ def test_the_python_snippets_run_in_order():
     names = {}
     exec("\n".join(code for language, code in BLOCKS if language == "python"), names)
     assert names["model"].score(names["X_test"], names["y_test"]) > 0.95
+    assert names["inbox"].predict(["a mortgage"]) == ["mortgage"]
     assert names["result"].final_accuracy > 0.95
 
 
-@pytest.mark.parametrize("words", [w for w in COMMANDS if w[0] == "bayescl"], ids=" ".join)
-def test_a_command_succeeds(words, capsys):
-    words = [word.replace("split-mnist", "split-digits") for word in words]  # no download
+def test_the_commands_succeed_in_order(capsys, monkeypatch):
+    monkeypatch.setattr(learn, "PICTURE_BACKBONE", "conv")  # no download, here and below
     rng = np.random.default_rng(0)
     for shade, name in enumerate(["cats", "dogs", "owls", "yaks"]):
         Path("photos", name).mkdir(parents=True)
         for i in range(10):
             pixels = 60 * shade + rng.integers(60, size=(8, 8, 3), dtype=np.uint8)
             Image.fromarray(pixels).save(f"photos/{name}/{i}.png")
-    assert cli.main(words[1:]) == 0
-    assert ("Final %" if words[1] == "run" else "protocl") in capsys.readouterr().out
+    expected = {"run": "Final %", "learn": "40 rows", "predict": "yaks", "show": "4 classes"}
+    for _, *words in (command for command in COMMANDS if command[0] == "bayescl"):
+        assert cli.main([word.replace("split-mnist", "split-digits") for word in words]) == 0
+        assert expected.get(words[0], "protocl") in capsys.readouterr().out
 
 
 def test_make_demo_would_compare_every_learner_that_suits_the_digits():

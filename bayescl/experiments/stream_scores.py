@@ -39,9 +39,9 @@ class _Stream:
     learner: Any  # a copy of the learner, which has learnt every row
     seconds: float  # for the whole stream
     rows: NDArray[np.int64]  # the position of each scored row
-    y: NDArray[Any]
-    predicted: NDArray[Any]
-    last_label: NDArray[Any]
+    y: NDArray[Any]  # its label or amount
+    predicted: NDArray[Any]  # what the learner said
+    last_label: NDArray[Any]  # what the baseline said
     log_probability: NDArray[np.float64]  # of the label; NaN where there can be none
     drift: NDArray[np.float64]  # the learner's `drift_` before each row, or NaN
 

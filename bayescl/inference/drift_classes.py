@@ -53,7 +53,7 @@ def _mix(
             each[c] = sharpness[b] * scores[k, c] + offsets[c] if among[c] else -np.inf
             top = max(top, each[c])
         for c in range(len(p)):
-            each[c] = np.exp(each[c] - top) if among[c] else 0.0
+            each[c] = 1.0 if each[c] == top else np.exp(each[c] - top) if among[c] else 0.0
             norm += each[c]
         for c in range(len(p)):
             p[c] += weight * each[c] / norm

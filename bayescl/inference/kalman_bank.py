@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg.blas import dgemm
 
 from ..core.records import storable
 from .compiling import Doubles, compiled
@@ -39,8 +40,12 @@ def _complete(g: Doubles, z: Doubles, drift: Doubles, noted: Doubles) -> float:
     """Turn g from P0 z into P z, for the row after those noted. Return its variance s."""
     _add(g, (len(noted) + 1) * drift[0], z)
     g[0] += (len(noted) + 1) * drift[1] * z[0]
-    for u in noted:
-        _add(g, -_dot(u, z), u)
+    for n in range(len(noted)):
+        along = 0.0
+        for i in range(len(z)):
+            along += noted[n, i] * z[i]
+        for i in range(len(z)):
+            g[i] -= along * noted[n, i]
     return 1 + (1 + _SAFETY) * _dot(g, z)
 
 
@@ -66,9 +71,9 @@ def _filter(
                     held[k, c, i] = weights[k, c, i]
             means[t, k, c] = _dot(held[k, c], z)
             _add(weights[k, c], (Y[t, c] - _dot(weights[k, c], z)) / s, g)
-        root = np.sqrt(s)
+        shrink = 1 / np.sqrt(s)
         for i in range(len(z)):
-            g[i] /= root
+            g[i] *= shrink
     return means, variances
 
 
@@ -89,11 +94,12 @@ class Forecasts(NamedTuple):
     variances: Doubles  # (rows, filters)
 
 
-def _written_out(settled: Doubles, noted: Doubles, drifts: Doubles) -> Doubles:
-    P, diagonal = -noted.transpose(0, 2, 1) @ noted, np.arange(settled.shape[1])
-    P += settled
-    P[:, diagonal, diagonal] += noted.shape[1] * drifts[:, :1]
-    P[:, 0, 0] += noted.shape[1] * drifts[:, 1]
+def _write_out(P: Doubles, noted: Doubles, drifts: Doubles) -> Doubles:
+    """Bring P0 up to date, in place."""
+    for own, vectors, (each, extra) in zip(P, noted, drifts, strict=True):
+        dgemm(-1.0, vectors.T, vectors.T, 1.0, own.T, trans_b=True, overwrite_c=True)
+        own.flat[:: len(own) + 1] += len(vectors) * each
+        own[0, 0] += len(vectors) * extra
     return P
 
 
@@ -133,7 +139,7 @@ class Bank:
         return replace(self, settled=settled)
 
     def covariances(self) -> Doubles:
-        return _written_out(self.settled, self.noted[:, : self._in_use], self.drifts)
+        return _write_out(self.settled.copy(), self.noted[:, : self._in_use], self.drifts)
 
     def means(self, Z: Doubles) -> Doubles:
         filters, targets, size = self.weights.shape
@@ -166,6 +172,8 @@ class Bank:
                 _filter(Z[part], Y[part], self.drifts, noted, first, weights, held, renew[part])
             )
             if first + count == room:
-                settled, noted = _written_out(settled, noted, self.drifts), np.zeros(noted.shape)
+                settled = settled.copy() if settled is self.settled else settled
+                _write_out(settled, noted, self.drifts)
+                noted.fill(0)
         after = type(self)(self.drifts, settled, noted, weights, held, age, self.rows + len(Z))
         return after, Forecasts(*map(np.concatenate, zip(*said, strict=True)))
