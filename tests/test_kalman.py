@@ -64,11 +64,11 @@ def test_the_compiled_filter_against_a_joint_gaussian(size):
 
 
 @pytest.mark.filterwarnings("ignore:The target", "ignore:.*learnt badly")
-@pytest.mark.parametrize("scale", ["auto", False])
-def test_covariances_stay_positive_through_constant_stretches_and_wild_rows(scale):
+@pytest.mark.parametrize(("scale", "wild"), [("auto", 1e9), (False, 0)])
+def test_covariances_stay_positive_through_constant_stretches_and_wild_rows(scale, wild):
     model = regressor(n_features=6, scale=scale).fit(X[:200], Y[:200])
     model.partial_fit(np.tile(X[0], (100_000, 1)), np.full(100_000, Y[0]))
-    model.partial_fit(1e9 * X[:2], [1e9, -1e9]).partial_fit(X[:1000], Y[:1000])
+    model.partial_fit(1e9 * X[:2], [wild, -wild]).partial_fit(X[:1000], Y[:1000])
     for covariance in model.bank_.covariances():
         assert np.linalg.eigvalsh(covariance).min() > 0
     assert model.score(X[1000:], Y[1000:]) > 0.9
@@ -104,6 +104,25 @@ def test_a_wild_target_is_tamed_and_a_new_level_is_believed():
     assert model.score(X[1000:], Y[1000:]) > 0.9
     with pytest.warns(UserWarning, match="far from"):
         assert prequential(model, X[510:], Y[510:] + 1000)[800:].mae < 3
+
+
+@pytest.mark.filterwarnings("ignore:The target")
+def test_spikes_that_recur_are_learnt_and_an_early_one_is_tamed():
+    promotion = np.arange(1500) % 100 == 99
+    model = regressor().fit(np.c_[X, promotion], Y + 1000 * promotion)
+    assert model.predict([[0, 0, 0, 1]])[0] > 750
+    assert regressor().fit(X, np.where(np.arange(1500) == 5, 99999, Y)).score(X, Y) > 0.9
+
+
+def test_a_trend_carries_on():
+    time = np.arange(1500.0)
+    stream = prequential(KalmanRegressor(random_state=0), time[:, None], time / 2 + NOISE, 20)[300:]
+    assert stream.mae < stream.baseline_mae / 2
+
+
+def test_intervals_allow_for_a_delay():
+    stream = prequential(regressor(n_features=0), X, NOISE.cumsum(), batch_size=4, delay=20)
+    assert stream.coverage > 0.75
 
 
 def test_drift_shows_when_the_world_changed():

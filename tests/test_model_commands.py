@@ -120,6 +120,12 @@ SAVED = {
     "title.csv": "Orders of 2024\n\n" + as_csv(),
     "marks.csv": as_csv(na_rep="N/A").replace("True", "TRUE").replace(",NA\n", ", NA \n"),
     "indexed.csv": orders().to_csv(),
+    "indexed.parquet": orders().set_axis(np.arange(60) ** 2).to_parquet(),
+    "trailing.csv": as_csv()
+    .replace("label\n", "label,\n")
+    .replace("007\n", "007,\n")
+    .replace("NA\n", "NA,\n")
+    .replace("late\n", "late,\n"),
     "joined.csv": orders()[:9].to_csv(index=False) + orders()[9:].to_csv(index=False),
     "it's [1]*.TSV": as_csv(sep="\t"),
     "lines.jsonl": orders().to_json(orient="records", lines=True),
@@ -148,6 +154,13 @@ def test_a_file_as_people_save_it_gives_the_clean_result(run, name):
         (b'x,label\n"1,250",a\n980,b\n', "thousands"),
         (b"x;y;label\n1.250;2,5;a\n980;1;b\n", "thousands"),
         (b"x,label\n1,a\n2,b\nl0,a\n", "'l0' in row 3"),
+        (b"x;label\n1.250;a\n980;b\n", "thousands"),
+        (b"x;label\n12,5;a\n1.250,75;b\n0,5;a\n", "thousands"),
+        (b"x;y;label\n12,5;0.5;a\n", "one decimal mark"),
+        (b"x,label\n12 kg,a\n9.5 kg,b\n", "no unit"),
+        (b"x,label\n$12,a\n$9.50,b\n", "no unit"),
+        (b"x,label\n3 Apr 2024,a\n", "2024-12-31"),
+        (b"x,label\n2024/04/03,a\n", "2024-12-31"),
         (b"x,label\n03/04/2024,a\n", "2024-12-31"),
         (b"x,label\n2024-02-31,a\n", "2024-02-31"),
         (b"x,label\ninf,a\n1,b\n", "infinity"),
@@ -193,6 +206,27 @@ def test_merge_and_unlearn_undo_each_other(run):
     assert all(part in shown for part in ("2 classes, 40 rows", "20 007", "Format    2", "table"))
 
 
+def test_rows_that_may_be_equal_by_chance_are_not_skipped_unasked(run):
+    for name, seed, rows in (("first", 0, 30), ("second", 1, 60)):
+        orders(rows, seed)[["shop", "member", "label"]].to_csv(f"{name}.csv", index=False)
+    run(f"learn m first.csv {SMALL}")
+    assert "Nothing changed" in run("learn m first.csv").out
+    run("learn m second.csv", refused="ledger=false")
+    assert "Learnt 60 rows" in run("learn m second.csv --set ledger=false").out
+
+
+def test_labels_and_names_that_could_mislead(run):
+    frame = pd.DataFrame({"column0": range(9), "column1": 2, "c": 3, "label": [0, 1, 1] * 3})
+    frame.to_csv("whole.csv", index=False)
+    frame.assign(c=4, label=[0, 1, None] * 3).to_csv("gaps.csv", index=False, na_rep="NaN")
+    assert "column0, column1, c" in run(f"learn a whole.csv {SMALL}").out
+    assert "'NaN' is now a class" in run(f"learn b gaps.csv {SMALL}").err
+    run("merge c a b", refused="Spell the labels alike")
+    run("predict a whole.csv --out b", refused="overwrite the model")
+    Path("holes.csv").write_text("column0,column1,c\n1,2,3\n,,\n4,2,3\n")
+    assert "Skipped 1 row" in run("predict a holes.csv").err
+
+
 def test_pictures(run):
     save_pictures("photos", ["cat", "dog"])
     save_pictures("later", ["owl"], side=20)
@@ -219,6 +253,8 @@ def test_texts(run, features):
     assert "Skipped 1 row with no label or no text: 5" in run(line).out
     assert load("m").predict(texts[:4]).tolist() == list("aabb")
     assert [row["label"] for row in answers(run("predict m inbox.csv"))][:4] == list("aabb")
+    pd.DataFrame({"message": ["card", "", "message", "refund"]}).to_csv("one.csv", index=False)
+    assert [row["id"] for row in answers(run("predict m one.csv"))] == list("1234")
 
 
 def test_without_the_extra_the_error_offers_both_ways_out(run, monkeypatch):
@@ -261,7 +297,8 @@ def test_another_method(run):
         ("learn m m", "no known type"),
         ("learn m orders.csv --method ewc", "holds a conjugate"),
         ("learn m orders.csv --features words", "cannot change"),
-        ("learn m orders.csv --label shop", "as an input"),
+        ("learn m orders.csv --label shop", "make another model"),
+        ("learn m orders.csv --ignore shop", "as an input"),
         ("learn m orders.csv --text shop", "no text"),
         ("learn m orders.csv --set rnak=3", "'rank'"),
         ("learn new orders.csv --label Label", "no column 'Label'"),

@@ -7,6 +7,7 @@ __all__ = []
 
 # %% ../../nbs/cli/edit.ipynb #8e7ea0f1
 import argparse
+import warnings
 from functools import reduce
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ import numpy as np
 from .examples import as_model_labels, open_data
 from .learn import with_flags
 from .model_files import counted, listed, locked, notes_of, open_model
+from ..core.cells import category_name
 from ..core.registry import method_name
 from ..core.writing import prepare_folder
 
@@ -51,6 +53,19 @@ def unlearn_command(args: argparse.Namespace) -> None:
         print(f"Skipped {what}")
 
 # %% ../../nbs/cli/edit.ipynb #7834cb66
+def _merged(first: Any, second: Any) -> Any:
+    spelt = {category_name(label): label for label in first.classes_.tolist()}
+    for label in set(second.classes_.tolist()) - set(first.classes_.tolist()):
+        if (other := spelt.get(category_name(label))) is not None:
+            raise ValueError(
+                f"One model has the class {other!r} and another {label!r}. Spell the labels alike, "
+                "or learn one model's file into the other."
+            )
+    if len(columns := {notes_of(model).label for model in (first, second)} - {None}) > 1:
+        warnings.warn(f"The models' labels came from different columns: {columns}.", stacklevel=1)
+    return first.merge(second)
+
+
 def merge_command(args: argparse.Namespace) -> None:
     paths = [args.first, *args.others]
     files = [path.resolve() for path in paths]
@@ -61,7 +76,7 @@ def merge_command(args: argparse.Namespace) -> None:
         if args.out.exists() and args.out.resolve() not in files:
             raise ValueError(f"{args.out} exists. To add to it, name it among the models too.")
         models = (_open_sums(path, "merge") for path in paths)
-        merged = reduce(lambda first, second: first.merge(second), models)
+        merged = reduce(_merged, models)
         merged.save(args.out)
     rows, classes = (
         counted(merged.class_count_.sum(), "row"),

@@ -109,8 +109,8 @@ _LABELS_AT_ONCE = 2**16
 
 
 def input_columns(table: TableFile, notes: Notes) -> list[str]:
-    names = [name for name in table.fields if name not in (notes.label, *notes.ignored)]
-    return [name for name in names if name not in table.unnamed] or names
+    left_out = (notes.label, *notes.ignored, *table.padding)
+    return [name for name in table.fields if name not in left_out]
 
 
 def _labels(table: TableFile, name: str, model: Any) -> NDArray[Any]:
@@ -155,8 +155,12 @@ def read_table(
     if notes.label is not None and (learning or notes.label in table.fields):
         labels = _labels(table, notes.label, model)
     rows = _table_rows(table, model, notes, categories)
+    if table.dropped:
+        skipped.append(f"{counted(table.dropped, 'row')} (empty, or a header), not counted in ids")
+    if learning and notes.text is None and table.padding:
+        skipped.append(f"the unnamed columns {listed(table.padding)}")
     if learning and hasattr(model, "feature_names_in_"):
-        used = {notes.label, *notes.ignored, *table.unnamed, *model.feature_names_in_}
+        used = {notes.label, *notes.ignored, *table.padding, *model.feature_names_in_}
         if new := [name for name in table.fields if name not in used]:
             skipped.append(f"{counted(len(new), 'column')} new to the model: {listed(new)}")
     if learning and labels is not None and notes.text is not None:

@@ -103,6 +103,8 @@ def with_flags(notes: Notes, data: Data, args: argparse.Namespace) -> Notes:
             raise ValueError(f"--{name} names a column, and {data.path} is not a table.")
         return notes
     label, text = flags["label"] or notes.label or "label", flags["text"] or notes.text
+    if notes.label not in (None, label) and notes.label in data.table.fields:
+        raise ValueError(f"The model predicts {notes.label!r}. For {label!r}, make another model.")
     if label == text:
         raise ValueError(f"The column {label!r} cannot be both the label and the text.")
     return replace(notes, label=label, text=text, ignored=flags["ignore"] or notes.ignored)
@@ -135,6 +137,10 @@ def _refuse_measurements(labels: NDArray[Any]) -> None:
         warnings.warn(f"{problem} Each becomes a class. {advice}", stacklevel=1)
 
 # %% ../../nbs/cli/learn.ipynb #245a8ce5
+_MAY_MEAN_MISSING = ("na", "n/a", "#n/a", "<na>", "nan", "null")
+_TWIN_SHARE = 0.05
+
+
 def _describe_columns(rows: Cells) -> None:
     for kind in ("number", "date", "category", "empty"):
         if names := [name for name, found in rows.kinds.items() if found == kind]:
@@ -149,11 +155,24 @@ def _report(examples: Examples, learnt: Counter[Any], known: set[Any], model: An
         print(f"Learnt {counted(rows, 'row')} of {counted(len(learnt), 'class')}.")
         if new := [label for label in model.classes_.tolist() if label not in known]:
             print(f"New classes: {listed(new, most=20)}")
+        for label in (label for label in new if str(label).lower() in _MAY_MEAN_MISSING):
+            warnings.warn(
+                f"{label!r} is now a class. If it marks a missing label, use unlearn --class.",
+                stacklevel=1,
+            )
         print(f"The model has {counted(len(model.classes_), 'class')}.")
     if rows and repeats:
-        print(
-            f"Skipped {counted(repeats, 'row')} equal to rows learnt before. If rows can be equal "
-            "by chance, start the model with --set ledger=false."
+        print(f"Skipped {counted(repeats, 'row')} that the model had learnt before.")
+
+
+def _refuse_twins(model: Any, rows: Cells, y: NDArray[Any], skipped: int) -> None:
+    """If rows are often equal within a table, those that the ledger knows may be new."""
+    keys = model._entries(model._like()(rows), y, None).keys
+    if len(np.unique(keys)) < (1 - _TWIN_SHARE) * len(keys):
+        raise ValueError(
+            f"{counted(skipped, 'row')} equal rows learnt before, but rows of this table are often "
+            "equal by chance. Add --set ledger=false to learn them all, or --set ledger=true to "
+            "skip them."
         )
 
 
@@ -195,6 +214,12 @@ def _learn(data: Data, args: argparse.Namespace) -> None:
         learnt = Counter({None: len(y)})
     else:
         learnt = _learn_classes(model, examples, y)
+        repeats, is_told = (
+            len(y) - round(learnt.total()),
+            "ledger" in dict(map(parse_setting, args.set)),
+        )
+        if learnt and repeats and isinstance(examples.rows, Cells) and not is_told:
+            _refuse_twins(model, examples.rows, y, repeats)
         if not hasattr(model, "class_count_"):
             notes = replace(
                 notes, counts=dict(learnt + Counter(notes.counts)), calls=notes.calls + 1

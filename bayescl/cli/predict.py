@@ -26,6 +26,7 @@ from tqdm import tqdm
 from .examples import Examples, as_model_labels, is_missing, open_data
 from .learn import with_flags
 from .model_files import counted, notes_of, open_model
+from ..core.checkpoint import is_checkpoint
 from ..core.sources import Source
 from ..core.writing import replacing
 
@@ -141,6 +142,8 @@ def predict_command(args: argparse.Namespace) -> None:
     for path in (args.model, args.data):
         if args.out is not None and args.out.resolve() == path.resolve():
             raise ValueError(f"--out would overwrite {path}. Name another file.")
+    if args.out is not None and args.out.is_file() and is_checkpoint(args.out):
+        raise ValueError(f"--out would overwrite the model {args.out}. Name another file.")
     model = open_model(args.model)
     if args.unknown_below and not _has_typicality(model):
         raise ValueError(

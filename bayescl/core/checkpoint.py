@@ -199,6 +199,14 @@ def load(
     return learner
 
 # %% ../../nbs/core/checkpoint.ipynb #259af7bc
+def is_checkpoint(path: Path) -> bool:
+    try:
+        with safe_open(path, "pt") as file:
+            return "bayescl" in (file.metadata() or {})
+    except SafetensorError:
+        return False
+
+
 def format_of(path: Path) -> int:
     """The format version of a checkpoint that `load` accepts."""
     with safe_open(path, "pt") as file:

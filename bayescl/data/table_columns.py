@@ -24,9 +24,17 @@ _NUMBER = r"(?i)[+-]?((0|[1-9]\d*)(\{mark}\d*)?|\{mark}\d+)(e[+-]?\d+)?|true|fal
 _DECIMAL_COMMA = r"[+-]?(\d+,(\d\d?|\d{4,})|(0|\d{4,}),\d+)"
 _CODE = r"0\d+"
 _DATE = r"(\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d)?)?)(?:\.\d+)?(?:Z|[+-]\d\d(?::?\d\d)?)?"
+_OTHER_NUMBER = r"[+-]?\d*[.,]\d+|[+-]?\d{1,3}([.,]\d{3})+[.,]\d+"
+_OTHER_DATE = (
+    r"(\d\d?[./-]\d\d?[./-](\d\d|\d{4})|\d{4}[./]\d\d?[./]\d\d?"
+    r"|\d\d?[ -]\pL{3,9}[ -](\d\d|\d{4})|\pL{3,9} \d\d?, \d{4})( .*)?"
+)
+_WHOLE, _GROUPED = r"[+-]?\d{1,3}", r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 _UNCLEAR = {
     r"[+-]?\d{1,3}([.,' ]\d{3})+([.,]\d+)?": "Write numbers with no thousands separator",
-    r"\d\d?[./-]\d\d?[./-](\d\d|\d{4})( .*)?": "Write dates as in 2024-12-31",
+    _OTHER_NUMBER: "Use one decimal mark, and no thousands separator",
+    _OTHER_DATE: "Write dates as in 2024-12-31",
+    r"[+-]?[$€£¥] ?[\d.,]+|[+-]?[\d.,]+( ?[%$€£¥]| \pL{1,3})": "Write numbers with no unit",
     r"(?s)\[.*\]|\{.*\}": "Give each value of a list a column of its own",
 }
 
@@ -68,7 +76,16 @@ class Columns:
             f"In {self.table.path}, column {name!r} holds {text[:40]!r} in row {row}. {fix}."
         )
 
+    def _refuse_thousands(self, name: str) -> None:
+        """A program that writes 980 would write 1.25, so 1.250 beside it is over a thousand."""
+        usual, whole, padded = self._count(
+            name, f"{_MISSING}|{_WHOLE}|{_GROUPED}", _WHOLE, r".*[.,]\d\d0"
+        )
+        if whole and padded and usual == self.table.length:
+            raise self._refusal(name, _WHOLE, "Write numbers with no thousands separator")
+
     def _kind(self, name: str) -> str:
+        self._refuse_thousands(name)
         missing, numbers, dates, codes, *unclear = self._count(
             name, _MISSING, self._number, _DATE, _CODE, *_UNCLEAR
         )
@@ -87,6 +104,7 @@ class Columns:
     def _checked(self, name: str, kind: str) -> str:
         """The kind that a model asks for, if the column can be read so."""
         if kind != "category":
+            self._refuse_thousands(name)
             usual = _DATE if kind == "date" else f"{self._number}|{_CODE}"
             if self._count(name, f"{_MISSING}|{usual}")[0] < self.table.length:
                 fix = f"The model takes {kind}s there, so correct it or leave it empty"

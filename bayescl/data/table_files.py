@@ -12,6 +12,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -52,11 +53,23 @@ class TableFile:
     database: duckdb.DuckDBPyConnection
     fields: dict[str, str]  # each column's name in the file, and in the database
     length: int
+    dropped: int  # rows that were empty, or repeated the header
 
     @property
     def unnamed(self) -> list[str]:
         """The columns whose header is empty, by the names that the reader gave them."""
         return [name for j, name in enumerate(self.fields) if re.fullmatch(f"column0*{j}", name)]
+
+    @cached_property
+    def padding(self) -> list[str]:
+        """Columns that are no data: a saved index, and those with neither name nor values."""
+        names = list(self.fields)
+        found = [name for name in names if re.fullmatch(r"__index_level_\d+__|Unnamed: 0", name)]
+        for name in self.unnamed:
+            is_index = name == names[0] and not set(names[1:2]) & set(self.unnamed)
+            values = self.database.sql(f"FROM cells WHERE {self.fields[name]} <> '' LIMIT 1")
+            found += [name] * (is_index or not values.fetchall())
+        return found
 
     def field(self, name: str) -> str:
         """The column's name in the database, or an error that says why it may be missing."""
@@ -109,11 +122,14 @@ def _copy(path: Path, database: duckdb.DuckDBPyConnection) -> TableFile:
     )
     is_empty = " AND ".join(f"{field} = ''" for field in fields.values())
     is_header = " AND ".join(f"{field} = {_quoted(name)}" for name, field in fields.items())
-    file.select(cells).filter(f"NOT ({is_empty}) AND NOT ({is_header})").create("cells")
-    [(length,)] = database.sql("SELECT count(*) FROM cells").fetchall()
+    is_kept = f"NOT ({is_empty}) AND NOT ({is_header})" if len(fields) > 1 else "true"
+    file.select(cells).filter(is_kept).create("cells")
+    [(length,)], [(read,)] = (
+        rows.count("*").fetchall() for rows in (database.table("cells"), file)
+    )
     if length == 0:
         raise ValueError(f"{path} has no rows under its header.")
-    return TableFile(path, database, fields, length)
+    return TableFile(path, database, fields, length, read - length)
 
 
 def _quoted(text: str) -> str:

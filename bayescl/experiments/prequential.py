@@ -128,6 +128,8 @@ def prequential(
         )
     ours = isinstance(learner, Estimator)  # ours never change their state in place
     model = copy.copy(learner) if ours else copy.deepcopy(learner)
+    if delay and getattr(model, "horizon", None) == "auto":
+        model.horizon = 2 * delay + batch_size  # so that forecasts are as old, on average
     count, read = _row_reader(model, X)
     y = as_amounts(y, count) if is_regressor(model) else labels_of(X, y)
     if len(y) != count:

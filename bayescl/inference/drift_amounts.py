@@ -90,7 +90,9 @@ class AmountJudge:
         return np.asarray(weights / weights.sum())
 
 # %% ../../nbs/inference/drift_amounts.ipynb #66b4810f
-_WILD, _TAME, _PATIENCE, _ROWS_TO_JUDGE = 20.0, 5.0, 3, 30
+_WILD, _TAME = 20.0, 5.0
+_PATIENCE, _WILD_FADING = 3, 0.9999
+_FEWEST_ROWS, _ENOUGH_ROWS = 3, 30
 
 
 @compiled
@@ -98,14 +100,16 @@ def tamed(y: Doubles, seen: Doubles) -> Doubles:
     """The targets to learn. `seen` is updated: count, mean, squares, wild rows, last target."""
     y = y.copy()
     for t in range(len(y)):
-        is_repeat, seen[4] = y[t] == seen[4], y[t]
-        if is_repeat and seen[3] == 0:
+        count, mean, squares, wild, last = seen[0], seen[1], seen[2], seen[3], seen[4]
+        seen[3], seen[4] = _WILD_FADING * wild, y[t]
+        deviation = np.sqrt(squares / count) if count >= _FEWEST_ROWS else 0.0
+        limit = _WILD * deviation * max(1.0, _ENOUGH_ROWS / max(count, 1.0)) ** 2
+        if 0 < limit < abs(y[t] - mean):
+            seen[3] += 1
+            if seen[3] <= _PATIENCE:
+                y[t] = mean + np.sign(y[t] - mean) * _TAME * deviation
+        elif y[t] == last:
             continue
-        count, mean, squares, wild = seen[0], seen[1], seen[2], seen[3]
-        deviation = np.sqrt(squares / count) if count >= _ROWS_TO_JUDGE else 0.0
-        seen[3] = wild + 1 if 0 < _WILD * deviation < abs(y[t] - mean) else 0
-        if 0 < seen[3] <= _PATIENCE:
-            y[t] = mean + np.sign(y[t] - mean) * _TAME * deviation
         seen[0], seen[1] = count + 1, mean + (y[t] - mean) / (count + 1)
         seen[2] += (y[t] - mean) * (y[t] - seen[1])
     return y

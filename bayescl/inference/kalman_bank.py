@@ -132,6 +132,11 @@ class Bank:
         extra = ((0, 0), (0, count - self.weights.shape[1]), (0, 0))
         return replace(self, weights=np.pad(self.weights, extra), held=np.pad(self.held, extra))
 
+    def rescaled(self, factors: Doubles) -> Self:
+        """The same beliefs, about features that are from now on divided by these factors."""
+        arrays = {name: getattr(self, name) * factors for name in ("noted", "weights", "held")}
+        return replace(self, settled=self.settled * np.outer(factors, factors), **arrays)
+
     def loosened(self, added: Doubles) -> Self:
         """The bank with so much more variance for each weight, in the filters that drift."""
         settled = self.settled.copy()

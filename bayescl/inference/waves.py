@@ -21,6 +21,7 @@ from .compiling import Doubles, compiled
 _WAVE_SHARE = 0.6  # of the nonlinear features
 _MOST_WAVES, _WAVES_IF_CONSTANT = 24, 2
 _SQUEEZE = 1.5  # spreads from the centre, at which u is 0.15 or 0.85
+_STRAIGHT = 30.0  # spreads from the centre, up to which a column is passed on as it is
 _WAVE_HEIGHT = 0.6
 _OCTAVES = (-2.0, 1.0)  # the range of the cosines' frequencies
 
@@ -42,6 +43,13 @@ def _directions(columns: int, slots: int, count: int, generator: np.random.Rando
         direction[columns:] = generator.standard_normal(slots) * math.sqrt(used / columns)
         direction *= 2 ** generator.uniform(*_OCTAVES)
     return directions
+
+
+@compiled
+def _nearly_straight(value: float) -> float:
+    """The value itself, so that a trend carries on, with a logarithmic tail for wild ones."""
+    beyond = abs(value) - _STRAIGHT
+    return math.copysign(_STRAIGHT + math.log1p(beyond), value) if beyond > 0 else value
 
 
 @compiled
@@ -67,7 +75,8 @@ def _features(
         for j in range(len(row) - 2 * columns if slots else 0):
             z[columns + j % slots] += row[2 * columns + j] / 2  # a category's code has length 1
         for j in range(len(z)):
-            out[1 + j] = z[j] / math.sqrt(columns)
+            straight = _nearly_straight(row[j]) if knee and j < columns else z[j]
+            out[1 + j] = straight / math.sqrt(columns)
             for i in range(len(angles)):
                 angles[i] += z[j] * directions[j, i]
         for i in range(len(heights)):

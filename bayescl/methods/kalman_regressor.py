@@ -148,11 +148,12 @@ class KalmanRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
             self.origin_ = float(y[0])
         given = y.numpy() - self.origin_
         self.targets_seen_ = self.targets_seen_.copy()
-        targets = given if self.drift == 0 else tamed(given, self.targets_seen_)
+        tames = self.drift != 0 and self.scale == "auto"
+        targets = tamed(given, self.targets_seen_) if tames else given
         for row in np.flatnonzero(targets != given)[:1]:
             warnings.warn(
                 f"The target {y[row]:g} lies far from all earlier ones, and is learnt as "
-                f"{targets[row] + self.origin_:g}. Four such in a row are taken as they are.",
+                f"{targets[row] + self.origin_:g}. With scale=True, all are taken as they are.",
                 stacklevel=1,
             )
         for part, forecasts in tracking.filtered(self, X, lambda part: targets[part, None]):

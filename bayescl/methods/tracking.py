@@ -159,12 +159,18 @@ def fixed_units(model: Any) -> Scaler:
     return model.waves_.scaler if is_raw and model.watch_ is None else _NO_UNITS
 
 # %% ../../nbs/methods/tracking.ipynb #060cfd1c
+_MOST_WIDENING = 10.0  # beyond it, the slope was learnt on squashed values
+
+
 def _check_units(model: Any) -> None:
     model.watch_, scaler, changed = model.watch_.check(model.waves_.scaler)
     if changed.any():
-        model.waves_ = replace(model.waves_, scaler=scaler)
-        stale = model.waves_.depends_on(changed, model.bank_.settled.shape[1])
-        model.bank_ = model.bank_.loosened(model.prior_variance * stale)
+        waves, size = model.waves_, model.bank_.settled.shape[1]
+        factors, widening = np.ones(size), (scaler.spread / waves.scaler.spread)[: waves.columns]
+        factors[1 : 1 + waves.columns] = np.where(widening < _MOST_WIDENING, widening, 1.0).clip(1)
+        added = model.prior_variance * waves.depends_on(changed, size)
+        model.waves_ = replace(waves, scaler=scaler)
+        model.bank_ = model.bank_.rescaled(factors).loosened(added)
 
 
 def _horizon(model: Any, rows: int) -> int:
