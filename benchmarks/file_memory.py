@@ -1,7 +1,7 @@
 """The peak memory of the commands, on small and on large DATA.
 
 Run `python -m benchmarks.file_memory` from the repository's root, on Linux. The files are made up.
-The backbone is a tiny ViT with random weights, since a real one would take hours on 50,000 pictures.
+The backbone is a tiny ViT with random weights, since a real one would take hours.
 """
 
 import json
@@ -37,8 +37,8 @@ def write_pictures(folder: Path, count: int) -> None:
 
 def write_table(path: Path, count: int) -> None:
     duckdb.sql(
-        "SELECT hash(i) % 1000 / 1000 AS price, nullif(i % 50, 0) AS age, 'shop ' || i % 37 AS shop, "
-        "DATE '2024-01-01' + (i % 365)::INT AS day, "
+        "SELECT hash(i) % 1000 / 1000 AS price, nullif(i % 50, 0) AS age, "
+        "'shop ' || i % 37 AS shop, DATE '2024-01-01' + (i % 365)::INT AS day, "
         f"if(price + random() > 1.5, 'late', 'on time') AS label FROM range({count}) AS t(i)"
     ).write_csv(str(path))
 

@@ -50,7 +50,7 @@ def test_and_so_it_does_for_amounts():
     ],
 )
 def test_nothing_from_the_future_reaches_a_prediction(learner, y, other, batch_size, delay, cut):
-    """Row `cut` keeps its inputs. All later inputs change, and every label that is still to come."""
+    """Row `cut` keeps its inputs. Later inputs change, and so does every label still to come."""
     changed = (
         np.where((cut < TIME)[:, None], 1e6 - 1e3 * X, X),
         np.where(cut - delay <= TIME, other, y),

@@ -5,8 +5,6 @@
 # %% ../../nbs/data/scenario.ipynb #463495c5
 from __future__ import annotations
 
-from ..core.table_encoding import neutral_like
-
 # %% auto #0
 __all__ = ['SETTINGS', 'Part', 'as_part', 'Task', 'check_setting', 'Scenario', 'hold_out', 'three_way', 'ordered_classes',
            'select_classes', 'split_by_class', 'make_scenario']
@@ -61,6 +59,8 @@ def as_part(
     what: str = "The data",  # What an error should call it
 ) -> Part:
     """Check a pair of inputs and labels."""
+    from bayescl.core.table_encoding import neutral_like  # it imports torch
+
     if not isinstance(pair, tuple | list) or len(pair) != 2:
         raise ValueError(f"{what} must be a pair (X, y), not {type(pair).__name__}")
     X, y = pair
