@@ -176,15 +176,27 @@ def _refuse_twins(model: Any, rows: Cells, y: NDArray[Any], skipped: int) -> Non
         )
 
 
-def _learn_classes(model: Any, examples: Examples, y: NDArray[Any]) -> Counter[Any]:
+def _learn_classes(
+    model: Any, examples: Examples, y: NDArray[Any], skip_twins: bool
+) -> Counter[Any]:
     """Teach the model, and count the rows of each class that it did not skip."""
     _refuse_measurements(y)
     before = Counter(class_counts(model) if model.__sklearn_is_fitted__() else {})
     model.partial_fit(examples.rows, y)
-    if getattr(model, "ledger", False):
-        return Counter(class_counts(model)) - before
-    labels, counts = np.unique(y, return_counts=True)
-    return Counter(dict(zip(labels.tolist(), counts.tolist(), strict=True)))
+    if not getattr(model, "ledger", False):
+        labels, counts = np.unique(y, return_counts=True)
+        return Counter(dict(zip(labels.tolist(), counts.tolist(), strict=True)))
+    learnt = Counter(class_counts(model)) - before
+    repeats = len(y) - round(learnt.total())
+    if learnt and repeats and isinstance(examples.rows, Cells) and not skip_twins:
+        _refuse_twins(model, examples.rows, y, repeats)
+    return learnt
+
+
+def _with_counts(notes: Notes, learnt: Counter[Any], model: Any) -> Notes:
+    if hasattr(model, "class_count_"):
+        return notes
+    return replace(notes, counts=dict(learnt + Counter(notes.counts)), calls=notes.calls + 1)
 
 
 def learn_command(args: argparse.Namespace) -> None:
@@ -197,42 +209,39 @@ def learn_command(args: argparse.Namespace) -> None:
             _learn(data, args)
 
 
-def _learn(data: Data, args: argparse.Namespace) -> None:
-    is_new = not args.model.exists()
-    model = None if is_new else _continued(args)
+def _model_and_notes(data: Data, args: argparse.Namespace) -> tuple[Any, Notes]:
+    model = _continued(args) if args.model.exists() else None
     notes = with_flags(notes_of(model), data, args)
     if data.table is not None:
         for name in filter(None, [notes.label, notes.text, *args.ignore]):
             data.table.field(name)
     model = _new_model(data, notes, args) if model is None else model
     _check_inputs(model, notes, data)
+    return model, notes
+
+
+def _learn(data: Data, args: argparse.Namespace) -> None:
+    model, notes = _model_and_notes(data, args)
+    is_new, known = not model.__sklearn_is_fitted__(), set(getattr(model, "classes_", ()))
     examples = data.examples(model, notes, True, args.categories, args.image_size)
-    y, known = as_model_labels(np.asarray(examples.labels), model), getattr(model, "classes_", ())
-    quiet, model.progress = model.progress, model.progress or sys.stderr.isatty()
-    if is_regressor(model):
-        model.partial_fit(examples.rows, y)
-        learnt = Counter({None: len(y)})
-    else:
-        learnt = _learn_classes(model, examples, y)
-        repeats, is_told = (
-            len(y) - round(learnt.total()),
-            "ledger" in dict(map(parse_setting, args.set)),
-        )
-        if learnt and repeats and isinstance(examples.rows, Cells) and not is_told:
-            _refuse_twins(model, examples.rows, y, repeats)
-        if not hasattr(model, "class_count_"):
-            notes = replace(
-                notes, counts=dict(learnt + Counter(notes.counts)), calls=notes.calls + 1
-            )
-    if learnt:
-        model.progress = quiet
+    y = as_model_labels(np.asarray(examples.labels), model)
+    own_progress, model.progress = model.progress, model.progress or sys.stderr.isatty()
+
+    def save(notes: Notes) -> None:
+        model.progress = own_progress
         keep_notes(model, notes)
         model.save(args.model)
-    if is_new and isinstance(examples.rows, Cells):
-        _describe_columns(examples.rows)
+
     if is_regressor(model):
+        model.partial_fit(examples.rows, y)
+        save(notes)
         print(f"Learnt {counted(len(y), 'row')}.")
     else:
-        _report(examples, learnt, set(known), model)
+        asked_for_ledger = "ledger" in _asked_settings(type(model), args)
+        if learnt := _learn_classes(model, examples, y, skip_twins=asked_for_ledger):
+            save(_with_counts(notes, learnt, model))
+        _report(examples, learnt, known, model)
+    if is_new and isinstance(examples.rows, Cells):
+        _describe_columns(examples.rows)
     for skipped in examples.skipped:
         print(f"Skipped {skipped}")

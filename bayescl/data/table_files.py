@@ -120,13 +120,11 @@ def _copy(path: Path, database: duckdb.DuckDBPyConnection) -> TableFile:
     cells = ", ".join(
         f"trim(coalesce(#{j + 1}{as_text}, ''), {_SPACE}) AS c{j}" for j in range(len(file.columns))
     )
-    is_empty = " AND ".join(f"{field} = ''" for field in fields.values())
-    is_header = " AND ".join(f"{field} = {_quoted(name)}" for name, field in fields.items())
-    is_kept = f"NOT ({is_empty}) AND NOT ({is_header})" if len(fields) > 1 else "true"
+    row, header = ", ".join(fields.values()), ", ".join(map(_quoted, fields))
+    is_kept = f"concat({row}) <> '' AND [{row}] <> [{header}]" if len(fields) > 1 else "true"
     file.select(cells).filter(is_kept).create("cells")
-    [(length,)], [(read,)] = (
-        rows.count("*").fetchall() for rows in (database.table("cells"), file)
-    )
+    [(length,)] = database.table("cells").count("*").fetchall()
+    [(read,)] = file.count("*").fetchall()
     if length == 0:
         raise ValueError(f"{path} has no rows under its header.")
     return TableFile(path, database, fields, length, read - length)
