@@ -60,13 +60,15 @@ def takes_text(model: Any) -> bool:
     )
 
 # %% ../../nbs/cli/examples.ipynb #1e8df174
-def _labelled_files(folder: Path, learning: bool) -> tuple[dict[str, str], list[str]]:
+def _labelled_files(
+    folder: Path, images: list[str], learning: bool
+) -> tuple[dict[str, str], list[str]]:
     """The label of each file to read, and what is left out."""
     if learning:
         splits = find_images(folder)
         labels = dict(splits.pop("train"))
         return labels, [f"the {name} split" for name in splits]
-    labels = dict.fromkeys(list_files(folder)[0], "")
+    labels = dict.fromkeys(images, "")
     with suppress(ValueError), warnings.catch_warnings(action="ignore"):  # it need have no classes
         labels |= {file: label for split in find_images(folder).values() for file, label in split}
     return labels, []
@@ -94,9 +96,10 @@ def read_pictures(path: Path, model: Any, learning: bool, image_size: int | None
         if learning:
             raise ValueError(f"{path} has no label. Put it in FOLDER/CLASS/, and give FOLDER.")
         return Examples(_sized([str(path)], model, image_size), None, [str(path)])
-    labels, skipped = _labelled_files(path, learning)
+    images, others = list_files(path)
+    labels, skipped = _labelled_files(path, images, learning)
     damaged = {file for file in labels if not is_readable(file)}
-    for files, why in ((sorted(damaged), "cannot be read"), (list_files(path)[1], "is no picture")):
+    for files, why in ((sorted(damaged), "cannot be read"), (others, "is no picture")):
         if files:
             skipped.append(f"{counted(len(files), 'file')} ({why}): {listed(files, most=5)}")
     if not (files := [file for file in labels if file not in damaged]):

@@ -26,6 +26,7 @@ from tqdm import tqdm
 from .examples import Examples, as_model_labels, is_missing, open_data
 from .learn import with_flags
 from .model_files import counted, notes_of, open_model
+from ..core.amounts import student_interval
 from ..core.checkpoint import is_checkpoint
 from ..core.sources import Source
 from ..core.writing import replacing
@@ -118,9 +119,8 @@ def _report_accuracy(model: Any, predicted: NDArray[Any], examples: Examples) ->
 def _predict_amounts(model: Any, examples: Examples, out: TextIO) -> None:
     writer, blocks = csv.writer(out, lineterminator="\n"), list[NDArray[Any]]()
     for ids, rows in _blocks(model, examples):
-        values = np.column_stack(
-            [*model.predict(rows, return_std=True), model.predict_interval(rows)]
-        )
+        student = model._student(rows)
+        values = np.column_stack([student[:, :2], student_interval(student, coverage=0.9)])
         if not blocks:
             writer.writerow(["id", "prediction", "std", "low", "high"])
         writer.writerows(

@@ -365,8 +365,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 draft._learn_later_call(call)
             else:
                 draft._learn_first_call(call)
-            if self._divergence_advice is not None:
-                draft._probe(call.rows.take(slice(_PROBE_ROWS)))
+            draft._probe(call.rows)
             self.__dict__ = draft.__dict__
 
     def _learn_first_call(self, call: Call) -> None:
@@ -488,10 +487,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """`_predictor`, with whatever this kind of estimator does to its outputs."""
         return self._predictor(task)
 
-    def _probe(self, X: Any) -> None:
+    def _probe(self, rows: Source) -> None:
         """Make sure that a model that can diverge has not, before it is handed to the user."""
         try:
             if self._divergence_advice is not None:
-                self._map(X, lambda: self._checked_predictor(None))
+                self._map(rows.take(slice(_PROBE_ROWS)), lambda: self._checked_predictor(None))
         except _NotANumber:
             raise ValueError(f"Training diverged. {self._divergence_advice}") from None

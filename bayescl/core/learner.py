@@ -146,7 +146,10 @@ class Learner(ClassifierMixin, Estimator):  # type: ignore[misc]
         return values.index_select(dim, order)
 
     def _checked_predictor(self, task: int | None) -> Predictor:
-        predictor, classes = self._predictor(task), len(self.classes_)
+        predictor, classes, excluded = self._predictor(task), len(self.classes_), None
+        if task is not None:
+            excluded = torch.ones(classes, dtype=torch.bool)
+            excluded[self.task_classes_[task]] = False
 
         def log_probabilities(X: Tensor) -> Tensor:
             logits = predictor(X).cpu().double()
@@ -155,9 +158,7 @@ class Learner(ClassifierMixin, Estimator):  # type: ignore[misc]
                     f"_predictor gave shape {tuple(logits.shape)} for {len(X)} rows "
                     f"and {classes} classes."
                 )
-            if task is not None:
-                excluded = torch.ones(classes, dtype=torch.bool)
-                excluded[self.task_classes_[task]] = False
+            if excluded is not None:
                 logits = logits.masked_fill(excluded, -torch.inf)
             return self._in_class_order(logits.log_softmax(1), dim=1)
 

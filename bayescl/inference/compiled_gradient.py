@@ -12,13 +12,14 @@ from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any, TypeVar, cast
 
-import numba
 import numpy as np
 import torch
 from llvmlite import ir
 from numba import extending, types
 from numpy.typing import NDArray
 from torch import Tensor
+
+from .compiling import njit
 
 # %% ../../nbs/inference/compiled_gradient.ipynb #4900ceb1
 LANES, FOLDED = 64, 16
@@ -153,11 +154,8 @@ def _step(function: _Function) -> _Function:
 
 
 def _compile(function: _Function) -> _Function:
-    try:
-        # The types of a notebook's kernel could not be found again by another process.
-        return cast(_Function, numba.njit(cache=__name__ != "__main__")(function))
-    except RuntimeError:
-        return cast(_Function, numba.njit(function))
+    # The types of a notebook's kernel could not be found again by another process.
+    return njit(function, cache=__name__ != "__main__")
 
 # %% ../../nbs/inference/compiled_gradient.ipynb #4465c99b
 @_step

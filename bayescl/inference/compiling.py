@@ -18,9 +18,13 @@ Doubles: TypeAlias = NDArray[np.float64]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-def compiled(function: _Function) -> _Function:
-    options = {"fastmath": {"reassoc", "contract"}, "error_model": "numpy", "nogil": True}
+def njit(function: _Function, cache: bool, **options: Any) -> _Function:
     try:
-        return cast(_Function, numba.njit(function, cache=True, **options))
+        return cast(_Function, numba.njit(function, cache=cache, **options))
     except RuntimeError:  # there is no folder to keep it in
         return cast(_Function, numba.njit(function, **options))
+
+
+def compiled(function: _Function) -> _Function:
+    reordered = {"reassoc", "contract"}
+    return njit(function, cache=True, fastmath=reordered, error_model="numpy", nogil=True)
