@@ -1,13 +1,14 @@
 """Time replay and streaming LDA beside Avalanche's, on Split MNIST, in CPU time on one thread.
 
-    python benchmarks/avalanche_speed.py [--out DIR]
+    python benchmarks/avalanche_speed.py [--out DIR] [--only replay|lda]
 
-Run it in an environment of its own that has bayescl and avalanche-lib. It takes ten to thirty
+Run it in an environment of its own that has bayescl and avalanche-lib. It takes about ten
 minutes, and writes DIR/avalanche_speed.json.
 """
 
 import argparse
 import json
+import math
 import sys
 import time
 import warnings
@@ -28,9 +29,7 @@ from bayescl.experiments.evaluation import describe_hardware, describe_versions
 
 SEEDS = (0, 1, 2)
 HIDDEN, DROPOUT, SMOOTHING, MEMORY, BATCH, FEATURES = (256, 256), 0.3, 0.02, 1000, 128, 512
-RATES = (1e-4, 3e-4, 1e-3, 3e-3, 1e-2)
-EPOCHS = (1, 4)
-STEPS = (50, 60, 70, 80, 90, 100, 140)
+RATES = (3e-4, 1e-3, 3e-3)
 SHRINKAGES = (1e-4, 1e-2)
 
 Rows = tuple[Tensor, Tensor]
@@ -67,6 +66,8 @@ def frozen_layer(seed: int) -> nn.Module:
 
 def train_ours(model: Learner, seed: int) -> Predictor:
     for X, y in tasks(seed, "train"):
+        if isinstance(model, Replay):  # as many steps as Avalanche takes in one epoch
+            model.steps = math.ceil(len(X) / (BATCH // 2))
         model.partial_fit(X, y)
     return lambda X: torch.as_tensor(model.predict(X))
 
@@ -95,7 +96,7 @@ def train_theirs(strategy: Any, seed: int) -> None:
         strategy.train(experience, pin_memory=False)
 
 
-def their_replay(seed: int, epochs: int, learning_rate: float) -> Predictor:
+def their_replay(seed: int, learning_rate: float, epochs: int = 1) -> Predictor:
     from avalanche.training import ClassBalancedBuffer, Naive
     from avalanche.training.plugins import ReplayPlugin
 
@@ -149,9 +150,9 @@ def tune(trainer: Trainer, **grid: tuple[float, ...]) -> list[dict[str, Any]]:
     return [measure(trainer, 0, "validation", settings) for settings in choices]
 
 
-def best(trials: list[dict[str, Any]], **wanted: float) -> dict[str, Any]:
-    matching = (trial for trial in trials if wanted.items() <= trial["settings"].items())
-    return max(matching, key=lambda trial: trial["accuracy"])
+def best(trials: list[dict[str, Any]]) -> dict[str, Any]:
+    """The settings of the most accurate trial."""
+    return max(trials, key=lambda trial: trial["accuracy"])["settings"]
 
 
 def side_by_side(**sides: tuple[Trainer, dict[str, Any]]) -> dict[str, list[dict[str, Any]]]:
@@ -163,28 +164,21 @@ def side_by_side(**sides: tuple[Trainer, dict[str, Any]]) -> dict[str, list[dict
 
 
 def compare_replay() -> dict[str, Any]:
-    """For each of Avalanche's budgets, our smallest that is as accurate on validation data."""
-    theirs = tune(their_replay, epochs=EPOCHS, learning_rate=RATES)
-    ours = tune(our_replay, steps=STEPS, learning_rate=RATES)
-    ladder, pairs = [best(ours, steps=steps) for steps in STEPS], []
-    for target in (best(theirs, epochs=epochs) for epochs in EPOCHS):
-        match = next(
-            (rung for rung in ladder if rung["accuracy"] >= target["accuracy"]), best(ours)
-        )
-        sides = {"avalanche": (their_replay, target), "bayescl": (our_replay, match)}
-        pairs.append(side_by_side(**{k: (f, trial["settings"]) for k, (f, trial) in sides.items()}))
-    return {"validation": {"avalanche": theirs, "bayescl": ours}, "test": pairs}
+    theirs, ours = (tune(trainer, learning_rate=RATES) for trainer in (their_replay, our_replay))
+    pair = side_by_side(avalanche=(their_replay, best(theirs)), bayescl=(our_replay, best(ours)))
+    return {"validation": {"avalanche": theirs, "bayescl": ours}, "test": [pair]}
 
 
 def compare_lda() -> dict[str, Any]:
     theirs = tune(their_lda, shrinkage=SHRINKAGES)
-    pair = side_by_side(avalanche=(their_lda, best(theirs)["settings"]), bayescl=(our_lda, {}))
+    pair = side_by_side(avalanche=(their_lda, best(theirs)), bayescl=(our_lda, {}))
     return {"validation": {"avalanche": theirs}, "test": [pair]}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--out", type=Path, default=Path("results/benchmarks"), metavar="DIR")
+    parser.add_argument("--only", choices=["replay", "lda"], help="keep the other's last result")
     options = parser.parse_args()
     try:
         peer = {"avalanche-lib": version("avalanche-lib")}
@@ -197,14 +191,12 @@ def main() -> None:
 
     torch.set_num_threads(1)
     their_replay(0, epochs=0, learning_rate=RATES[0])  # imports, before any clock starts
-    our_replay(0, steps=1)
-    record = {
-        "versions": describe_versions() | peer,
-        "hardware": describe_hardware(),
-        "replay": compare_replay(),
-        "lda": compare_lda(),
-    }
     path = options.out / "avalanche_speed.json"
+    record = json.loads(path.read_text()) if options.only and path.exists() else {}
+    for name, compare in {"replay": compare_replay, "lda": compare_lda}.items():
+        if options.only in (None, name):
+            machine = {"versions": describe_versions() | peer, "hardware": describe_hardware()}
+            record[name] = compare() | machine
     write_atomically(path, (json.dumps(record) + "\n").encode())
     print(path)
 

@@ -1,14 +1,15 @@
-"""Time our HMC beside hamiltorch and Pyro's NUTS, on one posterior, in CPU time on one thread.
+"""Time our HMC beside BlackJAX and hamiltorch, on one posterior, in CPU time on one core.
 
-    python benchmarks/hmc_speed.py [--seed N] [--out DIR]
+    python -m benchmarks.hmc_speed [--seed N] [--out DIR]
 
-It needs Pyro (`pip install pyro-ppl`) and hamiltorch (https://github.com/AdamCobb/hamiltorch),
-takes about three minutes, and writes DIR/hmc_speed-seedN.json.
+It needs BlackJAX (`pip install blackjax`) and hamiltorch (https://github.com/AdamCobb/hamiltorch),
+takes about five minutes, and writes DIR/hmc_speed-seedN.json.
 """
 
 import argparse
 import json
 import math
+import os
 import statistics
 import sys
 import time
@@ -32,7 +33,7 @@ from bayescl.inference.diagnostics import ess, r_hat
 from bayescl.inference.flat_network import Likelihood, logits, parameter_count
 
 SIZES, PRECISION = (2, 10, 10, 2), 10.0
-CHAINS, PEER_CHAINS, NUTS_CHAINS = 20, 4, 2
+CHAINS, HAMILTORCH_CHAINS, NUTS_CHAINS = 20, 4, 4
 PAPER_STEP, PAPER_LEAPFROG = 0.001, 20
 WARMUP, DRAWS, FIRST_STEP = 150, 300, 0.01
 LEAPFROGS = (15, 30, 60)
@@ -54,6 +55,13 @@ class Problem:
         # This also compiles the kernel, before any clock starts.
         value, _ = self.compiled.value_and_grad(self.start)
         torch.testing.assert_close(self.for_peers(self.start), value, rtol=1e-4, atol=1e-3)
+
+        from benchmarks import blackjax_peer
+
+        self.jax = blackjax_peer
+        self.in_jax = self.jax.log_posterior(self.X.numpy(), self.y.numpy(), SIZES, PRECISION)
+        theirs = [float(self.in_jax(theta)) + self.constant for theta in self.start.numpy()]
+        torch.testing.assert_close(torch.tensor(theirs), value, rtol=1e-4, atol=1e-3)
 
     def in_torch(self, theta: Tensor) -> Tensor:
         """Our posterior with its fast gradient hidden, so that autograd is used."""
@@ -107,9 +115,16 @@ def steps_per_second(problem: Problem) -> list[dict[str, Any]]:
             **theirs,
         )
 
-    cases: list[tuple[str, Callable[[int, int], None], int, int]] = [
-        ("bayescl", partial(ours, problem.compiled), CHAINS, 250),
-        ("bayescl", partial(ours, problem.compiled), 1, 1000),
+    def blackjax(chains: int, iterations: int) -> Callable[[int, int], object]:
+        start = problem.start[:chains].numpy()
+        run = problem.jax.plain(problem.in_jax, start, iterations, PAPER_STEP, PAPER_LEAPFROG)
+        return lambda *_: run()
+
+    cases: list[tuple[str, Callable[[int, int], object], int, int]] = [
+        ("bayescl", partial(ours, problem.compiled), CHAINS, 150),
+        ("BlackJAX", blackjax(CHAINS, 150), CHAINS, 150),
+        ("bayescl", partial(ours, problem.compiled), 1, 500),
+        ("BlackJAX", blackjax(1, 500), 1, 500),
         ("bayescl, autograd", partial(ours, problem.in_torch), CHAINS, 25),
         ("hamiltorch.sample", as_function, 1, 150),
         ("hamiltorch.sample_model", as_module, 1, 25),
@@ -126,23 +141,7 @@ def steps_per_second(problem: Problem) -> list[dict[str, Any]]:
     ]
 
 
-def pyro_nuts(problem: Problem) -> Tensor:
-    """Pyro's NUTS with its default adaptation, on a traced potential."""
-    from pyro.infer import MCMC, NUTS
-
-    potential = torch.jit.trace(lambda theta: -problem.one_chain(theta), problem.start[0])
-    chains = []
-    for start in problem.start[:NUTS_CHAINS]:
-        kernel = NUTS(potential_fn=lambda site: potential(site["theta"]), step_size=FIRST_STEP)
-        run = MCMC(
-            kernel, DRAWS, WARMUP, initial_params={"theta": start.clone()}, disable_progbar=True
-        )
-        run.run()
-        chains.append(run.get_samples()["theta"])
-    return torch.stack(chains)
-
-
-def effective_draws(problem: Problem) -> list[dict[str, Any]]:
+def effective_draws(problem: Problem, seed: int) -> list[dict[str, Any]]:
     """How well, and how fast, each adapted sampler estimates the predictions at `PROBES`."""
 
     def draws(
@@ -158,12 +157,19 @@ def effective_draws(problem: Problem) -> list[dict[str, Any]]:
         ).draws
 
     ours = partial(draws, hmc.sample, problem.compiled)
-    theirs = partial(draws, hamiltorch_backend.sample, problem.for_peers, PEER_CHAINS)
+
+    def blackjax(chains: int, steps: int | None) -> Callable[[], Tensor]:
+        start = problem.start[:chains].numpy()
+        run = problem.jax.adapted(problem.in_jax, start, WARMUP, DRAWS, FIRST_STEP, steps, seed)
+        return lambda: torch.from_numpy(run())
+
     cases: list[tuple[str, int | None, Callable[[], Tensor]]] = []
     for length in LEAPFROGS:
-        cases += [("bayescl", length, partial(ours, n, length)) for n in (CHAINS, PEER_CHAINS)]
-        cases.append(("hamiltorch", length, partial(theirs, length)))
-    cases.append(("Pyro NUTS", None, partial(pyro_nuts, problem)))
+        cases.append(("bayescl", length, partial(ours, CHAINS, length)))
+        cases.append(("BlackJAX", length, blackjax(CHAINS, length)))
+    cases.append(("BlackJAX NUTS", None, blackjax(NUTS_CHAINS, None)))
+    theirs = partial(draws, hamiltorch_backend.sample, problem.for_peers, HAMILTORCH_CHAINS)
+    cases.append(("hamiltorch", LEAPFROGS[0], partial(theirs, LEAPFROGS[0])))
     rows = []
     for name, steps, run in cases:
         began = time.process_time()
@@ -199,13 +205,15 @@ def main() -> None:
     options = parser.parse_args()
     try:
         peers = {"hamiltorch": hamiltorch_backend.import_hamiltorch().__version__}
-        peers |= {name: version(name) for name in ("pyro-ppl", "numba", "arviz-stats")}
+        peers |= {name: version(name) for name in ("blackjax", "jax", "numba", "arviz-stats")}
         prepare_folder(options.out)
     except (ImportError, OSError, ValueError) as error:
         parser.exit(2, f"{error}\n")
 
     warnings.filterwarnings("ignore", "Converting a tensor with requires_grad")
     torch.set_num_threads(1)
+    if hasattr(os, "sched_setaffinity"):  # JAX starts a thread for each core that it may use
+        os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     torch.manual_seed(options.seed)
     problem = Problem(options.seed)
     record = {
@@ -217,7 +225,7 @@ def main() -> None:
         "versions": describe_versions() | peers,
         "hardware": describe_hardware(),
         "steps": steps_per_second(problem),
-        "mixing": effective_draws(problem),
+        "mixing": effective_draws(problem, options.seed),
     }
     path = options.out / f"hmc_speed-seed{options.seed}.json"
     write_atomically(path, (json.dumps(record) + "\n").encode())

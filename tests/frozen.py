@@ -30,6 +30,11 @@ def as_images(X):
     return (X @ np.sin(np.arange(108.0) ** 2).reshape(3, 36)).reshape(-1, 6, 6)
 
 
+def as_bytes(X):
+    """Rows of three numbers as 12×12 images of bytes."""
+    return (128 + 20 * np.tile(as_images(X), (2, 2))).clip(0, 255).astype(np.uint8)
+
+
 def as_table(X):
     """Rows of three numbers as a table with a category and some gaps."""
     side = np.where(X[:, 1] > 1, "up", np.where(X[:, 1] < -1, "down", None))
@@ -72,6 +77,7 @@ CASES = {name: Case(name) for name in METHODS} | {
         "kalman", {"features": "table", "n_features": 4, "drift": 0}, inputs=as_table
     ),
     "replay-table": Case("replay", {"encoder": "table"}, inputs=as_table),
+    "replay-bytes": Case("replay", inputs=as_bytes),
     "hmc-flow": Case("hmc", {"density": "flow", "hidden": (3,)}),
     "replay-cnn": Case("replay", {"encoder": "cnn", "learning_rate": 0.003}, inputs=as_images),
     "replay-frozen": Case(

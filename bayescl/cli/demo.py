@@ -34,8 +34,8 @@ def demo_command(args: argparse.Namespace) -> None:
 
     from bayescl.data.catalogue import load_scenario
     from bayescl.experiments.evaluation import evaluate
-    from bayescl.experiments.plots import plot_accuracy
     from bayescl.experiments.result import compare
+    from bayescl.experiments.run_plots import plot_remembered
 
     scenario, results = load_scenario("split-digits", seed=0), []
     for number, (method, settings) in enumerate(DEMO.items(), start=1):
@@ -44,7 +44,7 @@ def demo_command(args: argparse.Namespace) -> None:
         results.append(evaluate(learner, scenario))
         results[-1].save(args.out / f"{file_stem(results[-1])}.json")
     figure = args.out / "demo.png"
-    save_figure(plot_accuracy(results), figure)
+    save_figure(plot_remembered(results), figure)
     print(
         f"\n{compare(results)}\n\n"
         "Each learner met the digits two at a time. Final is its accuracy on all ten at the end.\n"

@@ -29,7 +29,7 @@ from .registry import known_method, method_name
 from .writing import write_atomically
 
 # %% ../../nbs/core/checkpoint.ipynb #3e1880ec
-FORMAT = 2
+FORMAT = 3
 
 
 def _checksum(text: str, tensors: Mapping[str, Tensor]) -> str:
@@ -83,23 +83,31 @@ def save(learner: Any, path: str | os.PathLike[str]) -> None:
     write_atomically(path, safetensors.torch.save(copies, metadata))
 
 # %% ../../nbs/core/checkpoint.ipynb #61ce0213
-_ADDED_IN_FORMAT_2: dict[str, dict[str, Any]] = {
-    "conv-map": {"threshold": 0.5, "contrast_floor": 0.05, "root_floor": 1e-4, "longest_side": 40},
-    "memory": {"weight": None},
-    "moments": {"peak": None, "orphans": 0.0},
+_ADDED_FIELDS: dict[int, dict[str, dict[str, Any]]] = {  # by the format that added them
+    2: {
+        "conv-map": {
+            "threshold": 0.5,
+            "contrast_floor": 0.05,
+            "root_floor": 1e-4,
+            "longest_side": 40,
+        },
+        "memory": {"weight": None},
+        "moments": {"peak": None, "orphans": 0.0},
+    },
+    3: {"moments": {"rounded": False}, "inducing-block": {"source": None}},
 }
 
 
-def _from_format_1(data: Any) -> Any:
-    """Encoded data, with the fields that its records lack."""
+def _with_fields(data: Any, added: dict[str, dict[str, Any]]) -> Any:
+    """Encoded data, with more fields in its records."""
     match data:
         case list():
-            return [_from_format_1(item) for item in data]
+            return [_with_fields(item, added) for item in data]
         case {"record": [tag, {"dict": fields}]}:
-            added = map(list, _ADDED_IN_FORMAT_2.get(tag, {}).items())
-            return {"record": [tag, {"dict": [*_from_format_1(fields), *added]}]}
+            more = map(list, added.get(tag, {}).items())
+            return {"record": [tag, {"dict": [*_with_fields(fields, added), *more]}]}
         case dict():
-            return {key: _from_format_1(value) for key, value in data.items()}
+            return {key: _with_fields(value, added) for key, value in data.items()}
     return data
 
 # %% ../../nbs/core/checkpoint.ipynb #4e73a00c
@@ -128,8 +136,11 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[str, Tensor], bool]:
             f"{path} has format {header['format']}, from a newer bayescl. "
             f"This one reads formats up to {FORMAT}: upgrade it."
         )
+    for version, added in _ADDED_FIELDS.items():
+        if header["format"] < version:
+            header = _with_fields(header, added)
     if header["format"] == 1 and "sha256" not in metadata:
-        return _from_format_1(header), tensors, True
+        return header, tensors, True
     return header, tensors, metadata.get("sha256") == _checksum(metadata["bayescl"], tensors)
 
 

@@ -23,6 +23,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from .devices import algebra_device, doubled
 from .identity import changed_attribute, fingerprint, plain_attributes, weights_hash
 from .records import storable
 from .runtime import as_device
@@ -80,7 +81,7 @@ class Frozen(nn.Module):
 
     def __init__(self, module: nn.Module, device: torch.device) -> None:
         super().__init__()
-        self.hidden_from_torch = (_on_device(module, device),)
+        self.hidden_from_torch, self.device = (_on_device(module, device),), device
         self.dtype = next((weight.dtype for weight in _weights(module)), None)
 
     def forward(self, X: Tensor) -> Tensor:
@@ -88,11 +89,13 @@ class Frozen(nn.Module):
         given, wanted = X.dtype, torch.float32  # for token ids
         if X.is_floating_point():
             given, wanted = self.dtype or X.dtype, X.dtype
+        X = X.to(given).to(algebra_device(self.device) if given == torch.float64 else self.device)
         with _evaluating(module):
-            outputs = [module(rows.to(given, copy=True)) for rows in X.split(_ROWS_AT_ONCE)]
+            outputs = [module(rows.clone()) for rows in X.split(_ROWS_AT_ONCE)]
         if not isinstance(outputs[0], Tensor) or outputs[0].ndim < 2:
             raise ValueError("The module must return a tensor of shape (n, features).")
-        return torch.cat(outputs).flatten(1).to(wanted)
+        features = torch.cat(outputs).flatten(1)
+        return doubled(features) if wanted == torch.float64 else features.to(wanted)
 
 # %% ../../nbs/core/encoders.ipynb #b6913fd3
 @contextmanager
@@ -178,7 +181,7 @@ def inspect_module(
             stacklevel=2,
         )
     function = Frozen(module if fixed else trainable_copy(module), device)
-    X = torch.from_numpy(rows.astype(np.float64)).to(device)
+    X = torch.from_numpy(rows.astype(np.float64))
     # Unscaled floats that arrive intact stay floats, since later rows need not be whole.
     intact = rows.dtype.kind == "f" and not scaled and torch.equal(X.float().to(X), X)
     takes_ids = _takes_ids(function, X) and not (intact and _takes_floats(function, X))

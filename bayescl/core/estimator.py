@@ -28,6 +28,7 @@ from torch import Tensor, nn
 
 from . import checkpoint
 from .backbones import Backbone, as_backbone, same_backbone
+from .devices import algebra_device
 from .early_rows import ENOUGH_ROWS, TOO_FEW_ROWS, Call, can_keep, have_doubled, pooled
 from .encoders import ModuleUse, check_module, inspect_module, is_frozen
 from .identity import forget_hash
@@ -474,8 +475,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             torch.no_grad(),
         ):
             function = prepare()
+            place = algebra_device(device) if scaled.dtype == torch.float64 else device
             for chunk in chunks(len(rows), rows.width):
-                values = function(scaled[chunk].to(device)).cpu().numpy()
+                values = function(scaled[chunk].to(place)).cpu().numpy()
                 if np.isnan(values).any():
                     raise _NotANumber("The model's output is NaN. X may have extreme values.")
                 if output is None:

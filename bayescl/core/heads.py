@@ -6,7 +6,9 @@
 __all__ = ['Heads']
 
 # %% ../../nbs/core/heads.ipynb #71650a25
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Self
 
 import torch
@@ -68,6 +70,28 @@ class Heads:
             own, targets = logits[:, self.units(task)], self.targets(y, task)
         return nn.functional.cross_entropy(own, targets.to(own.device), label_smoothing=smoothing)
 
+    def batch_loss(
+        self, y: Tensor, task: int | Tensor, device: str, smoothing: float = 0.0
+    ) -> Callable[[Tensor, Tensor], Tensor]:
+        """`cross_entropy` from a batch's logits and row indices, with the look-ups done once."""
+        loss = partial(nn.functional.cross_entropy, label_smoothing=smoothing)
+        if not (self.multiple and isinstance(task, Tensor)):
+            served = 0 if isinstance(task, Tensor) else task
+            units, targets = self.units(served), self.targets(y, served).to(device)
+            own = (
+                slice(int(units[0]), int(units[-1]) + 1)
+                if (units.diff() == 1).all()
+                else units.to(device)
+            )
+            return lambda logits, batch: loss(logits[:, own], targets[batch])
+        targets = torch.empty_like(y)
+        for t in task.unique().tolist():
+            targets[task == t] = self.units(t)[self.targets(y[task == t], t)]
+        head, tasks, targets = self.head.to(device), task[:, None].to(device), targets.to(device)
+        return lambda logits, batch: loss(
+            logits.masked_fill(head != tasks[batch], -torch.inf), targets[batch]
+        )
+
     def log_softmax(self, logits: Tensor) -> Tensor:
         """Normalise the last axis within each head."""
         normalised = torch.empty_like(logits)
@@ -84,7 +108,7 @@ class Heads:
 
     def combine(self, log_p: Tensor, task: int | None = None) -> Tensor:
         """Log-probabilities by class number, from those by unit."""
-        log_p = log_p.double()
+        log_p = log_p.cpu().double()
         if self.multiple and task is None:
             log_p = log_p + (-2 * (self.entropy(log_p) + 1e-15).log()).log_softmax(1)[:, self.head]
         by_class = log_p.new_full((len(log_p), int(self.label.max()) + 1), -torch.inf)

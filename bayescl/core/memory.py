@@ -7,13 +7,14 @@ __all__ = ['MEMORY_RULES', 'ranks', 'pairs', 'Memory']
 
 # %% ../../nbs/core/memory.ipynb #9139c5ee
 import hashlib
-from dataclasses import dataclass, field
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from .packing import as_bytes
 from .records import storable
 from .settings import NONE, whole
 
@@ -109,6 +110,10 @@ class Memory:
         """The memory after it has been offered these rows."""
         offered = self.joined(X, y, task, priority, weight)
         return offered[offered.select(per_task, size)]
+
+    def for_storage(self) -> Self:
+        """What a checkpoint holds: images that came as bytes are bytes again."""
+        return replace(self, X=cast(Any, as_bytes(self.X)))
 
     def _distinct(self) -> Tensor:
         X = self.X.flatten(1).contiguous().numpy()

@@ -15,12 +15,25 @@ import torch
 from torch import Tensor, nn
 
 from .backbones import BACKBONE, Backbone
+from .devices import fits_on_device, row_picker
 from .encoders import MODULE, Frozen, ModuleUse, is_frozen, own_encoder
 from .old_names import keep_old_names
 from .runtime import Uninitialised
 from .settings import FLAG, FRACTION, MAX_NUMBERS, WIDTHS, Rule, check_size, one_of
 from .sources import chunks
 from .training import TRAINING_RULES, TrainsByGradient
+
+# %% ../../nbs/core/networks.ipynb #22614511
+class ByteDropout(nn.Dropout):
+    """Dropout that draws its mask as bytes."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not (self.training and input.is_cpu and 0.05 <= self.p <= 0.95):
+            return super().forward(input)
+        dropped, count = round(256 * self.p), input.numel()  # of the 256 values of a byte
+        words = torch.empty(math.ceil(count / 8), dtype=torch.int64).random_(-(2**63), None)
+        draws = words.view(torch.uint8)[:count].view(input.shape).to(input.dtype)
+        return input * draws.ge_(dropped).mul_(256 / (256 - dropped))
 
 # %% ../../nbs/core/networks.ipynb #0f36ede9
 def as_widths(hidden: int | Sequence[int]) -> list[int]:
@@ -33,7 +46,7 @@ def mlp(inputs: int, hidden: Sequence[int], dropout: float = 0.0) -> nn.Sequenti
     sizes = list(pairwise([inputs, *hidden]))
     check_size(sum(a * b for a, b in sizes), "The network", "Use smaller `hidden` layers.")
     layers = [layer for a, b in sizes for layer in (nn.Linear(a, b), nn.ReLU())]
-    return nn.Sequential(nn.Flatten(), nn.Dropout(dropout), *layers)
+    return nn.Sequential(nn.Flatten(), ByteDropout(dropout), *layers)
 
 # %% ../../nbs/core/networks.ipynb #0ac6e69d
 def cnn(shape: tuple[int, ...], hidden: Sequence[int], dropout: float = 0.0) -> nn.Sequential:
@@ -75,16 +88,17 @@ def feature_count(
 # %% ../../nbs/core/networks.ipynb #a7e90269
 def shift(images: Tensor, flip: bool = False) -> Tensor:
     """A batch of images, each moved a little and, with `flip`, mirrored half the time."""
-    n, (height, width) = len(images), images.shape[-2:]
+    n, (height, width), device = len(images), images.shape[-2:], images.device
 
     def positions(size: int) -> Tensor:
         reach = max(1, size // 16)
-        return (torch.arange(size) + torch.randint(-reach, reach + 1, (n, 1))).clamp(0, size - 1)
+        moves = torch.randint(-reach, reach + 1, (n, 1), device=device)
+        return (torch.arange(size, device=device) + moves).clamp(0, size - 1)
 
     rows, columns = positions(height), positions(width)
     if flip:
-        columns = torch.where(torch.rand(n, 1) < 0.5, columns.flip(1), columns)
-    source = (rows[:, :, None] * width + columns[:, None, :]).view(n, 1, -1).to(images.device)
+        columns = torch.where(torch.rand(n, 1, device=device) < 0.5, columns.flip(1), columns)
+    source = (rows[:, :, None] * width + columns[:, None, :]).view(n, 1, -1)
     planes = images.reshape(n, -1, height * width)
     return planes.gather(2, source.expand_as(planes)).view(images.shape)
 
@@ -221,18 +235,26 @@ def augmented(X: Tensor, augment: Augment) -> Tensor:
 def batch_outputs(
     network: Network, X: Tensor, device: str, augment: Augment = False
 ) -> Callable[[Tensor], Tensor]:
-    """A function from the indices of a training batch to the network's outputs."""
-    shape = len(X), network.head.in_features
+    """A function from the indices of a training batch, on `device`, to the network's outputs."""
+    shape, pick = (len(X), network.head.in_features), row_picker(X, device)
     if augment or not isinstance(network.encoder, Frozen) or math.prod(shape) > MAX_NUMBERS:
-        return lambda batch: network(augmented(X[batch].to(device), augment))
-    features, known = torch.empty(shape, device=device), torch.zeros(len(X), dtype=torch.bool)
+        return lambda batch: network(augmented(pick(batch), augment))
+    features = torch.empty(shape, device=device)
+    known = torch.zeros(len(X), dtype=torch.bool, device=device)
 
     def outputs(batch: Tensor) -> Tensor:
         if len(new := batch[~known[batch]].unique()):
-            features[new], known[new] = network.encoder(X[new].to(device)), True
+            features[new] = network.encoder(pick(new))
+            known.index_fill_(0, new, True)
         return cast(Tensor, network.head(features[batch]))
 
     return outputs
+
+
+def is_capturable(learner: HasNetwork, X: Tensor) -> bool:
+    """Whether `batch_outputs` runs only our own code, and only on the device."""
+    users_code = isinstance(learner.encoder, nn.Module) or callable(learner.augment)
+    return not users_code and fits_on_device(X)
 
 # %% ../../nbs/core/networks.ipynb #ad7673b9
 keep_old_names(__name__)

@@ -38,6 +38,7 @@ MOVED = {
     },
     "experiments.plots": {"experiments.run_plots": "plot_matrix plot_reliability plot_result"},
     "experiments.runs": {"experiments.plans": "Plan make_plan run_name"},
+    "inference.conjugate": {"inference.triangular": "invert_lower"},
     "inference.covariance": {
         "inference.gp_kernels": "JITTER cholesky solve scaled_kernel Covariance median_distance"
     },

@@ -73,7 +73,8 @@ def _record(tag: str, fields: dict[str, Any]) -> Any:
     if record.__module__.startswith("bayescl."):  # your own records may gain fields
         for name in {field.name for field in dataclasses.fields(record)} - fields.keys():
             raise KeyError(f"{tag}.{name}")
-    return record(**fields)
+    value = record(**fields)
+    return value.from_storage() if hasattr(value, "from_storage") else value
 
 
 def decode(data: Any, tensors: dict[str, Tensor]) -> Any:

@@ -52,11 +52,14 @@ def private_generator(*keys: int, device: torch.device | str = "cpu") -> torch.G
 @contextmanager
 def seeded(*keys: int, device: torch.device | None = None) -> Iterator[None]:
     """Within the block, torch's random numbers depend on `keys` alone."""
-    gpus = [device.index or 0] if device is not None and device.type == "cuda" else []
-    with torch.random.fork_rng(devices=gpus, device_type="cuda"):
+    kind = "mps" if device is not None and device.type == "mps" else "cuda"
+    gpus = [device.index or 0] if device is not None and device.type == kind else []
+    with torch.random.fork_rng(devices=gpus, device_type=kind):
         torch.default_generator.manual_seed(_seed(keys))
-        for gpu in gpus:
-            torch.cuda.default_generators[gpu].manual_seed(_seed(keys))
+        if kind == "mps":
+            torch.mps.manual_seed(_seed(keys))
+        elif gpus:
+            torch.cuda.default_generators[gpus[0]].manual_seed(_seed(keys))
         yield
 
 # %% ../../nbs/core/runtime.ipynb #63bd3e5d

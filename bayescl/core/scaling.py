@@ -34,14 +34,19 @@ class Scaler:
     def __call__(self, X: NDArray[Any] | Source, dtype: torch.dtype = torch.float32) -> Tensor:
         """The scaled rows, in a tensor of their own."""
         scaled = torch.empty(X.shape, dtype=dtype)
-        centre, spread = (torch.tensor(v, dtype=torch.float64) for v in (self.centre, self.spread))
         for rows in chunks(len(X), math.prod(X.shape[1:])):
-            values = torch.from_numpy(self.filled(X[rows]).astype(np.float64))
-            values.sub_(centre).div_(spread)
-            scaled[rows] = values if self.knee is None else self.knee * (values / self.knee).asinh()
+            scaled[rows] = self.of_tensor(torch.from_numpy(self.filled(X[rows]).astype(np.float64)))
             if not all(map(math.isfinite, scaled[rows].aminmax())):
                 raise ValueError(f"X has values too large for {dtype}. Rescale it.")
         return scaled
+
+    def of_tensor(self, X: Tensor) -> Tensor:
+        """Rows that have no gaps, scaled in their own type and on their own device."""
+        centre, spread = (
+            torch.tensor(v, dtype=X.dtype).to(X.device) for v in (self.centre, self.spread)
+        )
+        values = (X - centre).div_(spread)
+        return values if self.knee is None else self.knee * (values / self.knee).asinh()
 
     def filled(self, X: NDArray[Any]) -> NDArray[Any]:
         """The rows with their missing values at the centre. Only a table's scaler knows of any."""

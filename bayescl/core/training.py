@@ -7,30 +7,46 @@ __all__ = ['batches', 'schedule', 'train']
 
 # %% ../../nbs/core/training.ipynb #e1187b37
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import repeat
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor
+from torch.optim.adam import adam
 from tqdm import tqdm
 
+from .devices import Captured, Step, has_graphs
 from .old_names import keep_old_names
 from .settings import POSITIVE, one_of, whole
 
-# %% ../../nbs/core/training.ipynb #9ff2cad0
-def batches(groups: Tensor, batch_size: int, weight: Tensor | None = None) -> Iterator[Tensor]:
-    """Endless batches of row indices, in which every group is equally likely but for `weight`."""
+# %% ../../nbs/core/training.ipynb #2c5dd7ae
+_DRAWN_AT_ONCE = 2**14  # row indices
+
+
+def _draws(groups: Tensor, count: int, weight: Tensor | None) -> Iterator[Tensor]:
     order = groups.argsort(stable=True)
     _, member, sizes = groups.unique(return_inverse=True, return_counts=True)
     starts = sizes.cumsum(0) - sizes
     if weight is not None:
         bounds = (weight.double() / sizes[member]).cumsum(0)
         while True:
-            tickets = bounds[-1] * torch.rand(batch_size, dtype=bounds.dtype)
-            yield torch.searchsorted(bounds, tickets)
+            yield torch.searchsorted(bounds, bounds[-1] * torch.rand(count, dtype=bounds.dtype))
     while True:
-        group = torch.randint(len(sizes), (batch_size,))
-        yield order[starts[group] + torch.randint(2**62, (batch_size,)) % sizes[group]]
+        group = torch.randint(len(sizes), (count,))
+        yield order[starts[group] + torch.randint(2**62, (count,)) % sizes[group]]
+
+# %% ../../nbs/core/training.ipynb #3f4a30d6
+def batches(
+    groups: Tensor,
+    batch_size: int,
+    weight: Tensor | None = None,
+    device: torch.device | str = "cpu",
+) -> Iterator[Tensor]:
+    """Endless batches of row indices, in which every group is equally likely but for `weight`."""
+    count = batch_size * max(1, _DRAWN_AT_ONCE // batch_size)
+    for indices in _draws(groups, count, weight):
+        yield from indices.to(device).split(batch_size)
 
 # %% ../../nbs/core/training.ipynb #62695d6e
 _WARM_UP_PARTS = 20  # the rate climbs during the first of this many parts of the steps
@@ -42,7 +58,108 @@ def schedule(step: int, steps: int) -> float:
         min(1.0, _WARM_UP_PARTS * (step + 1) / steps) * (1 + math.cos(math.pi * step / steps)) / 2
     )
 
+# %% ../../nbs/core/training.ipynb #2aba1bd5
+class _Adam:
+    """Adam, for parameters that share a learning rate."""
 
+    def __init__(self, parameters: Sequence[Tensor]) -> None:
+        # For each: its two running moments, and its count of steps.
+        self.state = [
+            (p, torch.zeros_like(p), torch.zeros_like(p), p.new_zeros((), dtype=torch.float32))
+            for p in parameters
+        ]
+
+    @torch.no_grad()
+    def step(self, rate: float | Tensor) -> None:
+        if reached := [(p, p.grad, *rest) for p, *rest in self.state if p.grad is not None]:
+            parameters, gradients, means, squares, counts = map(list, zip(*reached, strict=True))
+            adam(
+                parameters,
+                gradients,
+                means,
+                squares,
+                [],
+                counts,
+                fused=True,
+                amsgrad=False,
+                beta1=0.9,
+                beta2=0.999,
+                lr=rate,
+                weight_decay=0.0,
+                eps=1e-8,
+                maximize=False,
+            )
+
+
+def _adam_step(
+    learnt: list[Tensor],
+    loss: Callable[..., Tensor],
+    clip: float | None,
+    paces: Mapping[Tensor, float],
+) -> Step:
+    """A function of a learning rate and the arguments of `loss`, which takes one step."""
+    by_pace: dict[float, list[Tensor]] = {}
+    for parameter in learnt:
+        by_pace.setdefault(paces.get(parameter, 1.0), []).append(parameter)
+        parameter.grad = None
+    optimisers = {pace: _Adam(group) for pace, group in by_pace.items()}
+
+    def step(rate: float | Tensor, *arguments: Tensor) -> tuple[Tensor]:
+        value = loss(*arguments)
+        value.backward()
+        if clip is not None:
+            torch.nn.utils.clip_grad_norm_(learnt, clip)
+        for pace, optimiser in optimisers.items():
+            optimiser.step(pace * rate)
+        for parameter in learnt:
+            parameter.grad = None
+        return (value.detach(),)
+
+    return step
+
+
+_UNREAD_LOSSES = 50
+
+
+def _check_losses(losses: list[float], first_step: int, learning_rate: float) -> None:
+    for step, number in enumerate(losses, first_step):
+        if not math.isfinite(number):
+            raise ValueError(
+                f"Training diverged: the loss is {number} at step {step}. "
+                f"Lower learning_rate (now {learning_rate:g}), or scale the inputs."
+            )
+
+
+def _minimise(
+    parameters: Iterable[Tensor],
+    loss: Callable[..., Tensor],
+    arguments: Iterator[tuple[Tensor, ...]],  # of `loss`, for each step
+    *,
+    steps: int,
+    learning_rate: float,
+    clip: float | None = None,
+    paces: Mapping[Tensor, float] | None = None,
+    progress: bool = False,
+    label: str = "",
+    capturable: bool = False,  # whether `loss` is safe in a CUDA graph
+) -> None:
+    if not (learnt := [parameter for parameter in parameters if parameter.requires_grad]):
+        raise ValueError("There is nothing to train: no parameter requires a gradient.")
+    step, device = _adam_step(learnt, loss, clip, paces or {}), learnt[0].device
+    rates: Any = [learning_rate * schedule(i, steps) for i in range(steps)]
+    if capturable and has_graphs(device):
+        step, rates = Captured(step, device), torch.tensor(rates).to(device)
+    unread, most_unread = list[Tensor](), 1 if device.type == "cpu" else _UNREAD_LOSSES
+    with tqdm(rates, desc=label, disable=not progress, leave=False, unit="step") as bar:
+        for done, rate in enumerate(bar, 1):
+            unread += step(rate, *next(arguments))
+            if len(unread) == most_unread or done == steps:
+                losses, unread = torch.stack(unread).flatten().tolist(), []
+                _check_losses(losses, done - len(losses) + 1, learning_rate)
+                if progress:
+                    bar.set_postfix(loss=f"{losses[-1]:.3g}", refresh=False)
+
+# %% ../../nbs/core/training.ipynb #d23d38fd
 def train(
     parameters: Iterable[Tensor],  # those that need no gradient are left out
     loss: Callable[[], Tensor],  # draws a batch and returns its loss
@@ -55,29 +172,8 @@ def train(
     label: str = "",  # the bar's caption
 ) -> None:
     """Minimise `loss` with Adam, changing `parameters` in place."""
-    learnt = [parameter for parameter in parameters if parameter.requires_grad]
-    by_pace: dict[float, list[Tensor]] = {}
-    for parameter in learnt:
-        by_pace.setdefault((paces or {}).get(parameter, 1.0), []).append(parameter)
-    optimizer = torch.optim.Adam([{"params": group} for group in by_pace.values()], fused=True)
-    with tqdm(range(steps), desc=label, disable=not progress, leave=False, unit="step") as bar:
-        for step in bar:
-            for pace, group in zip(by_pace, optimizer.param_groups, strict=True):
-                group["lr"] = pace * learning_rate * schedule(step, steps)
-            optimizer.zero_grad()
-            value = loss()
-            if not math.isfinite(number := value.item()):
-                raise ValueError(
-                    f"Training diverged: the loss is {number} at step {step + 1}. "
-                    f"Lower learning_rate (now {learning_rate:g}), or scale the inputs."
-                )
-            value.backward()
-            if clip is not None:
-                torch.nn.utils.clip_grad_norm_(learnt, clip)
-            optimizer.step()
-            if progress and step % 50 == 0:
-                bar.set_postfix(loss=f"{number:.3g}", refresh=False)
-    optimizer.zero_grad()
+    options: dict[str, Any] = {"clip": clip, "paces": paces, "progress": progress, "label": label}
+    _minimise(parameters, loss, repeat(()), steps=steps, learning_rate=learning_rate, **options)
 
 # %% ../../nbs/core/training.ipynb #8842a52d
 TRAINING_RULES = {
@@ -113,13 +209,15 @@ def train_on_batches(
     groups: Tensor,  # one entry for each row; batches are balanced over these groups
     weight: Tensor | None,
     task: int,
-    **options: Any,  # `steps`, and any other arguments of `train`
+    indices_on: str | None = None,  # by default the learner's device
+    **options: Any,  # `steps`, `capturable`, and any other arguments of `train`
 ) -> None:
     """Run `train` with the learner's settings."""
-    indices = batches(groups, learner.batch_size, weight)
-    train(
+    indices = batches(groups, learner.batch_size, weight, indices_on or learner.device)
+    _minimise(
         parameters,
-        lambda: loss(next(indices)),
+        loss,
+        zip(indices),
         progress=learner.progress,
         label=f"{type(learner).__name__}, task {task + 1}",
         **{"learning_rate": learner.learning_rate, **options},

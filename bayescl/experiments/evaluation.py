@@ -96,8 +96,6 @@ def evaluate(
     accuracy = np.full((len(scenario.tasks),) * 2, np.nan)
     names, held_out = [], []  # tasks may be made on demand, so keep only the part that is scored
     train_seconds = predict_seconds = 0.0
-    # A process's first optimiser sets off slow imports, which no learner should be charged for.
-    torch.optim.SGD([torch.zeros(1)], lr=0)
     embeddings = data_folder() / "embeddings.sqlite"
     with _seeded(learner, scenario.seed), reusing_embeddings(embeddings):
         params = describe_settings(learner)

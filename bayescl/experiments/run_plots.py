@@ -9,6 +9,7 @@ from __future__ import annotations
 __all__ = ['plot_matrix', 'plot_reliability', 'plot_result']
 
 # %% ../../nbs/experiments/run_plots.ipynb #f2f84835
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -83,4 +84,23 @@ def plot_result(result: Any) -> Figure:
     plot_reliability(result, ax=right)
     problem = f"{result.scenario}, {result.setting} setting, {result.split} data"
     figure.suptitle(f"{result.method} on {problem}, seed {result.seed}")
+    return figure
+
+# %% ../../nbs/experiments/run_plots.ipynb #7ecff59f
+def plot_remembered(results: Sequence[Any]) -> Figure:
+    """Each result's accuracy on every task once all are learnt, with the best result on top."""
+    ranked = sorted(results, key=lambda result: -result.accuracy[-1].mean())
+    final = 100 * np.stack([result.accuracy[-1] for result in ranked])
+    figure, ax = subplots(figsize=(5.6, 1.5 + 0.32 * len(ranked)))
+    ax.imshow(final, cmap="Blues", vmin=0, vmax=115, aspect="auto")
+    for (row, task), value in np.ndenumerate(final):
+        shade = "white" if value > 60 else "black"
+        ax.text(task, row, f"{value:.0f}", ha="center", va="center", color=shade)
+    ax.set_xticks(range(final.shape[1]), ranked[0].tasks)
+    ax.set_yticks(range(len(ranked)), [result.method for result in ranked])
+    ax.set_xlabel("Tasks, in the order in which they were learnt")
+    ax.set_title("Accuracy (%) on each task, after learning them all")
+    means = ax.secondary_yaxis("right")
+    means.set_yticks(range(len(ranked)), [f"{mean:.1f}" for mean in final.mean(1)])
+    means.set_ylabel("Mean")
     return figure

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from .conjugate import invert_lower
 from .moments import Moments
+from .triangular import invert_lower
 
 # %% ../../nbs/12_embeddings.ipynb #0b3ef1c1
 class ClassPosterior(NamedTuple):

@@ -184,7 +184,7 @@ def _forward(theta: Floats, sizes: Integers, work: Floats) -> None:
 
 # %% ../../nbs/inference/compiled_gradient.ipynb #6b1fd8b9
 @_step
-def _softmax(labels: Floats, work: Floats) -> float:
+def _softmax(labels: Floats, work: Floats, weighted: bool, spare: Floats) -> float:
     classes = len(labels)
     first = len(work) - classes
     top = _load(work, first)
@@ -199,7 +199,14 @@ def _softmax(labels: Floats, work: Floats) -> float:
     share = real / total
     for c in range(classes):
         _store(work, first + c, _load(labels, c) - share * _load(work, first + c))
-    return float(_sum(margin) - math.log(_product(real * total + (1 - real))))
+    if not weighted:
+        return float(_sum(margin) - math.log(_product(real * total + (1 - real))))
+    _store(spare, 0, real)
+    _store(spare, 1, total)
+    value = _sum(margin)
+    for lane in range(LANES):
+        value -= spare[0, lane] * math.log(spare[1, lane])
+    return float(value)
 
 # %% ../../nbs/inference/compiled_gradient.ipynb #069640d9
 @_step
@@ -229,7 +236,9 @@ def _gradients(
     sizes: Integers,
     X: Floats,  # (blocks, inputs, LANES)
     labels: Floats,  # (blocks, classes, LANES)
+    weighted: NDArray[np.bool_],  # (blocks,)
     work: Floats,  # (units, LANES)
+    spare: Floats,  # (2, LANES)
     sums: Floats,  # (D, FOLDED), zero before and after
 ) -> None:
     for chain in range(len(theta)):
@@ -238,11 +247,34 @@ def _gradients(
             for i in range(sizes[0]):
                 _store(work, i, _load(X, block * sizes[0] + i))
             _forward(weights, sizes, work)
-            total += _softmax(labels[block], work)
+            total += _softmax(labels[block], work, weighted[block], spare)
             _backward(weights, sizes, work, sums)
         value[chain] = total
         for k in range(len(weights)):
             grad[chain, k] = _drain(sums, k)
+
+# %% ../../nbs/inference/compiled_gradient.ipynb #8035429d
+@_compile
+def _trajectories(
+    theta: Floats,  # (chains, D); this and the next three are changed in place
+    value: Floats,  # (chains,), left as the log-likelihood alone
+    grad: Floats,
+    momentum: Floats,
+    step: Floats,  # (chains, D)
+    steps: int,
+    precision: np.float32,
+    data: tuple[Any, ...],  # the other arguments of `_gradients`
+) -> None:
+    chains, size = theta.shape
+    for i in range(steps + 1):
+        share = np.float32(1 if 0 < i < steps else 0.5)
+        for chain in range(chains):
+            for k in range(size):
+                momentum[chain, k] += share * step[chain, k] * grad[chain, k]
+        if i < steps:
+            theta += step * momentum
+            _gradients(theta, value, grad, *data)
+            grad -= precision * theta
 
 # %% ../../nbs/inference/compiled_gradient.ipynb #11c77e5a
 def _blocks(rows: Tensor) -> Floats:
@@ -254,16 +286,33 @@ def _blocks(rows: Tensor) -> Floats:
 class Kernel:
     """The log-likelihood and its gradient, for data that `Likelihood` has checked."""
 
-    def __init__(self, X: Tensor, y: Tensor, sizes: Sequence[int]) -> None:
+    def __init__(
+        self, X: Tensor, y: Tensor, sizes: Sequence[int], weight: Tensor | None = None
+    ) -> None:
         self.count = sum((a + 1) * b for a, b in pairwise(sizes))
+        one_hot = torch.nn.functional.one_hot(y, sizes[-1])
+        labels = _blocks(one_hot if weight is None else one_hot * weight[:, None])
         # Torch aligns its memory to cache lines, which NumPy does not.
-        shapes = (sum(sizes), LANES), (self.count, FOLDED)
+        shapes = (sum(sizes), LANES), (2, LANES), (self.count, FOLDED)
         self.arguments: tuple[Any, ...] = (
             np.array(sizes, dtype=np.int64),
             _blocks(X),
-            _blocks(torch.nn.functional.one_hot(y, sizes[-1])),
+            labels,
+            ((labels != 0) & (labels != 1)).any(axis=(1, 2)),
             *(torch.zeros(shape, dtype=torch.float32).numpy() for shape in shapes),
         )
+
+    def trajectory(
+        self, precision: float, state: Sequence[Tensor], momentum: Tensor, step: Tensor, steps: int
+    ) -> list[Tensor]:
+        """The position, log-likelihood, gradient of the log-posterior and momentum at the end."""
+        given = *state, momentum, step.expand_as(momentum)
+        arrays = [np.array(t.numpy(force=True), np.float32, order="C") for t in given]
+        theta, value, grad, moving, stride = arrays
+        _trajectories(
+            theta, value, grad, moving, stride, steps, np.float32(precision), self.arguments
+        )
+        return [torch.from_numpy(array) for array in arrays[:4]]
 
     def __call__(self, theta: Tensor) -> tuple[Tensor, Tensor]:
         weights = np.ascontiguousarray(theta.numpy(force=True), dtype=np.float32)

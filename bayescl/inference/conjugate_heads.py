@@ -33,6 +33,7 @@ from bayescl.inference.conjugate import (
 )
 from .moments import Moments
 from .statistics import Chunk, Statistics, Widen
+from .triangular import lower_times
 
 # %% ../../nbs/inference/conjugate_heads.ipynb #2ee7a808
 class Scores(NamedTuple):
@@ -61,8 +62,23 @@ class SharedHead:
         self.posterior, self.present, self.usual = posterior, present, size / posterior.nu
         self.allowance = _allowance(1 + 1 / posterior.kappa, size, present & (not exact))
 
+    @cached_property
+    def _pulls(self) -> Tensor:
+        """Ψ⁻¹(μ_j - μ₀) for each class."""
+        whiten = self.posterior.whiten
+        return (self.posterior.prototypes.to(whiten) @ whiten).double()
+
+    def _distances(self, z: Tensor) -> Tensor:
+        p = self.posterior
+        if p.whiten.dtype == z.dtype:
+            return distances(p, z)
+        # Only the term that all classes share is worked out in float32.
+        x = z - p.centre
+        shared = lower_times(p.whiten, x.float()).square_().sum(1, keepdim=True).double()
+        return (shared - 2 * x @ self._pulls.T + p.prototypes.square().sum(1)).clamp(min=0)
+
     def __call__(self, z: Tensor) -> Scores:
-        p, q = self.posterior, distances(self.posterior, z)
+        p, q = self.posterior, self._distances(z)
         log_density = student_from_distances(p, q)
         strangeness = _strangeness(q / (1 + 1 / p.kappa), self.usual, self.present)
         return Scores(log_density, strangeness)
@@ -72,14 +88,16 @@ class SharedHead:
 
     def left_out(self, z: Tensor, y: Tensor, weight: Tensor) -> Evidence:
         """How learnt rows fare, each without itself. Of a heavy row, one copy is left out."""
+        y, weight = y.to(z.device), weight.to(z.device)
         p, w = self.posterior, weight.clamp(max=1)[:, None]
         taken = w * nn.functional.one_hot(y, len(p.kappa))
         widening = 1 + 1 / (p.kappa - taken)
-        q = left_out_distances(p, z, y, w) / widening
+        q = left_out_distances(p, z, y, w, self._distances(z)) / widening
         volume = z.shape[1] / 2 * widening.log() * ~self.present
         scores = -volume - (p.nu - w + 1) / 2 * q.log1p()
         strangeness = _strangeness(q, self.usual, self.present)
-        return Evidence(scores, (p.alpha - taken).log(), strangeness, y, weight)
+        parts = scores, (p.alpha - taken).log(), strangeness, y, weight
+        return Evidence(*(part.cpu() for part in parts))
 
 # %% ../../nbs/inference/conjugate_heads.ipynb #336c6852
 @storable("class-prior")
@@ -131,7 +149,9 @@ class ClassHead:
         rank: int,
         isotropic: bool,
         widen: Widen | None = None,
+        device: torch.device | None = None,  # where to solve the ridge; the rest is small
     ) -> None:
+        self.device = device
         moments, scatters, self.wide = statistics
         self.prior, self.widen, self.present = prior, widen, moments.counts > 0
         strength = prior.isotropy * (moments.free_rows + 1) if strength is None else strength
@@ -173,7 +193,8 @@ class ClassHead:
         """Weights and intercepts whose outputs estimate each class's probability."""
         if self.wide is None:
             return None
-        centre, weights = ridge_weights(self.wide, self.prior.penalty)
+        wide = self.wide.to(self.device) if self.device else self.wide
+        centre, weights = (part.cpu() for part in ridge_weights(wide, self.prior.penalty))
         counts, noise = self.wide.counts, self.prior.noise_rows
         weights *= (1 + noise / counts.clamp(min=1)) / (1 + noise / counts[self.present].mean())
         return weights, 1 / int(self.present.sum()) - centre @ weights

@@ -16,6 +16,7 @@ from typing import NamedTuple, TypeAlias
 import torch
 from torch import Tensor, nn
 
+from ..core.devices import algebra_device, doubled
 from ..core.old_names import keep_old_names
 from ..core.sources import chunks
 
@@ -142,7 +143,7 @@ def softmax_directions(
     chosen = torch.arange(logits.shape[1]) if units is None else units
 
     def directions(rows: slice) -> Tensor:
-        p = logits[rows][:, chosen].double().softmax(1)
+        p = doubled(logits[rows][:, chosen]).softmax(1)
         v = p.new_zeros(*p.shape, logits.shape[1])
         v[..., chosen] = p[..., None] ** power * (torch.eye(len(chosen)).to(p) - p[:, None])
         # Squares of the tiniest entries would be subnormal numbers, which are very slow.
@@ -184,11 +185,12 @@ def _tile(left: Factors, right: Factors, variance: Tensor) -> Tensor:
     if V.shape[1] == 1:
         scaled = (left.g * V[:, 0]).transpose(0, 1)
         return scaled @ right.g.permute(1, 2, 0) * (left.a @ right.a.T)
-    rows = [
-        torch.einsum("mco,co->cm", right.g * ((a * right.a) @ V.T)[:, None], g)
-        for g, a in zip(left.g, left.a, strict=True)
-    ]
-    return torch.stack(rows, dim=1)
+    tile = left.g.new_zeros(left.g.shape[1], len(left.g), len(right.g))
+    for i, (g, a) in enumerate(zip(left.g, left.a, strict=True)):
+        end = i + 1 if left is right else len(right.g)  # only the lower triangle is needed
+        through_inputs = (a * right.a[:end]) @ V.T
+        tile[:, i, :end] = torch.einsum("mco,co->cm", right.g[:end] * through_inputs[:, None], g)
+    return tile
 
 
 def jacobian_kernel(
@@ -201,7 +203,7 @@ def jacobian_kernel(
     """K = J diag(variance) Jᵀ for each direction, with shape (c, n, n), in double precision."""
     dense = dense_parameters(network, X)
     size, (n, count, _) = _footprint(network, X, dense), directions.shape
-    K = torch.zeros(count, n, n, dtype=torch.float64, device=X.device)
+    K = torch.zeros(count, n, n, dtype=torch.float64, device=algebra_device(X.device))
     for c in chunks(count, n * size, budget):
         blocks = list(chunks(n, size, budget))
         for i, rows in enumerate(blocks):
@@ -211,8 +213,47 @@ def jacobian_kernel(
                 if columns != rows:
                     right = factorise(network, X[columns], directions[columns, c], dense)
                 for name in left:
-                    K[c, rows, columns] += _tile(left[name], right[name], variance[name])
+                    K[c, rows, columns] += _tile(left[name], right[name], variance[name]).to(
+                        K.device
+                    )
     return K.tril() + K.tril(-1).mT
+
+# %% ../../nbs/inference/curvature.ipynb #d0dec338
+def kernel_traces(
+    network: nn.Module, X: Tensor, directions: Tensor, variance: Mapping[str, Tensor]
+) -> Tensor:
+    """The trace of each of `jacobian_kernel`'s matrices, at a small part of its cost."""
+    dense, (n, count, _) = dense_parameters(network, X), directions.shape
+    size, traces = _footprint(network, X, dense), directions.new_zeros(count)
+    for c in chunks(count, n * size, BUDGET):
+        for rows in chunks(n, size, BUDGET):
+            for name, (g, a) in factorise(network, X[rows], directions[rows, c], dense).items():
+                by_output = a.square() @ variance[name].reshape(g.shape[2], -1).T
+                traces[c] += (g.square() @ by_output[..., None]).sum((0, 2))
+    return traces
+
+# %% ../../nbs/inference/curvature.ipynb #18ad733d
+_EXACT_CLASSES, _DRAWN_CLASSES = 12, 4
+
+
+def fisher_directions(logits: Tensor, units: Tensor) -> Directions:
+    """A bounded number of directions for each row, whose expected square is the Hessian."""
+    if len(units) <= _EXACT_CLASSES + _DRAWN_CLASSES:
+        return softmax_directions(logits, 0.5, units)
+    p = logits[:, units].double().softmax(1)
+    shares, likeliest = p.topk(_EXACT_CLASSES)
+    others = p.scatter(1, likeliest, 0)
+    drawn = torch.multinomial(others + 1e-300, _DRAWN_CLASSES, replacement=True)
+    drawn_shares = (others.sum(1, keepdim=True) / _DRAWN_CLASSES).expand_as(drawn)
+    classes, shares = torch.cat([likeliest, drawn], 1), torch.cat([shares, drawn_shares], 1)
+
+    def directions(rows: slice) -> Tensor:
+        one_hot = nn.functional.one_hot(classes[rows], len(units))
+        v = p.new_zeros(*classes[rows].shape, logits.shape[1])
+        v[..., units] = shares[rows, :, None].sqrt() * (one_hot - p[rows, None])
+        return v.masked_fill(v.abs() < 1e-12, 0).to(logits)
+
+    return directions
 
 # %% ../../nbs/inference/curvature.ipynb #5f718218
 def doubt(logits: Tensor) -> Tensor:

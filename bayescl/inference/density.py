@@ -31,9 +31,11 @@ class Mixture:
     means: Tensor  # (components, D)
     factors: Tensor  # (components, D, D): the lower Cholesky factors of the covariances
 
+    _built_in = True  # see `hmc.sample`
+
     @cached_property
     def _precisions(self) -> Tensor:
-        return torch.cholesky_inverse(self.factors.double()).to(self.means).contiguous()
+        return torch.cholesky_inverse(self.factors.cpu().double()).to(self.means).contiguous()
 
     @cached_property
     def _log_peaks(self) -> Tensor:

@@ -8,6 +8,7 @@ __all__ = ['THRESHOLD', 'FeatureMap', 'IdentityMap', 'FourierMap', 'ConvMap', 'M
 # %% ../../nbs/inference/feature_maps.ipynb #48caae20
 import json
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -79,7 +80,7 @@ class FourierMap(FeatureMap):
         return cls(scaler, frequencies, 2 * math.pi * torch.rand(cosines, dtype=torch.float64))
 
     def __call__(self, X: Tensor) -> Tensor:
-        x = self.scaler(X.cpu().numpy(), torch.float64).flatten(1).to(X.device)
+        x = self.scaler.of_tensor(X.double()).flatten(1)
         angles = x @ self.frequencies.to(x) + self.phases.to(x)
         return torch.cat([x, math.sqrt(2) * angles.cos()], dim=1)
 
@@ -93,12 +94,17 @@ _FILTER_NOISE = 0.05  # keeps the filters distinct when the first task is tiny o
 _CUT_FROM = 200  # images
 
 
-def _patches(images: Tensor, side: int, contrast_floor: float, longest_side: int) -> Tensor:
-    """Contrast-normalised patches, shaped (n, rows, columns, channels * side * side)."""
+def _reduced(images: Tensor, side: int, longest_side: int) -> Tensor:
+    """The images with a channel axis, and no side longer than `longest_side`."""
     images = images[:, None] if images.ndim == 3 else images
-    if (longest := max(images.shape[2:])) > longest_side:
-        shape = [max(side, longest_side * length // longest) for length in images.shape[2:]]
-        images = nn.functional.adaptive_avg_pool2d(images, (shape[0], shape[1]))
+    if (longest := max(images.shape[2:])) <= longest_side:
+        return images
+    shape = [max(side, longest_side * length // longest) for length in images.shape[2:]]
+    return nn.functional.adaptive_avg_pool2d(images, (shape[0], shape[1]))
+
+
+def _patches(images: Tensor, side: int, contrast_floor: float) -> Tensor:
+    """Contrast-normalised patches, shaped (n, rows, columns, channels * side * side)."""
     patches = images.unfold(2, side, 1).unfold(3, side, 1).permute(0, 2, 3, 1, 4, 5).flatten(3)
     patches = patches - patches.mean(3, keepdim=True)
     energy = torch.linalg.vecdot(patches, patches)[..., None] / patches.shape[3]
@@ -110,6 +116,11 @@ def _windows(length: int, cells: int) -> Tensor:
     distance = (torch.arange(length) + 0.5) * cells / length - (torch.arange(cells)[:, None] + 0.5)
     weights = (1 - distance.abs()).clamp(min=0).double()
     return weights / weights.sum(1, keepdim=True)
+
+
+def _grid(positions: Iterable[int]) -> list[Tensor]:
+    """The windows over the rows of patches, and those over the columns."""
+    return [_windows(length, min(4, length // 2)) for length in positions]
 
 
 @storable("conv-map")
@@ -137,10 +148,8 @@ class ConvMap(FeatureMap):
         scaler = fit_scaler(images) if scale else Scaler()
         side = 5 if min(images.shape[-2:]) >= 16 else 3
         sample = scaler(_sample(images, _CUT_FROM), torch.float64)
-        patches = _patches(sample, side, _CONTRAST_FLOOR, _LONGEST_SIDE)
-        grid = [_windows(length, min(4, length // 2)) for length in patches.shape[1:3]]
-        pooling, patches = torch.kron(*grid), patches.flatten(0, 2)
-
+        patches = _patches(_reduced(sample, side, _LONGEST_SIDE), side, _CONTRAST_FLOOR)
+        pooling, patches = torch.kron(*_grid(patches.shape[1:3])), patches.flatten(0, 2)
         variances, axes = torch.linalg.eigh(patches.T @ patches / len(patches))
         whiten = axes * (variances + _WHITENING_FLOOR).rsqrt() @ axes.T
         count = max(1, features // (2 * len(pooling)))
@@ -149,16 +158,30 @@ class ConvMap(FeatureMap):
         return cls(scaler, side, whiten @ picked.T, pooling, THRESHOLD)
 
     def __call__(self, X: Tensor) -> Tensor:
-        images = self.scaler(X.cpu().numpy(), X.dtype).to(X.device)
-        filters, pooling = self.filters.to(images), self.pooling.to(images)
+        images = _reduced(self.scaler.of_tensor(X), self.side, self.longest_side)
+        grid = _grid(length - self.side + 1 for length in images.shape[2:])
+        plain = images.is_cpu and images.dtype == torch.float32 and not images.requires_grad
+        if plain and torch.equal(torch.kron(*grid), self.pooling):
+            from bayescl.inference.patch_loops import pooled_responses
+
+            constants = self.threshold, self.contrast_floor
+            pooled = pooled_responses(images, self.side, self.filters.float(), grid, *constants)
+        else:
+            pooled = self._pooled_in_torch(images)
+        return pooled.add_(self.root_floor).sqrt_()
+
+    def _pooled_in_torch(self, images: Tensor) -> Tensor:
+        filters, pooling = (
+            t.to(images.dtype).to(images.device) for t in (self.filters, self.pooling)
+        )
+        responses = 2**18 if images.is_cpu else 2**26  # at once: to fit the cache, or to fill a GPU
         pooled = []
-        for group in images.split(max(1, 2**18 // (pooling.shape[1] * filters.shape[1]))):
-            patches = _patches(group, self.side, self.contrast_floor, self.longest_side)
-            response = patches.flatten(1, 2) @ filters
+        for group in images.split(max(1, responses // (pooling.shape[1] * filters.shape[1]))):
+            response = _patches(group, self.side, self.contrast_floor).flatten(1, 2) @ filters
             above = pooling @ (response - self.threshold).relu_()
             below = pooling @ response.add_(self.threshold).clamp_(max=0)
             pooled.append(torch.cat([above, -below], dim=1).flatten(1))
-        return (torch.cat(pooled) + self.root_floor).sqrt()
+        return torch.cat(pooled)
 
 # %% ../../nbs/inference/feature_maps.ipynb #b3efd3dd
 _BYTE_SCALE = 25.0  # a standard normal number, as a byte
@@ -195,7 +218,7 @@ class EmbeddingMap(FeatureMap):
 
     def widened(self, z: Tensor) -> Tensor:
         """The features of the ridge head, from those of unit length."""
-        squares = (z @ self._in_float64).square_()
+        squares = (z @ self._in_float64.to(z.device)).square_()
         return torch.cat([self.linear_scale * z, self.square_scale * squares], dim=1)
 
 # %% ../../nbs/inference/feature_maps.ipynb #dcd3ee7d

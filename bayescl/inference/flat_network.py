@@ -6,8 +6,9 @@
 __all__ = ['parameter_count', 'logits', 'Likelihood']
 
 # %% ../../nbs/inference/flat_network.ipynb #606ddb8d
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -47,9 +48,7 @@ def logits(
 _LARGEST_COMPILED = 20_000  # weights
 
 
-def _kernel(
-    X: Tensor, y: Tensor, sizes: Sequence[int]
-) -> Callable[[Tensor], tuple[Tensor, Tensor]] | None:
+def _kernel(X: Tensor, y: Tensor, sizes: Sequence[int], weight: Tensor | None) -> Any:
     """The compiled gradient, if it suits this network and Numba works here."""
     if not X.is_cpu or not len(X) or parameter_count(sizes) > _LARGEST_COMPILED:
         return None
@@ -59,11 +58,13 @@ def _kernel(
         from bayescl.inference.compiled_gradient import Kernel
     except ImportError:
         return None
-    return None if numba.config.DISABLE_JIT else Kernel(X, y, sizes)
+    return None if numba.config.DISABLE_JIT else Kernel(X, y, sizes, weight)
 
 
 class Likelihood:
     """The log-likelihood of labelled rows, as a log-density over flat weights."""
+
+    _built_in = True  # see `hmc.sample`
 
     def __init__(
         self,
@@ -86,8 +87,10 @@ class Likelihood:
         if self.y.is_floating_point() or ((self.y < 0) | (self.y >= self.sizes[-1])).any():
             raise ValueError(f"y must hold whole numbers from 0 to {self.sizes[-1] - 1}.")
         self.y = self.y.long()
-        self.weight = weight
-        self.kernel = _kernel(self.X, self.y, self.sizes) if weight is None else None
+        self.weight = (
+            weight if weight is None or self.X.is_cpu else weight.float().to(self.X.device)
+        )
+        self.kernel = _kernel(self.X, self.y, self.sizes, weight)
 
     def __call__(self, theta: Tensor) -> Tensor:
         """The log-likelihood of each chain, differentiable by autograd."""
@@ -99,4 +102,5 @@ class Likelihood:
         """The log-likelihood (chains,) and its gradient (chains, parameters)."""
         if self.kernel is None or theta.dtype != torch.float32:
             return autograd(self, theta)
-        return self.kernel(theta)
+        value, grad = self.kernel(theta)
+        return value, grad

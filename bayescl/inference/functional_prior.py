@@ -13,7 +13,8 @@ import torch
 from torch import Tensor, nn
 
 from ..core.memory import ranks
-from .curvature import jacobian_kernel, softmax_directions
+from .curvature import jacobian_kernel, kernel_traces, softmax_directions
+from .triangular import inverse_root
 
 # %% ../../nbs/07_fromp.ipynb #124964ed
 class FunctionalPrior(NamedTuple):
@@ -22,6 +23,7 @@ class FunctionalPrior(NamedTuple):
     X: Tensor  # n rows
     mean: Tensor  # (classes, n)
     root: Tensor  # (classes, n, n), with root @ root.mT the inverse of K
+    loose: Tensor | None = None  # the classes that have a root, if not all; for the others, K = εI
 
 
 def functional_prior(
@@ -30,23 +32,29 @@ def functional_prior(
     units: Tensor,  # the outputs that share a softmax
     variance: Mapping[str, Tensor],  # of each weight
     jitter: float,
+    negligible: float = 0.0,  # a kernel whose trace is below this share of the jitter is left out
 ) -> FunctionalPrior:
     """What a belief about the weights implies for the predictions on `X`."""
     with torch.no_grad():
         logits = network(X.clone())
     directions = softmax_directions(logits, 1, units)(slice(None))
-    values, vectors = torch.linalg.eigh(jacobian_kernel(network, X, directions, variance))
-    # Rounding can push an eigenvalue of this low-rank matrix below zero.
-    root = vectors / (values.clamp(min=0) + jitter).sqrt()[:, None]
-    root = root.masked_fill(vectors.abs() < 1e-12, 0)  # subnormal numbers would slow every step
-    return FunctionalPrior(X, logits[:, units].softmax(1).T, root.to(logits))
+    loose = None
+    if negligible:
+        traces = kernel_traces(network, X, directions, variance)
+        loose = (traces >= min(negligible * jitter, float(traces.max()))).nonzero()[:, 0]
+        directions = directions[:, loose]
+    root = inverse_root(jacobian_kernel(network, X, directions, variance), jitter)
+    return FunctionalPrior(
+        X, logits[:, units].softmax(1).T, root.to(logits.dtype).to(X.device), loose
+    )
 
 # %% ../../nbs/07_fromp.ipynb #4ca56cce
 def functional_penalty(prior: FunctionalPrior, p: Tensor, jitter: float) -> Tensor:
     """½ Σ rᵀK⁻¹r for probabilities `p` of shape (n, classes), in which new classes come last."""
-    old, new = p.T[: len(prior.mean)], p.T[len(prior.mean) :]
-    whitened = (old - prior.mean)[:, None] @ prior.root
-    return (whitened.square().sum() + new.square().sum() / jitter) / 2
+    change = p.T - nn.functional.pad(prior.mean, (0, 0, 0, p.shape[1] - len(prior.mean)))
+    loose = torch.arange(len(prior.mean), device=p.device) if prior.loose is None else prior.loose
+    whitened = change[loose, None] @ prior.root
+    return (whitened.square().sum() + change.index_fill(0, loose, 0).square().sum() / jitter) / 2
 
 # %% ../../nbs/07_fromp.ipynb #27078399
 def priorities(doubt: Tensor, y: Tensor, share: float) -> Tensor:

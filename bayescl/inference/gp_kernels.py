@@ -25,6 +25,10 @@ _TRIES = 4
 
 def cholesky(K: Tensor) -> Tensor:
     """The lower Cholesky factor of each matrix in `K`, with more jitter where it is needed."""
+    factor, failed = torch.linalg.cholesky_ex(K)
+    if not failed.any():
+        return cast(Tensor, factor)
+
     from linear_operator.utils.cholesky import psd_safe_cholesky
     from linear_operator.utils.errors import NanError, NotPSDError
 
@@ -144,6 +148,40 @@ class Covariance:
         """k(x, x) for each row of the features `x`, with jitter."""
         variance: Tensor = functional_call(self.kernel, self.values, (x, x, True))
         return (1 + self.jitter) * variance
+
+# %% ../../nbs/inference/gp_kernels.ipynb #7e5614ae
+_LEAST_EXPONENT = -30.0  # smaller values would multiply into subnormal numbers, which are slow
+
+
+class RadialCovariance(Covariance):
+    """`Covariance(scaled_kernel(None, ...), ...)`, without gpytorch."""
+
+    def __init__(
+        self,
+        features: int,
+        amplitude: float,
+        like: Tensor,  # has the type and the device of the rows
+        unit: float = 1.0,
+        encoder: nn.Module | None = None,
+        shape: tuple[int, ...] = (-1,),
+        jitter: float = JITTER,
+    ) -> None:
+        self.unit, self.encoder, self.shape, self.jitter = unit, encoder, shape, jitter
+        log_variance = like.new_full((), 2 * math.log(amplitude))
+        self.values = {"log_lengths": like.new_zeros(features), "log_variance": log_variance}
+        self.weights = {}
+
+    def __call__(self, a: Tensor, b: Tensor) -> Tensor:
+        left = a.flatten(0, 1) if b.ndim == 2 else a
+        # Centring keeps the digits that the expanded square would lose.
+        centre, scale = left.detach().mean(-2, keepdim=True), (-self.values["log_lengths"]).exp()
+        u, v = (left - centre) * scale, (b - centre) * scale
+        halves = [(rows * rows).sum(-1, keepdim=True) / 2 for rows in (u, v)]
+        exponent = (u @ v.mT - halves[0] - halves[1].mT).clamp(_LEAST_EXPONENT, 0)
+        return (exponent + self.values["log_variance"]).exp().reshape(*a.shape[:-1], -1)
+
+    def diagonal(self, x: Tensor) -> Tensor:
+        return ((1 + self.jitter) * self.values["log_variance"].exp()).expand(x.shape[:-1])
 
 # %% ../../nbs/inference/gp_kernels.ipynb #2487d6e9
 def median_distance(X: Tensor) -> float:

@@ -17,6 +17,7 @@ import torch
 from torch import Tensor
 from tqdm import trange
 
+from ..core.devices import Captured, has_graphs
 from bayescl.core.settings import (
     FLAG,
     FRACTION,
@@ -55,7 +56,7 @@ class Sum:
     """A sum of log-densities, such as a likelihood and a prior. Each keeps its own gradient."""
 
     def __init__(self, first: LogDensity, *others: LogDensity) -> None:
-        self.first, self.others = first, others
+        self.first, self.others, self._parts = first, others, (first, *others)
 
     def __call__(self, theta: Tensor) -> Tensor:
         return sum((term(theta) for term in self.others), self.first(theta))
@@ -73,6 +74,8 @@ class GaussianPrior:
     """The log-density of independent weights with mean zero and the given precision."""
 
     precision: float
+
+    _built_in = True
 
     def __post_init__(self) -> None:
         check_settings(vars(self), {"precision": POSITIVE})
@@ -119,6 +122,53 @@ def energy(state: State, momentum: Tensor) -> Tensor:
     """The Hamiltonian of each chain."""
     return momentum.square().sum(dim=1) / 2 - state.value
 
+# %% ../../nbs/02_hmc.ipynb #66dcfb05
+def _is_built_in(log_density: LogDensity) -> bool:
+    """Whether the density is ours throughout, so that we know all that calling it does."""
+    kind = type(log_density)
+    if kind.__module__.startswith("bayescl.") and hasattr(log_density, "_parts"):
+        return all(map(_is_built_in, log_density._parts))
+    return "_built_in" in vars(kind)
+
+
+def _fastest_leapfrog(
+    log_density: LogDensity, state: State, momentum: Tensor, step: Tensor, steps: int
+) -> tuple[State, Tensor]:
+    """`leapfrog`, in compiled code for a small network under a Gaussian prior."""
+    if (
+        isinstance(log_density, Sum)
+        and _is_built_in(log_density)
+        and momentum.dtype == torch.float32
+    ):
+        kernel, (prior, *more) = (
+            getattr(log_density.first, "kernel", None),
+            log_density.others or [None],
+        )
+        if kernel is not None and isinstance(prior, GaussianPrior) and not more and steps:
+            position, value, grad, momentum = kernel.trajectory(
+                prior.precision, state, momentum, step, steps
+            )
+            return State(position, value + prior(position), grad), momentum
+    return leapfrog(log_density, state, momentum, step, steps)
+
+
+def _transitions(
+    log_density: LogDensity, steps: int, device: torch.device
+) -> Callable[[State, Tensor], tuple[State, "Outcome"]]:
+    """`transition` as a function of the state and the step, from a CUDA graph if that is safe."""
+
+    def flat(step: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
+        after, outcome = transition(log_density, State(*state), step, steps)
+        return *after, *outcome
+
+    run = Captured(flat, device) if has_graphs(device) and _is_built_in(log_density) else flat
+
+    def advance(state: State, step: Tensor) -> tuple[State, Outcome]:
+        parts = run(step, *state)
+        return State(*parts[:3]), Outcome(*parts[3:])
+
+    return advance
+
 # %% ../../nbs/02_hmc.ipynb #c31d1faa
 class Outcome(NamedTuple):
     """What became of each chain's proposal."""
@@ -133,7 +183,7 @@ def transition(
 ) -> tuple[State, Outcome]:
     """Draw a momentum, follow it, and accept or reject where it leads."""
     momentum = torch.randn_like(state.position)
-    proposal, final_momentum = leapfrog(log_density, state, momentum, step, steps)
+    proposal, final_momentum = _fastest_leapfrog(log_density, state, momentum, step, steps)
     error = energy(proposal, final_momentum) - energy(state, momentum)
     diverged = ~error.isfinite() | (error > 1000)
     probability = torch.exp(-error).clamp(max=1).masked_fill(diverged, 0)
@@ -217,9 +267,10 @@ def sample(
     kept, values = new(chains, draws, dimensions), new(chains, draws)
     accepted, diverged = torch.zeros(2, chains, dtype=torch.long, device=kept.device)
 
+    advance = _transitions(log_density, leapfrog_steps, kept.device)
     for i in trange(-warmup, draws * thin, desc="HMC", disable=not progress, leave=False):
         step = tuning.step_size * new(chains).uniform_(1 - spread, 1 + spread)
-        state, outcome = transition(log_density, state, step.outer(tuning.scale), leapfrog_steps)
+        state, outcome = advance(state, step.outer(tuning.scale))
         if i >= 0:
             accepted += outcome.accepted
             diverged += outcome.diverged

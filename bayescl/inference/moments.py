@@ -9,11 +9,12 @@ __all__ = ['pool', 'Moments']
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import torch
 from torch import Tensor
 
+from ..core.packing import packed_scatter
 from ..core.records import storable
 
 # %% ../../nbs/inference/moments.ipynb #ef154536
@@ -26,16 +27,39 @@ def pool(n_a: Tensor, mean_a: Tensor, n_b: Tensor, mean_b: Tensor) -> tuple[Tens
     return n, mean, (weight.sqrt()[:, None] * gap)[weight > 0]
 
 
-def _gram(rows: Tensor) -> Tensor:
-    array = rows.numpy()
-    return torch.from_numpy(array.T @ array)  # NumPy sees the symmetry, and does half the work
+_BAND = 384  # rows of a symmetric matrix that are worked on at once
+
+
+def _add_products(scatter: Tensor, rows: Tensor) -> None:
+    """Add RᵀR to the lower triangle in place, which is half the work of the whole."""
+    for start in range(0, len(scatter), _BAND):
+        end = start + _BAND
+        scatter[start:end, :end] += rows[:, start:end].T @ rows[:, :end]
+
+
+def _mirrored(scatter: Tensor) -> Tensor:
+    """The matrix, with its lower triangle copied over the upper."""
+    for start in range(0, len(scatter), _BAND):
+        band, corner = (
+            slice(start, start + _BAND),
+            scatter[start : start + _BAND, start : start + _BAND],
+        )
+        scatter[:start, band] = scatter[band, :start].T
+        corner.copy_(corner.tril() + corner.tril(-1).T)
+    return scatter
+
+
+def _plus_gram(scatter: Tensor, rows: Tensor) -> Tensor:
+    total = scatter.clone()
+    _add_products(total, rows)
+    return _mirrored(total)
 
 # %% ../../nbs/inference/moments.ipynb #322f2fb5
 def class_means(z: Tensor, y: Tensor, weight: Tensor, classes: int) -> tuple[Tensor, Tensor]:
     """The total weight and the mean of each class."""
-    counts = y.bincount(weight, minlength=classes)
-    sums = z.new_zeros(classes, z.shape[1]).index_add(0, y, (z - z[0]).mul_(weight[:, None]))
-    return counts, z[0] + sums / torch.where(counts > 0, counts, 1)[:, None]
+    counts = weight.new_zeros(classes).index_add(0, y, weight)
+    sums = z.new_zeros(classes, z.shape[1]).index_add(0, y, (z - z[0]).mul_(weight.to(z)[:, None]))
+    return counts, z[0] + sums / torch.where(counts > 0, counts, 1).to(z)[:, None]
 
 # %% ../../nbs/inference/moments.ipynb #2ab043d5
 _ROUNDING = 1e-13  # a generous bound on the relative error of these sums in float64
@@ -52,6 +76,7 @@ class Moments:
     pending: Tensor  # (a few, D)
     peak: Tensor | None = None  # (D,), the largest `spread` from which rows were removed
     orphans: float = 0.0  # rows in the scatter whose class has been dropped, less one a class
+    rounded: bool = False  # whether the scatter is saved and factorised in float32
 
     @classmethod
     def empty(cls, size: int) -> Self:
@@ -63,7 +88,7 @@ class Moments:
         """The same moments, with nothing pending."""
         if not len(self.pending):
             return self
-        scatter = _gram(self.pending).add_(self.scatter)
+        scatter = _plus_gram(self.scatter, self.pending)
         return replace(self, scatter=scatter, pending=self.pending[:0].clone())
 
     def renumbered(self, numbers: Tensor, classes: int) -> Self:
@@ -78,12 +103,23 @@ class Moments:
         """Room for what is derived from these moments. It is never saved."""
         return {}
 
+    def at_rest(self) -> Self:
+        """The moments with nothing pending, in the precision in which they are kept."""
+        settled = self.settled()
+        return replace(settled, scatter=settled.scatter.float()) if self.rounded else settled
+
     def for_storage(self) -> Self:
-        """What a checkpoint or a pickle holds."""
-        return self.settled()
+        """What a checkpoint holds."""
+        kept, rows = self.at_rest(), float(self.counts.sum()) + self.orphans
+        return replace(kept, scatter=cast(Any, packed_scatter(kept.scatter, rows)))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self.for_storage()).items() if name != "cache"}
+        return {name: value for name, value in vars(self.settled()).items() if name != "cache"}
+
+    def to(self, device: torch.device) -> Self:
+        """The moments on `device`."""
+        tensors = {k: v.to(device) for k, v in vars(self).items() if isinstance(v, Tensor)}
+        return replace(self, **cast(dict[str, Any], tensors))
 
     @property
     def size(self) -> int:
@@ -121,37 +157,48 @@ class Moments:
         chunks: Iterable[tuple[Tensor, ...]],  # features, class numbers and perhaps weights
         classes: int,
         products: torch.dtype = torch.float64,  # float32 is twice as fast
+        device: torch.device | str = "cpu",  # where to work; the result is on the CPU
     ) -> Self:
         """These moments with more rows. Only a few chunks are in memory at a time."""
         grown = self.renumbered(torch.arange(len(self.counts)), classes)
-        counts, means, scatter, waiting = grown.counts, grown.means, self.scatter, [self.pending]
+        counts, means = grown.counts.to(device), grown.means.to(device)
+        scatter, waiting = None, [self.pending.to(device)]
 
         def fold(most: int) -> None:
             nonlocal scatter, waiting
             if sum(map(len, waiting)) > most:
-                gram = _gram(torch.cat([rows.to(products) for rows in waiting]))
-                scatter = scatter + gram if scatter is self.scatter else scatter.add_(gram)
-                waiting = [self.pending[:0]]
+                scatter = self.scatter.to(device, copy=True) if scatter is None else scatter
+                _add_products(scatter, torch.cat([rows.to(products) for rows in waiting]))
+                waiting = [waiting[0][:0]]
 
         for z, y, *given in chunks:
-            z, weight = z.double(), given[0] if given else torch.ones(len(y), dtype=torch.float64)
-            present, y = y.unique(return_inverse=True)  # of many classes, a chunk has few
-            new_counts, new_means = class_means(z, y, weight, len(present))
-            pooled = pool(counts[present], means[present], new_counts, new_means)
-            counts[present], means[present], gaps = pooled
-            offsets = (z - new_means[y]).mul_(weight.sqrt()[:, None])
+            present, y = y.cpu().unique(return_inverse=True)  # of many classes, a chunk has few
             spread_out = y.bincount()[y] > 1  # a lone row is its class's mean
+            weight = given[0] if given else torch.ones(len(y), dtype=torch.float64)
+            z, y, weight, present = (t.to(device) for t in (z, y, weight, present))
+            z = z if z.dtype == products else z.double()
+            new_counts, new_means = class_means(z, y, weight, len(present))
+            pooled = pool(counts[present], means[present], new_counts, new_means.double())
+            counts[present], means[present], gaps = pooled
+            offsets = new_means[y].sub_(z).mul_(-weight.sqrt().to(z)[:, None])
             waiting += [offsets if spread_out.all() else offsets[spread_out], gaps]
-            fold(most=4000)  # one large product is quicker than several small ones
+            fold(most=1500)  # one large product is quicker than several small ones
         fold(most=self.size // 32)
-        return type(self)(counts, means, scatter, torch.cat(waiting), self.peak, self.orphans)
+        return replace(
+            self,
+            counts=counts.cpu(),
+            means=means.cpu(),
+            scatter=self.scatter if scatter is None else _mirrored(scatter).cpu(),
+            pending=torch.cat(waiting).cpu().double(),
+        )
 
     def __add__(self, other: Self) -> Self:
         counts, means, gaps = pool(self.counts, self.means, other.counts, other.means)
         pending = torch.cat([self.pending, other.pending, gaps])
         peak = self._peak() + other._peak()
         scatter, orphans = self.scatter + other.scatter, self.orphans + other.orphans
-        return type(self)(counts, means, scatter, pending, peak, orphans).settled()
+        rounded = self.rounded or other.rounded
+        return type(self)(counts, means, scatter, pending, peak, orphans, rounded).settled()
 
     def without(self, other: Self, tolerance: float | None = 1e-9) -> Self:
         """These moments less those of `other`, whose rows must be among them.
@@ -163,7 +210,7 @@ class Moments:
         emptied = torch.isclose(other.counts, whole.counts, rtol=1e-10, atol=0)
         removed = torch.where(emptied, whole.counts, other.counts)
         counts, means, gaps = pool(whole.counts, whole.means, -removed, other.means)
-        scatter = whole.scatter - other.scatter - _gram(gaps)
+        scatter = whole.scatter - _plus_gram(other.scatter, gaps)
 
         if tolerance is None:
             return replace(whole, counts=counts, means=means, scatter=scatter)
@@ -177,7 +224,7 @@ class Moments:
         if torch.linalg.cholesky_ex(scatter + slack.diag()).info or (misfit > slack).any():
             raise ValueError("These rows are not among those learnt. Pass them as they were given.")
 
-        rest = type(self)(counts, means, scatter, whole.pending, peak, self.orphans)
+        rest = replace(whole, counts=counts, means=means, scatter=scatter, peak=peak)
         if counts.sum() > 0:  # a feature that is now constant must not keep rounding errors
             constant = rest.spread < 1e-9 * whole.spread + inherited
             noise = 1e-4 * tolerance * (peak.sqrt() + whole.centre.abs())

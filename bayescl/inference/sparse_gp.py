@@ -13,6 +13,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from ..core.devices import row_picker
 from ..core.records import storable
 from ..core.sources import chunks
 from .gp_kernels import Covariance, cholesky, solve
@@ -22,11 +23,13 @@ def moments(
     mean: Tensor,  # of u, (outputs, M)
     root: Tensor,  # its covariance is root @ root.mT, (outputs, M, M)
     b: Tensor,  # weights for n sums, (outputs, M, n), or (1, M, n) if all outputs share them
+    source: Tensor | None = None,  # which root each output has, if there are fewer roots
 ) -> tuple[Tensor, Tensor]:
     """The mean and variance of bᵀu, each (outputs, n)."""
     if len(b) == 1:  # the same as below, in one large product
-        spread = (root.mT.flatten(0, 1) @ b[0]).unflatten(0, mean.shape)
-        return mean @ b[0], (spread * spread).sum(1)
+        spread = (root.mT.flatten(0, 1) @ b[0]).unflatten(0, root.shape[:2])
+        variance = (spread * spread).sum(1)
+        return mean @ b[0], variance if source is None else variance[source]
     spread = root.mT @ b
     return (mean[:, None] @ b)[:, 0], (spread * spread).sum(1)
 
@@ -37,10 +40,12 @@ def expected_log_likelihood(mean: Tensor, variance: Tensor, y: Tensor, noise: Te
     return -nn.functional.cross_entropy(f, y.expand(len(noise), -1))
 
 
-def whitened_kl(mean: Tensor, root: Tensor) -> Tensor:
+def whitened_kl(mean: Tensor, root: Tensor, source: Tensor | None = None) -> Tensor:
     """KL[N(mean, root rootᵀ) ‖ N(0, I)] summed over outputs, for a triangular root."""
-    squares = (root * root).sum() + (mean * mean).sum()
-    return (squares - mean.numel()) / 2 - root.diagonal(0, -2, -1).log().sum()
+    trace = (root * root).sum((-2, -1))
+    of_root = trace / 2 - root.diagonal(0, -2, -1).log().sum(-1)
+    of_mean = (mean.square().sum() - mean.numel()) / 2
+    return of_mean + (of_root if source is None else of_root[source]).sum()
 
 # %% ../../nbs/09_vargp.ipynb #452e79f2
 @storable("inducing-block")
@@ -50,7 +55,8 @@ class Block:
 
     Z: Tensor  # (outputs, M, d), or (1, M, d) if all outputs share them
     mean: Tensor  # m, (outputs, M)
-    root: Tensor  # the Cholesky factor of Σ, (outputs, M, M)
+    root: Tensor  # the Cholesky factor of Σ, (outputs, M, M), or one for each distinct Σ
+    source: Tensor | None = None  # which root each output has, if some share one
 
     def widened(self, outputs: int, like: Tensor) -> "Block":
         """The block with copies of the spare for later classes, in the type and place of `like`."""
@@ -59,7 +65,10 @@ class Block:
             copies = values[:1].expand(outputs - len(values), *values.shape[1:])
             return (values if len(values) == 1 else torch.cat([values, copies])).to(like)
 
-        return Block(widen(self.Z), widen(self.mean), widen(self.root))
+        if self.source is None:
+            return Block(widen(self.Z), widen(self.mean), widen(self.root))
+        source = nn.functional.pad(self.source, (0, outputs - len(self.source))).to(like.device)
+        return Block(widen(self.Z), widen(self.mean), self.root.to(like), source)
 
 # %% ../../nbs/09_vargp.ipynb #110c0ec8
 class Projection(NamedTuple):
@@ -93,7 +102,7 @@ class Posterior:
         for block in self.blocks:
             own = slice(own.stop, own.stop + block.Z.shape[1])
             b = solve(self.L[:, own, own], w[:, own], True) if self.autoregressive else w[:, own]
-            more = moments(block.mean, block.root, b)
+            more = moments(block.mean, block.root, b, block.source)
             mean, variance = mean + more[0], variance + more[1]
         return mean, variance
 
@@ -106,8 +115,8 @@ class Posterior:
 class Extension:
     """New inducing inputs after a posterior. `mean` and `root` describe their whitened values."""
 
-    def __init__(self, past: Posterior, Z: Tensor) -> None:
-        self.past, self.z = past, past.k.features(Z)
+    def __init__(self, past: Posterior, Z: Tensor, source: Tensor | None = None) -> None:
+        self.past, self.z, self.source = past, past.k.features(Z), source
         self.V = past.weights(self.z)
         self.L = cholesky(past.k.gram(self.z) - self.V.mT @ self.V)
         self.link = None if past.autoregressive else solve(self.L, self.V.mT).mT
@@ -115,7 +124,7 @@ class Extension:
     def marginals(self, x: Tensor, old: Projection, mean: Tensor, root: Tensor) -> list[Tensor]:
         """The mean and variance of f at the features x, of which `old` is the past's projection."""
         w = solve(self.L, self.past.k(self.z, x) - self.V.mT @ old.w)
-        shift, spread = moments(mean, root, w)
+        shift, spread = moments(mean, root, w, self.source)
         variance = old.variance
         if self.link is not None:
             variance = self.past.moments(old.w - self.link @ w)[1]
@@ -123,7 +132,7 @@ class Extension:
 
     def kl(self, mean: Tensor, root: Tensor) -> Tensor:
         """𝔇, summed over outputs."""
-        kl = whitened_kl(mean, root)
+        kl = whitened_kl(mean, root, self.source)
         return kl if self.link is None else kl + self.past.moments(self.link)[1].sum() / 2
 
     def unwhiten(self, mean: Tensor, root: Tensor) -> tuple[Tensor, Tensor]:
@@ -146,17 +155,19 @@ def projector(
 ) -> Callable[[Tensor], tuple[Tensor, Projection]]:
     """A function from row indices to those rows' features and their projection by a fixed past."""
 
+    pick, every = row_picker(X, device), torch.arange(len(X), device=device)
+
     @torch.no_grad()
-    def compute(rows: Tensor | slice) -> tuple[Tensor, Projection]:
-        x = past.k.features(X[rows].to(device))
+    def compute(rows: Tensor) -> tuple[Tensor, Projection]:
+        x = past.k.features(pick(rows.to(device)))
         return x, past.project(x)
 
-    x, one = compute(slice(1))
+    x, one = compute(every[:1])
     if visits < len(X) or len(X) * sum(part.numel() for part in (x, *one)) > 2**28:
         return compute
     tables = [part.new_empty(len(X), *part.shape[:-1]) for part in (x.T, *one)]
     for rows in chunks(len(X), X.shape[1]):
-        x, projection = compute(rows)
+        x, projection = compute(every[rows])
         for table, part in zip(tables, (x.T, *projection), strict=True):
             table[rows] = part.movedim(-1, 0)
 

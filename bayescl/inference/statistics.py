@@ -50,10 +50,11 @@ class Statistics(NamedTuple):
         classes: int,
         widen: Widen | None = None,
         products: torch.dtype = torch.float64,
+        device: torch.device | str = "cpu",  # for the largest scatter
     ) -> "Statistics":
         """These statistics with more rows. Only a few chunks are in memory at a time."""
         if self.scatters is None and self.wide is None:
-            return Statistics(self.moments.update(chunks, classes, products))
+            return Statistics(self.moments.update(chunks, classes, products, device))
         known = torch.arange(len(self.moments.counts))
         moments, scatters, _ = self._replace(wide=None).renumbered(known, classes)
         changed = set[int]()
@@ -71,7 +72,8 @@ class Statistics(NamedTuple):
 
         wide = None
         if self.wide and widen:
-            wide = self.wide.update(((widen(z), y, weight) for z, y, weight in learnt()), classes)
+            widened = ((widen(z.to(device)), y, weight) for z, y, weight in learnt())
+            wide = self.wide.update(widened, classes, device=device)
         else:
             deque(learnt(), maxlen=0)
         return Statistics(moments, scatters and scatters.compressed(changed), wide)

@@ -17,10 +17,14 @@ from ..core.estimator import Predictor, self_contained
 from ..core.heads import Heads
 from ..core.learner import Learner
 from ..core.memory import MEMORY_RULES, Memory, pairs
-from ..core.networks import HUGE_NETWORK, TINY_NETWORK, Augment, EncoderSetting, weights_of
+from ..core.networks import HUGE_NETWORK, TINY_NETWORK, Augment, EncoderSetting
 from ..core.sources import Source
-from ..core.training import step_budget, train_on_batches
-from .softmax import SOFTMAX_RULES, batch_loss, grow, softmax_predictor
+from bayescl.methods.softmax import (
+    SOFTMAX_RULES,
+    grow,
+    softmax_predictor,
+    train_softmax,
+)
 
 # %% ../../nbs/methods/baselines.ipynb #ea4af0d5
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -50,10 +54,8 @@ class FineTune(Learner):
         self.heads_ = Heads()
 
     def _learn(self, X: Tensor, y: Tensor, task: int, weight: Tensor | None = None) -> None:
-        network, steps = grow(self, task, self.multi_head), step_budget(self, len(X))
-        loss, one_group = batch_loss(self, network, X, y, task), torch.zeros_like(y)
-        train_on_batches(self, network.parameters(), loss, one_group, weight, task, steps=steps)
-        self.weights_ = weights_of(network)
+        network, rows = grow(self, task, self.multi_head), Memory(X, y, weight=weight)
+        self.weights_ = train_softmax(self, network, rows, torch.zeros_like(y), task, len(X))
 
     @self_contained
     def _predictor(self, task: int | None) -> Predictor:
@@ -89,10 +91,8 @@ class Replay(Learner):
     def _learn(self, X: Tensor, y: Tensor, task: int, weight: Tensor | None = None) -> None:
         rows = self.memory_.joined(X, y, task, weight=weight)
         self.memory_ = rows[rows.select(self.memory_per_task, self.memory_size)]
-        network, steps = grow(self, task), step_budget(self, len(X))
-        loss, groups = batch_loss(self, network, rows.X, rows.y, task), pairs(rows.task, rows.y)
-        train_on_batches(self, network.parameters(), loss, groups, rows.weight, task, steps=steps)
-        self.weights_ = weights_of(network)
+        network, groups = grow(self, task), pairs(rows.task, rows.y)
+        self.weights_ = train_softmax(self, network, rows, groups, task, len(X))
 
     @self_contained
     def _predictor(self, task: int | None) -> Predictor:
@@ -126,10 +126,8 @@ class Joint(Learner):
 
     def _learn(self, X: Tensor, y: Tensor, task: int, weight: Tensor | None = None) -> None:
         rows = self.memory_ = self.memory_.joined(X, y, task, weight=weight)
-        network, steps = grow(self, task), step_budget(self, len(X))
-        loss, groups = batch_loss(self, network, rows.X, rows.y, task), torch.zeros_like(rows.y)
-        train_on_batches(self, network.parameters(), loss, groups, rows.weight, task, steps=steps)
-        self.weights_ = weights_of(network)
+        network, one_group = grow(self, task), torch.zeros_like(rows.y)
+        self.weights_ = train_softmax(self, network, rows, one_group, task, len(X))
 
     @self_contained
     def _predictor(self, task: int | None) -> Predictor:

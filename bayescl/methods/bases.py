@@ -64,7 +64,7 @@ class GradientLearner(Learner):
         paces: Mapping[Tensor, float] | None = None,
     ) -> None:
         options = {"learning_rate": self._learning_rate(), "clip": clip, "paces": paces}
-        train_on_batches(self, parameters, loss, groups, None, task, steps=steps, **options)
+        train_on_batches(self, parameters, loss, groups, None, task, "cpu", steps=steps, **options)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -116,7 +116,9 @@ class SoftmaxLearner(NetworkLearner):
 
     def _predictor(self, task: int | None) -> Predictor:
         network = self._network(len(self.heads_))
-        return lambda X: self.heads_.combine(self.heads_.log_softmax(network(X).double()), task)
+        return lambda X: self.heads_.combine(
+            self.heads_.log_softmax(network(X).cpu().double()), task
+        )
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

@@ -8,7 +8,7 @@ __all__ = ['ConjugateCL']
 # %% ../../nbs/methods/conjugate.ipynb #c550cd4d
 import copy
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self, TypeAlias, cast
 
@@ -19,6 +19,7 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from ..core.backbones import BACKBONE
+from ..core.devices import algebra_device
 from ..core.early_rows import Call
 from ..core.encoders import MODULE, Frozen, ModuleUse
 from ..core.estimator import Predictor, reads_in_chunks, reads_state, self_contained
@@ -69,6 +70,7 @@ from .conjugate_edits import among, check_mergeable, struck_out
 # %% ../../nbs/methods/conjugate.ipynb #9a2c41c8
 _CHUNK_NUMBERS = 2**22
 _SLOW_PRODUCTS = 2**35  # multiplications in an update, from which float32 is worth its rounding
+_FLOAT32_ROWS = 10**4  # for each row of prior strength; with more, a float32 factor is too coarse
 _SCORED_ROWS, _SCORED_TABLE_ROWS = 1000, 5000  # at most, of one call; tables have rare classes
 _TABLE_TEMPERATURE = 3.0
 _FIRM, _LOOSE = 0.35, 1.0  # the width of the prior on log T, for embeddings and for the rest
@@ -163,7 +165,8 @@ class ConjugateCL(Learner):
     @reads_state
     def to_module(self) -> nn.Module:
         """A small torch module from features to log-probabilities, in the order of `classes_`."""
-        if isinstance(head := self._head(), TableHead):
+        on_cpu = copy.copy(self).set_params(device="cpu")
+        if isinstance(head := on_cpu._head(), TableHead):
             raise ValueError("A model with features='table' cannot be exported. Save it instead.")
         order = torch.from_numpy(np.argsort(self.labels_))
         return export(head, self.map_, self.temperature_, self._base_rates(), order)
@@ -213,8 +216,8 @@ class ConjugateCL(Learner):
                 scores = (head.variants if isinstance(head, TableHead) else head.tempered)(
                     z, log_density
                 )
-                ones = z.new_ones(len(z))
-                evidence = Evidence(scores, log_prior, strangeness, y[part], ones)
+                ones = or_ones(None, len(z))
+                evidence = Evidence(scores.cpu(), log_prior, strangeness.cpu(), y[part], ones)
                 calibration = calibration.with_evidence(evidence, each * len(z))
             self.__dict__ = vars(self) | {"calibration_": calibration, "early_calls_": []}
         return self
@@ -278,17 +281,17 @@ class ConjugateCL(Learner):
 
     def _set_initial_state(self, rows: Source) -> None:
         self.map_ = choose_map(self.features, self.n_features, bool(self.scale), rows)
-        z = self._embed(self._scaled(rows)[:1])
-        check_features(size := z.shape[1])
         embeddings = isinstance(self.map_, EmbeddingMap)
         table = isinstance(self.map_, TableMap)
         if table and self.covariance == "class":
             raise ValueError("With features='table' the classes share a covariance. Use 'auto'.")
         by_class = self.covariance == "class" or (self.covariance == "auto" and embeddings)
+        self.class_prior_ = ClassPrior() if by_class or embeddings else None
+        z = self._embed(self._scaled(rows)[:1])
+        check_features(size := z.shape[1])
         self.moments_, widen = Moments.empty(size), self._widen()
         self.class_scatters_ = ClassScatters([]) if by_class else None
         self.wide_moments_ = None if widen is None else Moments.empty(widen(z).shape[1])
-        self.class_prior_ = ClassPrior() if by_class or embeddings else None
         width = _FIRM if embeddings else _LOOSE
         self.calibration_ = Calibration.around(
             _TABLE_TEMPERATURE if table else usual_temperature(size), width
@@ -297,6 +300,8 @@ class ConjugateCL(Learner):
         self.ledger_: Ledger | None = None
 
     def _upgrade(self, version: int) -> None:
+        if version > 1:
+            return
         losses = self.__dict__.pop("losses_", None)
         if losses is None:
             raise AttributeError(name="losses_")
@@ -317,6 +322,8 @@ class ConjugateCL(Learner):
         statistics = affordable(self._statistics, y, self.covariance)
         self._statistics, self.ledger_ = self._updated(statistics, X, y, counts), None
 
+        large = isinstance(self.map_, ConvMap) and self._is_large(self._rows_learnt())
+        self.moments_ = replace(self.moments_, rounded=large and self.class_prior_ is None)
         priority = torch.rand(len(y))
         most = _SCORED_TABLE_ROWS if isinstance(self.map_, TableMap) else _SCORED_ROWS
         sample = priority.argsort(descending=True)[:most]
@@ -348,7 +355,7 @@ class ConjugateCL(Learner):
                 scores = head.variants(z, head(z).log_density)[variant]
             else:
                 scores = head.tempered(z, head(z).log_density)
-            return scores / temperature + base_rates
+            return scores.cpu() / temperature + base_rates
 
         return logits
 
@@ -367,26 +374,35 @@ class ConjugateCL(Learner):
         large_images = len(self.input_shape_) > 1 and self.n_features_in_ >= WIDE
         return large_images and self.dtype == "auto" and isinstance(self.map_, ConvMap | ModuleMap)
 
+    @property
+    def _head_device(self) -> torch.device:
+        """Tables and class covariances have small heads, which stay on the CPU."""
+        small = self.class_prior_ is not None or isinstance(self.map_, TableMap)
+        return algebra_device("cpu" if small else as_device(self.device))
+
+    def _is_large(self, rows: float) -> bool:
+        return self._single_precision and rows * self.moments_.size**2 > _SLOW_PRODUCTS
+
     @torch.no_grad()
-    def _embed(self, X: Tensor) -> Tensor:
-        """The features of raw rows, in float64 on the CPU."""
+    def _embed(self, X: Tensor, as_float64: bool = True) -> Tensor:
+        """The features of raw rows, on the head's device."""
         device, module = as_device(self.device), self._own_module()
-        if isinstance(self.map_, ConvMap) and self._single_precision:
-            X = X.float()
-        function = (
-            Frozen(module, device)
-            if self.module_use_.is_frozen and module is not None
-            else self.map_
-        )
+        function: Callable[[Tensor], Tensor] = self.map_
+        if self.module_use_.is_frozen and module is not None:
+            function = Frozen(module, device)
+        elif isinstance(self.map_, ConvMap) and self._single_precision:
+            X = X.float().to(device)
+        else:
+            X = X.to(self._head_device)
         try:
-            z = function(X.to(device)).cpu().double()
+            z = function(X).to(self._head_device)
         except (IndexError, RuntimeError) as error:
             raise ValueError(
                 f"`features` cannot take these rows, of shape {self.input_shape_}: {error}"
             ) from error
-        if not z.abs().max() < 1e100:
+        if not float(torch.stack(z.aminmax()).abs().max()) < 1e100:
             raise ValueError("The features contain NaN or huge values. Check X and `features`.")
-        return z
+        return z.double() if as_float64 else z
 
     def _widen(self) -> Widen | None:
         mapping = self.map_
@@ -400,10 +416,12 @@ class ConjugateCL(Learner):
         """`statistics` with these rows, which are read in chunks."""
         parts = list(chunks(len(X), self.n_features_in_, _CHUNK_NUMBERS))
         bar = tqdm(parts, "ConjugateCL", disable=not self.progress, leave=False)
-        stream = ((self._embed(X[part]), y[part], weight[part]) for part in bar)
-        quick = self._single_precision and len(X) * self.moments_.size**2 > _SLOW_PRODUCTS
+        quick = self._is_large(len(X))
+        exact = not quick or statistics.scatters is not None
+        stream = ((self._embed(X[part], exact), y[part], weight[part]) for part in bar)
         products = torch.float32 if quick else torch.float64
-        return statistics.updated(stream, len(self.labels_), self._widen(), products)
+        device = algebra_device(as_device(self.device))
+        return statistics.updated(stream, len(self.labels_), self._widen(), products, device)
 
     def _remember(self, rows: Memory, task: int) -> None:
         limits = self.memory_per_task, self.memory_size
@@ -430,6 +448,10 @@ class ConjugateCL(Learner):
             return TableHead(moments, self.map_, chosen, self.concentration)
         if self.class_prior_ is None:
             shared_unit = not isinstance(self.map_, IdentityMap)
+            moments = moments.at_rest() if moments.rounded else moments
+            if self._rows_learnt() > _FLOAT32_ROWS * (chosen or usual) or self.dtype == "float64":
+                moments = replace(moments, scatter=moments.scatter.double())
+            moments = moments.to(self._head_device)
             posterior = infer_empirically(moments, chosen or usual, self.concentration, shared_unit)
             return SharedHead(posterior, moments.counts > 0, self._is_exact())
         embeddings = isinstance(self.map_, EmbeddingMap)
@@ -437,10 +459,12 @@ class ConjugateCL(Learner):
             chosen or (None if embeddings else usual),
             self.rank * (self.covariance != "shared"),
         )
-        return ClassHead(statistics, self.class_prior_, strength, rank, embeddings, self._widen())
+        widen, device = self._widen(), algebra_device(as_device(self.device))
+        return ClassHead(statistics, self.class_prior_, strength, rank, embeddings, widen, device)
 
     def _head(self) -> _Head:
-        key = self.prior_strength, self.concentration, self.covariance, self.rank, self._is_exact()
+        key: tuple[Any, ...] = (self.prior_strength, self.concentration, self.covariance, self.rank)
+        key += (self.dtype, self.device, self._is_exact())
         cache = self.moments_.cache
         if (head := cache.get(key)) is None:
             cache.clear()
@@ -448,7 +472,7 @@ class ConjugateCL(Learner):
         return cast(_Head, head)
 
     def _scores(self, X: Tensor) -> Scores:
-        return self._head()(self._embed(X))
+        return Scores(*(part.cpu() for part in self._head()(self._embed(X))))
 
     def _log_prior(self) -> Tensor:
         alpha = self.concentration + self.moments_.counts

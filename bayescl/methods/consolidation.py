@@ -14,7 +14,13 @@ from torch import Tensor, nn
 from ..core.memory import or_ones
 from ..core.networks import outputs_of, weights_of
 from ..core.settings import NON_NEGATIVE, NONE, POSITIVE, whole
-from ..inference.curvature import diagonal_fisher, doubt, learnable, softmax_directions, thin
+from bayescl.inference.curvature import (
+    diagonal_fisher,
+    doubt,
+    fisher_directions,
+    learnable,
+    thin,
+)
 from .softmax import SOFTMAX_RULES, HasHeads
 
 # %% ../../nbs/methods/consolidation.ipynb #efd75eba
@@ -57,7 +63,7 @@ def consolidate(
         raise ValueError("Training diverged. Lower learning_rate, or scale the inputs.")
     doubts, counts = doubt(logits[:, units]), or_ones(weight, len(X))
     kept, stands_for = thin(doubts * counts, learner.fisher_rows)
-    root = softmax_directions(logits[kept], 0.5, units)
+    root = fisher_directions(logits[kept], units)
     scale = (stands_for * counts[kept]).sqrt()[:, None, None]
     new = diagonal_fisher(network, X[kept], lambda rows: scale[rows] * root(rows))
     total = {name: (F + new[name]).cpu() for name, F in fisher_so_far(learner, network).items()}

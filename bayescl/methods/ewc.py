@@ -8,6 +8,7 @@ __all__ = ['EWC']
 # %% ../../nbs/methods/ewc.ipynb #5e2da9cf
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,7 +17,7 @@ from ..core.estimator import Predictor, self_contained
 from ..core.heads import Heads
 from ..core.learner import Learner
 from ..core.memory import or_ones
-from ..core.networks import HUGE_NETWORK, TINY_NETWORK, Augment, EncoderSetting
+from ..core.networks import HUGE_NETWORK, TINY_NETWORK, Augment, EncoderSetting, is_capturable
 from ..core.old_names import keep_old_names
 from ..core.sources import Source
 from ..core.training import step_budget, train_on_batches
@@ -70,7 +71,8 @@ class EWC(Learner):
             return fit(batch) + penalty(weights, mode, precision) / count
 
         one_group, steps = torch.zeros_like(y), step_budget(self, len(X))
-        train_on_batches(self, weights.values(), loss, one_group, weight, task, steps=steps)
+        options: dict[str, Any] = {"steps": steps, "capturable": is_capturable(self, X)}
+        train_on_batches(self, weights.values(), loss, one_group, weight, task, **options)
         consolidate(self, network, X, task, weight)
 
     @self_contained

@@ -33,6 +33,7 @@ from .softmax import batch_loss, grow, softmax_predictor
 
 # %% ../../nbs/methods/fromp.ipynb #cec48ba5
 _STEPS = (250, 400)  # the bounds of steps="auto"
+_NEGLIGIBLE, _FEW_CLASSES = 0.02, 4  # with more classes, kernels this far below the jitter go
 _AUTO_RATE = {False: 1e-3, True: 3e-4}  # by multi_head
 _AUTO_STRENGTH = {False: 0.1, True: 1.0}
 
@@ -84,7 +85,7 @@ class FROMP(Learner):
         priors = self._priors(memory) if len(memory) else {}
         network = grow(self, task, self.multi_head)
         fit = batch_loss(self, network, X, y, task)
-        old = [(prior, self.heads_.units(s)) for s, prior in priors.items()]
+        old = [(prior, self.heads_.units(s).to(self.device)) for s, prior in priors.items()]
         drawn = max(1, 2 * self.batch_size * len(old) // max(1, len(memory)))
         strength = self._chosen(self.strength, _AUTO_STRENGTH)
 
@@ -103,7 +104,7 @@ class FROMP(Learner):
             ]
             return new_task + strength * len(old) * torch.stack(terms).mean()
 
-        options = {
+        options: dict[str, Any] = {
             "steps": step_budget(self, len(X), _STEPS),
             "learning_rate": self._chosen(self.learning_rate, _AUTO_RATE),
             "clip": self.clip,
@@ -132,6 +133,7 @@ class FROMP(Learner):
                 self.heads_.units(s),
                 variance,
                 self.jitter,
+                _NEGLIGIBLE if len(self.heads_.units(s)) > _FEW_CLASSES else 0.0,
             )
             for s in memory.task.unique().tolist()
         }

@@ -95,7 +95,8 @@ class HIBNN(Learner):
         self.heads_, self.memory_ = Heads(), Memory()
 
     def _upgrade(self, version: int) -> None:
-        self.weights_ = {}
+        if version == 1:
+            self.weights_ = {}
 
     def _learn(self, X: Tensor, y: Tensor, task: int, weight: Tensor | None = None) -> None:
         rows = self.memory_.joined(X, y, task, weight=weight)

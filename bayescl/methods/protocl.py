@@ -28,6 +28,7 @@ from bayescl.core.networks import (
     EncoderSetting,
     batch_outputs,
     build_network,
+    is_capturable,
     learnt_network,
     outputs_of,
     weights_of,
@@ -114,27 +115,34 @@ class ProtoCL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  # ty
         groups = pairs(rows.task, rows.y)
         # How often each class occurs in a batch: once for each task that it is in.
         share = rows.y.bincount(1 / groups.bincount()[groups], len(anchors)).clamp(min=1)
-        share, anchors = share.float().to(self.device), anchors.float().to(self.device)
-        exact = torch.full_like(share, torch.inf)
+        # With the prototypes at their anchors, log p(y | z) is the softmax of a linear function.
+        slopes = anchors / self.noise_variance
+        intercepts = share.log() - (slopes * anchors).sum(1) / 2
+        anchors, slopes, intercepts = (
+            t.float().to(self.device) for t in (anchors, slopes, intercepts)
+        )
+        labels, pull = rows.y.to(self.device), self.generative_weight / (2 * self.noise_variance)
         embed, weight = batch_outputs(network, rows.X, self.device, self.augment), rows.weight
         if weight is not None:  # the classes stay balanced, since α holds how common each is
             weight = weight / (groups.bincount(weight) / groups.bincount())[groups]
 
         def loss(batch: Tensor) -> Tensor:
-            z, y = embed(batch), rows.y[batch].to(self.device)
-            joint = log_joint(z, share, anchors, exact, self.noise_variance)
-            generative = nn.functional.nll_loss(joint, y)  # -log p(z | y), up to a constant
-            return nn.functional.cross_entropy(joint, y) + self.generative_weight * generative
+            z, y = embed(batch), labels[batch]
+            discriminative = nn.functional.cross_entropy(
+                nn.functional.linear(z, slopes, intercepts), y
+            )
+            squared_distance = nn.functional.mse_loss(z, anchors[y], reduction="sum")
+            return discriminative.add(squared_distance, alpha=pull / len(batch))
 
-        train_on_batches(self, network.parameters(), loss, groups, weight, task, steps=steps)
+        options: dict[str, Any] = {"steps": steps, "capturable": is_capturable(self, rows.X)}
+        train_on_batches(self, network.parameters(), loss, groups, weight, task, **options)
         return network
 
     @self_contained
     def _predictor(self, task: int | None) -> Predictor:
         network = learnt_network(self)
-        posterior = {name: value.to(self.device) for name, value in self.posterior_.items()}
         return lambda X: log_joint(
-            network(X).double(), **posterior, noise_variance=self.noise_variance
+            network(X).cpu().double(), **self.posterior_, noise_variance=self.noise_variance
         )
 
     @reads_state

@@ -13,15 +13,19 @@ from torch import Tensor
 
 from ..core.estimator import Predictor
 from ..core.heads import Heads
+from ..core.memory import Memory
 from bayescl.core.networks import (
     NETWORK_RULES,
     HasNetwork,
     Network,
     batch_outputs,
     build_network,
+    is_capturable,
     learnt_network,
+    weights_of,
 )
 from ..core.settings import FLAG, FRACTION
+from ..core.training import step_budget, train_on_batches
 
 # %% ../../nbs/methods/softmax.ipynb #b8e68492
 SOFTMAX_RULES = NETWORK_RULES | {"label_smoothing": FRACTION, "multi_head": FLAG}
@@ -44,10 +48,29 @@ def batch_loss(
 ) -> Callable[[Tensor], Tensor]:
     """A function from a batch's row indices to its mean loss, under the head of `task`."""
     outputs = batch_outputs(network, X, learner.device, learner.augment)
-    heads, smoothing = learner.heads_, learner.label_smoothing
-    return lambda batch: heads.cross_entropy(outputs(batch), y[batch], task, smoothing)
+    loss = learner.heads_.batch_loss(y, task, learner.device, learner.label_smoothing)
+    return lambda batch: loss(outputs(batch), batch)
+
+
+def train_softmax(
+    learner: HasHeads, network: Network, rows: Memory, groups: Tensor, task: int, new_rows: int
+) -> dict[str, Tensor]:
+    """The weights after training on `rows` by cross-entropy alone."""
+    loss = batch_loss(learner, network, rows.X, rows.y, task)
+    steps, capturable = step_budget(learner, new_rows), is_capturable(learner, rows.X)
+    train_on_batches(
+        learner,
+        network.parameters(),
+        loss,
+        groups,
+        rows.weight,
+        task,
+        steps=steps,
+        capturable=capturable,
+    )
+    return weights_of(network)
 
 
 def softmax_predictor(learner: HasHeads, task: int | None) -> Predictor:
     network, heads = learnt_network(learner), learner.heads_
-    return lambda X: heads.combine(heads.log_softmax(network(X).double()), task)
+    return lambda X: heads.combine(heads.log_softmax(network(X).cpu().double()), task)

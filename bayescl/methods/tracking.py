@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 
 from ..core.backbones import BACKBONE, as_backbone
+from ..core.devices import algebra_device
 from ..core.encoders import MODULE, Frozen
 from ..core.runtime import as_device
 from ..core.scaling import Scaled, Scaler, fit_scaler
@@ -98,7 +99,7 @@ def _mapped(model: Any, X: Tensor) -> Doubles:
         return X.numpy(force=True).reshape(len(X), -1)
     device, module = as_device(model.device), model._own_module()
     with torch.no_grad():
-        z = (model.map_ if module is None else Frozen(module, device))(X.to(device))
+        z = (model.map_ if module is None else Frozen(module, device))(X.to(algebra_device(device)))
     return np.asarray(z.double().numpy(force=True))
 
 

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from ..core.backbones import BACKBONE
+from ..core.devices import algebra_device, row_picker
 from ..core.encoders import MODULE, own_encoder
 from ..core.estimator import Predictor, reads_state, self_contained
 from ..core.learner import Learner
@@ -26,8 +27,14 @@ from ..core.runtime import Stream, borrowed
 from ..core.settings import FLAG, NONE, POSITIVE, Rule, check_size, one_of, whole
 from ..core.sources import Source
 from ..core.training import TRAINING_RULES, step_budget, train_on_batches
-from ..inference.gp_kernels import JITTER, Covariance, median_distance, scaled_kernel
-from ..inference.gp_parameters import FreeBlock, FreeKernel, spread_over
+from bayescl.inference.gp_kernels import (
+    JITTER,
+    Covariance,
+    RadialCovariance,
+    median_distance,
+    scaled_kernel,
+)
+from ..inference.gp_parameters import FreeBlock, FreeKernel, shared_roots, spread_over
 from bayescl.inference.sparse_gp import (
     Block,
     Extension,
@@ -40,7 +47,7 @@ from bayescl.inference.sparse_gp import (
 # %% ../../nbs/methods/vargp.ipynb #26940e3d
 _LENGTH_SHARE = 1 / 3  # of the median distance, for lengthscale="auto"
 _POINTS_PER_CLASS, _MOST_POINTS = 30, 200  # for inducing_points="auto"
-_STEPS = (200, 600)  # the bounds of steps="auto"
+_STEPS = {True: (60, 600), False: (200, 600)}  # the bounds of steps="auto", by whether θ is fixed
 _MEASURED_ROWS = 500  # for the median distance
 _THETA_DRAWS, _F_DRAWS = 2, 64  # in a prediction, each beside its mirror image
 
@@ -98,8 +105,9 @@ class VARGP(Learner):
         self.theta_draws_, self.f_draws_ = torch.empty(0), torch.empty(0)
 
     def _upgrade(self, version: int) -> None:
-        self.jitter_ = 1e-4
-        self._draw_for_predictions()
+        if version == 1:
+            self.jitter_ = 1e-4
+            self._draw_for_predictions()
 
     def _structure(self) -> dict[str, Any]:
         return {"posterior": self.posterior, "shared_inputs": bool(self.shared_inputs)}
@@ -119,7 +127,8 @@ class VARGP(Learner):
         Z = torch.stack([spread_over(X, y, size) for _ in range(groups)]).to(self.device)
         k, blocks = self._covariance(Z), [block.widened(outputs, Z) for block in self.blocks_]
         length = self.unit_ if k.encoder is None else _LENGTH_SHARE * median_distance(sample)
-        new = FreeBlock(Z, outputs, length)
+        source = shared_roots(y + 1, outputs).to(self.device) if self.shared_inputs else None
+        new = FreeBlock(Z, outputs, length, source)
         if self.hyperparameters == "fixed":
             self._train_block(new, k, blocks, X, y + 1, weight)
             self.theta_std_ = None
@@ -127,7 +136,7 @@ class VARGP(Learner):
             k = self._train_block_and_kernel(new, k, blocks, X, y + 1, weight)
         with torch.no_grad():
             Z, *v = new()
-            block = Block(Z, *Extension(self._posterior(k, blocks), Z).unwhiten(*v))
+            block = Block(Z, *Extension(self._posterior(k, blocks), Z).unwhiten(*v), source)
         self.blocks_ = [*self.blocks_, block.widened(outputs, X)]
         self._draw_for_predictions()
 
@@ -182,8 +191,11 @@ class VARGP(Learner):
         if encoder is not None:
             features = feature_count(encoder, self.input_shape_)
             encoder.to(like)
-        kernel = scaled_kernel(self.kernel, features, self.amplitude).to(like)
-        k = Covariance(kernel, self.unit_, encoder, self.input_shape_, self.jitter_)
+        rest = self.unit_, encoder, self.input_shape_, self.jitter_
+        if self.kernel is None:
+            k: Covariance = RadialCovariance(features, self.amplitude, like, *rest)
+        else:
+            k = Covariance(scaled_kernel(self.kernel, features, self.amplitude).to(like), *rest)
         theta = self.theta_mean_ if len(self.theta_mean_) else k.theta
         if len(theta) != len(k.theta) or (self.encoder is None and self.weights_):
             raise ValueError(
@@ -207,17 +219,20 @@ class VARGP(Learner):
         """The bound per row at one θ, estimated from a batch out of `rows` rows."""
         mean, variance = new.marginals(x, old, *v)
         noise = torch.randn(self.function_draws, *mean.shape, dtype=x.dtype, device=x.device)
-        return expected_log_likelihood(mean, variance, y.to(x.device), noise) - new.kl(*v) / rows
+        return expected_log_likelihood(mean, variance, y, noise) - new.kl(*v) / rows
+
+    def _steps(self, rows: int) -> int:
+        return step_budget(self, rows, _STEPS[self.hyperparameters == "fixed"])
 
     def _maximise(
         self, free: nn.Module, bound: Callable[[Tensor], Tensor], y: Tensor, weight: Tensor | None
     ) -> None:
-        everything = torch.arange(len(y))
+        everything = torch.arange(len(y), device=self.device)
 
         def loss(batch: Tensor) -> Tensor:
             return -bound(everything if len(y) <= len(batch) and weight is None else batch)
 
-        task, steps = len(self.blocks_), step_budget(self, len(y), _STEPS)
+        task, steps = len(self.blocks_), self._steps(len(y))
         train_on_batches(self, free.parameters(), loss, 0 * y, weight, task, steps=steps)
 
     def _train_block(
@@ -230,6 +245,7 @@ class VARGP(Learner):
         weight: Tensor | None,
     ) -> None:
         count = float(or_ones(weight, len(X)).sum())
+        labels = y.to(self.device)
         if k.encoder is not None:
             k.encoder.requires_grad_(False)
 
@@ -237,14 +253,14 @@ class VARGP(Learner):
             past = self._posterior(k, blocks)
             return past, projector(past, X, visits, self.device)
 
-        cached = (
-            prepare(step_budget(self, len(X), _STEPS) * self.batch_size) if self.cache else None
-        )
+        cached = prepare(self._steps(len(X)) * self.batch_size) if self.cache else None
 
         def bound(batch: Tensor) -> Tensor:
             past, project = cached or prepare(0)
             Z, *v = free()
-            return self._bound(Extension(past, Z), v, *project(batch), y[batch], count)
+            return self._bound(
+                Extension(past, Z, free.source), v, *project(batch), labels[batch], count
+            )
 
         self._maximise(free, bound, y, weight)
 
@@ -261,19 +277,20 @@ class VARGP(Learner):
         variational, encoder = self.hyperparameters == "variational", k.encoder or nn.Identity()
         std = torch.as_tensor(self.hyperprior_std if self.theta_std_ is None else self.theta_std_)
         weights = {name: p for name, p in encoder.named_parameters() if p.requires_grad}
+        pick, labels = row_picker(X, self.device), y.to(self.device)
         q = FreeKernel(k.theta, std.to(k.theta).expand_as(k.theta), weights)
 
         def bound(batch: Tensor) -> Tensor:
             (Z, *v), (mean, std, weights) = free(), q()
-            centre = Extension(self._posterior(k.at(mean, weights), blocks), Z)
-            x = centre.past.k.features(X[batch].to(self.device))
+            centre = Extension(self._posterior(k.at(mean, weights), blocks), Z, free.source)
+            x = centre.past.k.features(pick(batch))
             if not variational:
-                return self._bound(centre, v, x, centre.past.project(x), y[batch], count)
+                return self._bound(centre, v, x, centre.past.project(x), labels[batch], count)
             block, bounds = centre.unwhiten(*v), []
             for _ in range(self.hyperparameter_draws):
                 past = self._posterior(k.at(mean + std * torch.randn_like(std), weights), blocks)
-                new, old = Extension(past, Z), past.project(x)
-                bounds.append(self._bound(new, new.whiten(*block), x, old, y[batch], count))
+                new, old = Extension(past, Z, free.source), past.project(x)
+                bounds.append(self._bound(new, new.whiten(*block), x, old, labels[batch], count))
             return torch.stack(bounds).mean() - self.beta * q.kl(mean, std) / count
 
         self._maximise(nn.ModuleList([free, q]), bound, y, weight)
@@ -287,7 +304,7 @@ class VARGP(Learner):
 
     def _latents(self) -> Predictor:
         """From rows to the mean and variance of f for each draw of θ: (2, draws, classes, n)."""
-        like = self.blocks_[0].Z.to(self.device, torch.float64)
+        like = self.blocks_[0].Z.to(algebra_device(self.device), torch.float64)
         embed = self._encoder() if self.module_use_.takes_ids else None
         k, blocks = self._covariance(like), self.blocks_
         blocks, thetas = [b.widened(len(self.classes_) + 1, like) for b in blocks], [k.theta]
@@ -298,7 +315,7 @@ class VARGP(Learner):
 
         def latents(X: Tensor) -> Tensor:
             X = X if embed is None else embed.to(X.device)(X)
-            x = k.features(X.flatten(1).double())
+            x = k.features(X.flatten(1).to(like.device).double())
             parts = (posterior.project(x) for posterior in posteriors)
             pairs = [torch.stack([p.mean, (p.remainder + p.variance).clamp(min=0)]) for p in parts]
             return torch.stack(pairs, 1)[:, :, 1:]
@@ -308,7 +325,8 @@ class VARGP(Learner):
     @self_contained
     def _predictor(self, task: int | None) -> Predictor:
         latents = self._latents()
-        noise = torch.special.ndtri(self.f_draws_.double().clamp(1e-6, 1 - 1e-6)).to(self.device)
+        noise = torch.special.ndtri(self.f_draws_.double().clamp(1e-6, 1 - 1e-6))
+        noise = noise.to(algebra_device(self.device))
         noise = torch.stack([noise, -noise], 1).view(8, -1, len(self.classes_), 1)
 
         def logits(X: Tensor) -> Tensor:

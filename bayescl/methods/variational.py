@@ -15,6 +15,7 @@ from typing import Any, Protocol, TypeAlias
 import torch
 from torch import Tensor, nn
 
+from ..core.devices import fits_on_device, row_picker
 from ..core.estimator import Predictor
 from ..core.heads import Heads
 from ..core.memory import MEMORY_RULES, Memory, or_ones
@@ -79,9 +80,10 @@ def _fit_encoder(learner: HasPosterior, rows: Memory, task: int) -> None:
         return
     network = with_head(learner, encoder, len(learner.heads_)).train()
     outputs = batch_outputs(network, rows.X, learner.device)
+    cross_entropy = learner.heads_.batch_loss(rows.y, task, learner.device)
 
     def loss(batch: Tensor) -> Tensor:
-        return learner.heads_.cross_entropy(outputs(batch), rows.y[batch], task)
+        return cross_entropy(outputs(batch), batch)
 
     groups, steps = torch.zeros_like(rows.y), step_budget(learner, len(rows))
     train_on_batches(learner, network.parameters(), loss, groups, rows.weight, task, steps=steps)
@@ -130,13 +132,14 @@ def posterior_after(
     if len(rows) == 0:
         return weights_of(prior)
     heads, count = learner.heads_, times * float(or_ones(rows.weight, len(rows)).sum())
+    pick = row_picker(rows.X, learner.device)
+    cross_entropy = heads.batch_loss(rows.y, rows.task, learner.device)
 
     def nll(forward: Predictor, batch: Tensor) -> Tensor:
-        logits = forward(rows.X.index_select(0, batch).to(learner.device))
-        return heads.cross_entropy(logits, rows.y[batch], rows.task[batch])
+        return cross_entropy(forward(pick(batch)), batch)
 
     def minimise(loss: Callable[[Tensor], Tensor], **options: Any) -> None:
-        one_group = torch.zeros_like(rows.y)
+        one_group, options["capturable"] = torch.zeros_like(rows.y), fits_on_device(rows.X)
         train_on_batches(learner, q.parameters(), loss, one_group, rows.weight, task, **options)
 
     for layer in q.layers:
@@ -196,7 +199,7 @@ def unit_predictor(learner: HasPosterior, first_prior: FirstPrior) -> Predictor:
 
     def log_probabilities(X: Tensor) -> Tensor:
         generator = private_generator(learner.seed_, Stream.POSTERIOR_DRAWS, device=X.device)
-        logits = network(encoder(X), learner.draws, generator).double()
+        logits = network(encoder(X), learner.draws, generator).cpu().double()
         return learner.heads_.log_softmax(logits).logsumexp(0) - math.log(learner.draws)
 
     return log_probabilities

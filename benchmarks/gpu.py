@@ -1,0 +1,67 @@
+"""Time ConjugateCL, ProtoCL and 1,000 chains of HMC on a device, beside one core's HMC.
+
+    python -m benchmarks.gpu [--device cuda]
+
+It writes results/benchmarks/gpu.json. `pytest tests/test_gpu.py` checks the answers.
+"""
+
+import argparse
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from bayescl import ConjugateCL, Learner, ProtoCL, evaluate, load_scenario
+from bayescl.core.runtime import as_device
+from bayescl.experiments.evaluation import describe_hardware, describe_versions
+from bayescl.inference import hmc
+from bayescl.inference.flat_network import Likelihood, parameter_count
+
+SIZES, LEAPFROG = (2, 10, 10, 2), 20
+
+
+def split_mnist(learner: Learner) -> dict[str, float]:
+    """Training and scoring, after a first task that wakes the device and its libraries."""
+    scenario = load_scenario("split-mnist", seed=0)
+    learner.fit(*scenario[0].train).predict(scenario[0].test.X)
+    result = evaluate(learner, scenario)
+    return {"seconds": round(result.seconds, 2), "accuracy": float(result.accuracy[-1].mean())}
+
+
+def leapfrog_steps_per_second(device: torch.device, chains: int, draws: int) -> int:
+    X, y = map(torch.tensor, load_scenario("ring", seed=0)[0].train)
+    prior = hmc.GaussianPrior(10.0)
+    density = hmc.Sum(Likelihood(X.float().to(device), y, SIZES), prior)
+    start = prior.sample(chains, parameter_count(SIZES)).to(device)
+    settings: dict[str, Any] = {"warmup": 0, "step_size": 0.001, "leapfrog_steps": LEAPFROG}
+    hmc.sample(density, start, draws=5, **settings)
+    return round(
+        chains * draws * LEAPFROG / hmc.sample(density, start, draws=draws, **settings).seconds
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--device", default="cuda")
+    parser.add_argument("--chains", type=int, default=1000)
+    parser.add_argument("--out", type=Path, default=Path("results/benchmarks/gpu.json"))
+    options = parser.parse_args()
+    try:
+        device = as_device(options.device)
+    except ValueError as error:
+        parser.exit(2, f"{error}\n")
+    record = {
+        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
+        "conjugate": split_mnist(ConjugateCL(device=options.device)),
+        "protocl": split_mnist(ProtoCL(device=options.device)),
+        "hmc": leapfrog_steps_per_second(device, options.chains, draws=200),
+        "hmc_on_one_core": leapfrog_steps_per_second(torch.device("cpu"), 20, draws=200),
+    }
+    print(json.dumps(record, indent=1))
+    machine = {"versions": describe_versions(), "hardware": describe_hardware()}
+    options.out.write_text(json.dumps(record | machine) + "\n")
+
+
+if __name__ == "__main__":
+    main()

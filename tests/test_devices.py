@@ -1,0 +1,35 @@
+"""The device paths, on a simulated accelerator: see simulated_device.py."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from torch.utils import backend_registration
+
+pytestmark = pytest.mark.skipif(
+    not hasattr(backend_registration, "_setup_privateuseone_for_python_backend"),
+    reason="this version of torch cannot have a device written in Python",
+)
+
+
+def run_on(like):
+    command = [sys.executable, "-m", "tests.device_cases", like]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[1])
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+@pytest.mark.parametrize("like", ["cuda", "mps"])
+def test_every_learner_works_and_more_work_means_no_more_waiting(like):
+    report = run_on(like)
+    assert not report["failures"], "\n".join(report["failures"].values())
+    for name, (long, short) in report["counts"].items():  # 60 and 10 steps, or 600 and 100 rows
+        assert long["transfers"] == short["transfers"] < 40, name
+        assert long["read-backs"] <= short["read-backs"] + 1 < 40, name
+        if like == "cuda" and name == "conjugate":
+            assert long["bytes read"] < 600 * 64 * 4  # less than the features
+        elif like == "cuda":
+            assert long["replays"] == short["replays"] + 50, name
+            assert short["largest difference from eager"] < 1e-4, name
