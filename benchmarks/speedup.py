@@ -3,7 +3,7 @@
     git worktree add ../before c80ca46
     python -m benchmarks.speedup ../before [JOB ...]
 
-The two versions take turns, each in a process of its own. Times cover training and scoring. It
+The two versions take turns task by task, in two processes. Times cover training and scoring. It
 takes about ten minutes, and writes results/benchmarks/speedup.json. The photographs are CIFAR-10's,
 from the folder cifar10-png that the results page describes.
 """
@@ -15,11 +15,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 
 import bayescl
 
@@ -40,9 +42,10 @@ def tasks_of(name: str) -> list[tuple[Rows, Rows]]:
     if name == "photographs":  # 250 to learn from
         from bayescl.data.downloads import data_folder
 
-        [task] = bayescl.load_scenario(data_folder() / "cifar10-png", 0, classes_per_task=10)
-        chosen = np.random.default_rng(0).permutation(len(task.test.y))[:1250]
-        return [(task.test.take(chosen[:250]), task.test.take(chosen[250:]))]
+        files = sorted((data_folder() / "cifar10-png" / "test").glob("*/*.png"))[::8]
+        X = np.stack([np.asarray(Image.open(file)).transpose(2, 0, 1) for file in files])
+        y, learnt = np.array([file.parent.name for file in files]), np.arange(len(X)) % 5 == 0
+        return [((X[learnt], y[learnt]), (X[~learnt], y[~learnt]))]
     if name == "clinc150":
         from benchmarks.embedded_data import embedded
 
@@ -54,35 +57,55 @@ def tasks_of(name: str) -> list[tuple[Rows, Rows]]:
     return [(task.train, task.test) for task in bayescl.load_scenario(name, seed=0)]
 
 
-def measure(method: str, data: Path) -> dict[str, Any]:
-    """Learn each task and score all so far, with whichever bayescl this process imported."""
+def work(method: str, data: Path) -> None:
+    """For each line on standard input, learn a task, score all so far, and print the figures."""
     arrays = list(np.load(data).values())
     train, test = (list(zip(arrays[i::4], arrays[i + 1 :: 4], strict=True)) for i in (0, 2))
     torch.set_num_threads(1)
     learner = getattr(bayescl, method)
     learner(random_state=0).fit(*(part[:20] for part in train[0]))  # imports and compiles
-    model, seconds = learner(random_state=0), []
+    model = learner(random_state=0)
+    print("ready", flush=True)
     for t, (X, y) in enumerate(train):
+        input()
         began = time.process_time()
         model.partial_fit(X, y)
         accuracy = np.mean([model.score(*rows) for rows in test[: t + 1]])
-        seconds.append(round(time.process_time() - began, 2))
-    model.save(saved := data.with_suffix(".safetensors"))
-    return {"accuracy": round(accuracy, 5), "seconds": seconds, "bytes": saved.stat().st_size}
+        figures = {"accuracy": round(accuracy, 5), "seconds": round(time.process_time() - began, 2)}
+        if t + 1 == len(train):
+            model.save(saved := data.with_suffix(".safetensors"))
+            figures["bytes"] = saved.stat().st_size
+        print(json.dumps(figures), flush=True)
+
+
+def start_worker(root: Path, method: str, data: Path) -> Any:
+    """A process that imports bayescl from `root`."""
+    threads = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
+    worker: Any = subprocess.Popen(
+        [sys.executable, __file__, "--work", method, str(data)],
+        env=os.environ | threads | {"PYTHONPATH": str(root.resolve())},
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+    )
+    worker.stdout.readline()
+    return worker
 
 
 def side_by_side(job: str, before: Path) -> dict[str, Any]:
     from bayescl.experiments.evaluation import describe_hardware
 
-    (method, problem), sides = JOBS[job], {}
-    threads = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
+    method, problem = JOBS[job]
+    tasks, roots = tasks_of(problem), {"before": before, "now": Path.cwd()}
+    sides: dict[str, Any] = {side: {"seconds": []} for side in roots}
     with tempfile.TemporaryDirectory() as folder:
         data = Path(folder) / "tasks.npz"
-        np.savez(data, *(array for task in tasks_of(problem) for part in task for array in part))
-        for side, root in {"before": before, "now": Path.cwd()}.items():
-            command = [sys.executable, __file__, "--measure", method, str(data)]
-            environment = os.environ | threads | {"PYTHONPATH": str(root.resolve())}
-            sides[side] = json.loads(subprocess.check_output(command, env=environment))
+        np.savez(data, *(array for task in tasks for part in task for array in part))
+        workers = {side: start_worker(root, method, data) for side, root in roots.items()}
+        for _, (side, worker) in product(tasks, workers.items()):
+            print(file=worker.stdin, flush=True)
+            figures = json.loads(worker.stdout.readline())
+            sides[side] = figures | {"seconds": [*sides[side]["seconds"], figures["seconds"]]}
     print(job, sides, file=sys.stderr)
     return sides | {"method": method, "problem": problem, "hardware": describe_hardware()}
 
@@ -101,7 +124,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["--measure"]:
-        print(json.dumps(measure(sys.argv[2], Path(sys.argv[3]))))
+    if sys.argv[1:2] == ["--work"]:
+        work(sys.argv[2], Path(sys.argv[3]))
     else:
         main()

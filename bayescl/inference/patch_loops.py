@@ -62,27 +62,35 @@ def _cut_patches(
 
 
 @compiled
-def _pool_along_rows(
+def _pool(
     responses: NDArray[np.float32],  # (patches, filters)
     places: NDArray[np.int64],
-    windows: NDArray[np.float32],  # (cells, columns), mostly zero
+    down: NDArray[np.float32],  # the windows over rows: (cells, rows), mostly zero
+    across: NDArray[np.float32],  # and those over columns
     threshold: np.float32,
-    pooled: NDArray[np.float32],  # (rows, cells, 2 * filters), to be added to
+    pooled: NDArray[np.float32],  # (n, 2, cells down, cells across × filters), to be added to
 ) -> None:
-    filters, zero = responses.shape[1], np.float32(0)
-    for patch in range(len(responses)):
-        row, column = np.uintp(places[patch, 0]), np.uintp(places[patch, 1])
-        for cell in range(len(windows)):
-            weight = windows[cell, column]
+    (patches, filters), zero = responses.shape, np.float32(0)
+    line = np.zeros((2, len(across) * filters), np.float32)  # one row of patches, pooled across
+    for patch in range(patches):
+        for cell in range(len(across)):
+            weight, first = across[cell, places[patch, 1]], cell * filters
             if weight > 0:
                 for f in range(filters):
                     above = responses[patch, f] - threshold
-                    pooled[row, cell, f] += weight * (above if above > zero else zero)
+                    line[0, np.uintp(first + f)] += weight * (above if above > zero else zero)
                 for f in range(filters):
                     below = -responses[patch, f] - threshold
-                    pooled[row, cell, np.uintp(filters + f)] += weight * (
-                        below if below > zero else zero
-                    )
+                    line[1, np.uintp(first + f)] += weight * (below if below > zero else zero)
+        if patch + 1 == patches or places[patch + 1, 0] != places[patch, 0]:  # the row is done
+            image, row = divmod(places[patch, 0], down.shape[1])
+            for cell in range(len(down)):
+                weight = down[cell, row]
+                if weight > 0:
+                    for sign in range(2):
+                        for k in range(line.shape[1]):
+                            pooled[np.uintp(image), sign, cell, k] += weight * line[sign, k]
+            line[:] = 0
 
 
 _RESPONSES_AT_ONCE = 2**18  # these stay in the processor's cache
@@ -97,24 +105,20 @@ def pooled_responses(
     contrast_floor: float,
 ) -> Tensor:
     """The pooled responses of either sign, shaped (n, 2 * cells * filters)."""
-    down, across = (weights.float() for weights in windows)
-    (size, count), rows, columns = filters.shape, down.shape[1], across.shape[1]
-    group = max(1, _RESPONSES_AT_ONCE // (rows * columns * count))
-    most = group * rows * columns
-    patches, responses = images.new_empty(most, size), images.new_empty(most, count)
-    places, by_row = (
-        np.empty((most, 2), np.int64),
-        images.new_empty(group * rows, len(across), 2 * count),
-    )
-    pooled = images.new_empty(len(images), 2, len(down), len(across), count)
+    down, across = (weights.float().numpy() for weights in windows)
+    (size, count), positions = filters.shape, down.shape[1] * across.shape[1]
+    group = max(1, _RESPONSES_AT_ONCE // (positions * count))
+    patches, responses = (images.new_empty(group * positions, width) for width in (size, count))
+    places = np.empty((group * positions, 2), np.int64)
+    pooled = np.zeros((len(images), 2, len(down), len(across) * count), np.float32)
     pixels, limit = images.contiguous().numpy(), np.float32(threshold)
     # By Cauchy and Schwarz, no response to a patch with less energy than this passes the threshold.
     least_energy = contrast_floor * (threshold / float(filters.norm(dim=0).max())) ** 2
     for start in range(0, len(images), group):
-        some = pixels[start : start + group]
-        cut = _cut_patches(some, side, contrast_floor, least_energy, patches.numpy(), places)
+        some = slice(start, start + group)
+        cut = _cut_patches(
+            pixels[some], side, contrast_floor, least_energy, patches.numpy(), places
+        )
         found = torch.mm(patches[:cut], filters, out=responses[:cut])
-        _pool_along_rows(found.numpy(), places, across.numpy(), limit, by_row.zero_().numpy())
-        cells = (down @ by_row.view(group, rows, -1)).unflatten(2, (len(across), 2, count))
-        pooled[start : start + group] = cells[: len(some)].movedim(3, 1)
-    return pooled.flatten(1)
+        _pool(found.numpy(), places, down, across, limit, pooled[some])
+    return torch.from_numpy(pooled).flatten(1)

@@ -32,6 +32,7 @@ from ..inference.table_head import TableMap
 
 # %% ../../nbs/methods/conjugate_choices.ipynb #15c8d68f
 _FEW_COSINES, _MANY_COSINES, _MANY_FILTERED, _SQUARES = 1024, 2048, 4608, 4096
+_GREY_FILTERED = 4096  # patches of one channel need fewer filters than those in colour
 _TABLE_COSINES = 768
 WIDE = 256  # values in a row, from which the larger numbers apply
 
@@ -68,7 +69,8 @@ def choose_map(features: Any, n_features: int | str, scale: bool, rows: Source) 
     if n_features == 0:
         raise ValueError("n_features=0 is for embeddings. For no random features, use 'identity'.")
     conv = features == "conv" or (auto and rows.ndim > 2 and max(rows.shape[-2:]) >= 5)
-    many = _MANY_FILTERED if conv else _MANY_COSINES
+    grey = rows.ndim == 3 or rows.shape[1] == 1
+    many = (_GREY_FILTERED if grey else _MANY_FILTERED) if conv else _MANY_COSINES
     usual = many if rows.width >= WIDE else _FEW_COSINES
     count = usual if n_features == "auto" else int(n_features)
     check_features(count if conv else count + rows.width)

@@ -10,7 +10,21 @@ from ..runs import Run
 from .index import Experiment
 
 # %% ../../../nbs/experiments/studies/conjugate.ipynb #bbd57a10
+_AT_ONCE = {"classes_per_task": 10}  # the order cannot matter, and one task is quicker to score
+
 EXPERIMENTS = {
+    "conjugate-tuning": Experiment(
+        "ConjugateCL's number of features on grey images, on validation data",
+        {
+            f"{scenario}, {count}": Run(
+                "conjugate", scenario, {"n_features": count}, split="validation", options=_AT_ONCE
+            )
+            for scenario in ("split-mnist", "split-fashion")
+            for count in (3584, 4096, 4608)
+        },
+        seeds=1,
+        seeds_for={f"split-fashion, {count}": 2 for count in (3584, 4096, 4608)},
+    ),
     "conjugate-calibration": Experiment(
         "ConjugateCL on Split Fashion-MNIST, with and without rows for calibration",
         {
