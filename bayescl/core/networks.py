@@ -23,17 +23,23 @@ from .settings import FLAG, FRACTION, MAX_NUMBERS, WIDTHS, Rule, check_size, one
 from .sources import chunks
 from .training import TRAINING_RULES, TrainsByGradient
 
-# %% ../../nbs/core/networks.ipynb #22614511
-class ByteDropout(nn.Dropout):
-    """Dropout that draws its mask as bytes."""
+# %% ../../nbs/core/networks.ipynb #c148ccad
+_LARGE_BATCH = 2**13  # values
+
+
+class SlidingDropout(nn.Dropout):
+    """Dropout whose masks are windows on one longer mask."""
+
+    long_mask = torch.empty(0)
 
     def forward(self, input: Tensor) -> Tensor:
-        if not (self.training and input.is_cpu and 0.05 <= self.p <= 0.95):
+        count = input.numel()
+        if not (self.training and self.p and input.is_cpu and count >= _LARGE_BATCH):
             return super().forward(input)
-        dropped, count = round(256 * self.p), input.numel()  # of the 256 values of a byte
-        words = torch.empty(math.ceil(count / 8), dtype=torch.int64).random_(-(2**63), None)
-        draws = words.view(torch.uint8)[:count].view(input.shape).to(input.dtype)
-        return input * draws.ge_(dropped).mul_(256 / (256 - dropped))
+        if len(self.long_mask) != 2 * count:
+            self.long_mask = super().forward(input.new_ones(2 * count))
+        start = int(torch.randint(count, ()))
+        return input * self.long_mask[start : start + count].view(input.shape)
 
 # %% ../../nbs/core/networks.ipynb #0f36ede9
 def as_widths(hidden: int | Sequence[int]) -> list[int]:
@@ -46,7 +52,7 @@ def mlp(inputs: int, hidden: Sequence[int], dropout: float = 0.0) -> nn.Sequenti
     sizes = list(pairwise([inputs, *hidden]))
     check_size(sum(a * b for a, b in sizes), "The network", "Use smaller `hidden` layers.")
     layers = [layer for a, b in sizes for layer in (nn.Linear(a, b), nn.ReLU())]
-    return nn.Sequential(nn.Flatten(), ByteDropout(dropout), *layers)
+    return nn.Sequential(nn.Flatten(), SlidingDropout(dropout), *layers)
 
 # %% ../../nbs/core/networks.ipynb #0ac6e69d
 def cnn(shape: tuple[int, ...], hidden: Sequence[int], dropout: float = 0.0) -> nn.Sequential:

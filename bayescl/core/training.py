@@ -48,6 +48,20 @@ def batches(
     for indices in _draws(groups, count, weight):
         yield from indices.to(device).split(batch_size)
 
+# %% ../../nbs/core/training.ipynb #2bfbcb89
+def partner_picker(y: Tensor, device: str) -> Callable[[Tensor], Tensor]:
+    """A function that gives each row another of its class, if there is one."""
+    order, sizes = y.argsort(stable=True), y.bincount()
+    first, size, place = (sizes.cumsum(0) - sizes)[y], sizes[y], order.argsort()
+    order, first, size, place = (t.to(device) for t in (order, first, size, place))
+
+    def partners(rows: Tensor) -> Tensor:
+        luck = torch.randint(2**30, rows.shape, device=device)
+        ahead = 1 + luck % (size[rows] - 1).clamp(min=1)
+        return order[first[rows] + (place[rows] - first[rows] + ahead) % size[rows]]
+
+    return partners
+
 # %% ../../nbs/core/training.ipynb #62695d6e
 _WARM_UP_PARTS = 20  # the rate climbs during the first of this many parts of the steps
 

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from ..core.old_names import keep_old_names
 from .moments import Moments
-from .triangular import invert_lower, lower_times
+from .triangular import factorise_in_place, invert_lower, lower_times
 
 # %% ../../nbs/11_conjugate.ipynb #63440e8a
 @dataclass(frozen=True)
@@ -39,10 +39,9 @@ def infer(
     extra = torch.cat([moments.pending, (kappa0 * n / kappa).sqrt()[:, None] * offsets])
     psi = torch.addmm(moments.scatter, *(t.to(moments.scatter) for t in (extra.T, extra)))
     psi.diagonal().add_(psi0)
-    factor, failed = torch.linalg.cholesky_ex(psi)
-    if failed:
+    if not factorise_in_place(psi):
         raise ValueError("The covariance is singular or overflows. Raise prior_strength.")
-    whiten = invert_lower(factor)
+    whiten = invert_lower(psi)
     prototypes = (((n / kappa)[:, None] * offsets).to(whiten) @ whiten.T).double()
     return Posterior(alpha0 + n, kappa, nu0 + float(n.sum()), centre, whiten, prototypes)
 

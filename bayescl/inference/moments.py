@@ -16,6 +16,7 @@ from torch import Tensor
 
 from ..core.packing import packed_scatter
 from ..core.records import storable
+from .triangular import add_products, mirrored
 
 # %% ../../nbs/inference/moments.ipynb #ef154536
 def pool(n_a: Tensor, mean_a: Tensor, n_b: Tensor, mean_b: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -27,32 +28,10 @@ def pool(n_a: Tensor, mean_a: Tensor, n_b: Tensor, mean_b: Tensor) -> tuple[Tens
     return n, mean, (weight.sqrt()[:, None] * gap)[weight > 0]
 
 
-_BAND = 384  # rows of a symmetric matrix that are worked on at once
-
-
-def _add_products(scatter: Tensor, rows: Tensor) -> None:
-    """Add RᵀR to the lower triangle in place, which is half the work of the whole."""
-    for start in range(0, len(scatter), _BAND):
-        end = start + _BAND
-        scatter[start:end, :end] += rows[:, start:end].T @ rows[:, :end]
-
-
-def _mirrored(scatter: Tensor) -> Tensor:
-    """The matrix, with its lower triangle copied over the upper."""
-    for start in range(0, len(scatter), _BAND):
-        band, corner = (
-            slice(start, start + _BAND),
-            scatter[start : start + _BAND, start : start + _BAND],
-        )
-        scatter[:start, band] = scatter[band, :start].T
-        corner.copy_(corner.tril() + corner.tril(-1).T)
-    return scatter
-
-
 def _plus_gram(scatter: Tensor, rows: Tensor) -> Tensor:
     total = scatter.clone()
-    _add_products(total, rows)
-    return _mirrored(total)
+    add_products(total, rows)
+    return mirrored(total)
 
 # %% ../../nbs/inference/moments.ipynb #322f2fb5
 def class_means(z: Tensor, y: Tensor, weight: Tensor, classes: int) -> tuple[Tensor, Tensor]:
@@ -168,7 +147,7 @@ class Moments:
             nonlocal scatter, waiting
             if sum(map(len, waiting)) > most:
                 scatter = self.scatter.to(device, copy=True) if scatter is None else scatter
-                _add_products(scatter, torch.cat([rows.to(products) for rows in waiting]))
+                add_products(scatter, torch.cat([rows.to(products) for rows in waiting]))
                 waiting = [waiting[0][:0]]
 
         for z, y, *given in chunks:
@@ -182,13 +161,13 @@ class Moments:
             counts[present], means[present], gaps = pooled
             offsets = new_means[y].sub_(z).mul_(-weight.sqrt().to(z)[:, None])
             waiting += [offsets if spread_out.all() else offsets[spread_out], gaps]
-            fold(most=1500)  # one large product is quicker than several small ones
+            fold(most=3000)  # one large product is quicker than several small ones
         fold(most=self.size // 32)
         return replace(
             self,
             counts=counts.cpu(),
             means=means.cpu(),
-            scatter=self.scatter if scatter is None else _mirrored(scatter).cpu(),
+            scatter=self.scatter if scatter is None else mirrored(scatter).cpu(),
             pending=torch.cat(waiting).cpu().double(),
         )
 

@@ -9,11 +9,49 @@ __all__ = ['invert_lower']
 import torch
 from torch import Tensor
 
-# %% ../../nbs/inference/triangular.ipynb #d78eaec0
+# %% ../../nbs/inference/triangular.ipynb #1a3a965a
+_BAND = 256  # rows of a matrix that are worked on at once
+
+
 def lower_times(lower: Tensor, x: Tensor) -> Tensor:
     """A lower-triangular matrix times each row of x. Each band needs only the leading columns."""
-    bands = range(512, len(lower) + 512, 512)
-    return torch.cat([x[:, :end] @ lower[end - 512 : end, :end].T for end in bands], dim=1)
+    ends = range(_BAND, len(lower) + _BAND, _BAND)
+    return torch.cat([x[:, :end] @ lower[end - _BAND : end, :end].T for end in ends], dim=1)
+
+
+def add_products(symmetric: Tensor, rows: Tensor, sign: int = 1) -> None:
+    """Add or subtract RᵀR in place. Only the lower triangle is then right."""
+    for end in range(_BAND, len(symmetric) + _BAND, _BAND):
+        band = slice(end - _BAND, end)
+        symmetric[band, :end].add_(rows[:, band].T @ rows[:, :end], alpha=sign)
+
+
+def mirrored(matrix: Tensor) -> Tensor:
+    """The matrix, with its lower triangle copied over the upper."""
+    for start in range(0, len(matrix), _BAND):
+        band = slice(start, start + _BAND)
+        matrix[:start, band] = matrix[band, :start].T
+        matrix[band, band] = matrix[band, band].tril() + matrix[band, band].tril(-1).T
+    return matrix
+
+
+def factorise_in_place(matrix: Tensor) -> bool:
+    """Write a matrix's Cholesky factor over it, and say whether it has one.
+
+    Halving it leaves most of the work to large products, which a CPU does fastest.
+    """
+    if len(matrix) <= 2 * _BAND or not matrix.is_cpu:
+        factor, failed = torch.linalg.cholesky_ex(matrix)
+        matrix.copy_(factor)
+        return not failed
+    half = len(matrix) // 2
+    A, B, C = matrix[:half, :half], matrix[half:, :half], matrix[half:, half:]
+    if not factorise_in_place(A):
+        return False
+    B.copy_(torch.linalg.solve_triangular(A.T, B, upper=True, left=False))
+    add_products(C, B.T, sign=-1)
+    matrix[:half, half:] = 0
+    return factorise_in_place(C)
 
 # %% ../../nbs/inference/triangular.ipynb #42a0d752
 def invert_lower(L: Tensor) -> Tensor:

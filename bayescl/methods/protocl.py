@@ -6,9 +6,9 @@
 __all__ = ['ProtoCL']
 
 # %% ../../nbs/methods/protocl.ipynb #13dd46d9
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -34,29 +34,36 @@ from bayescl.core.networks import (
     weights_of,
 )
 from ..core.old_names import keep_old_names
-from ..core.settings import NON_NEGATIVE, POSITIVE, check_size, whole
+from ..core.settings import NON_NEGATIVE, POSITIVE, check_size, one_of, whole
 from ..core.sources import Source
-from ..core.training import step_budget, train_on_batches
+from ..core.training import partner_picker, step_budget, train_on_batches
 from bayescl.inference.prototypes import (
     anchor_radius,
     extend_directions,
     log_joint,
+    predictive_loss,
     update_counts,
     update_prototypes,
 )
 
 # %% ../../nbs/methods/protocl.ipynb #f2740bfd
+_BatchLoss: TypeAlias = Callable[[Tensor], Tensor]
+_MOST_ANCHORS = 32  # for prototypes="auto"
+_LEARNT_STRENGTH = 0.01  # how many rows the prior of a learnt prototype is worth
+
+
 @dataclass(kw_only=True, eq=False, repr=False)
 class ProtoCL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  # type: ignore[misc]
     """Gaussian class prototypes in a learnt embedding. Grows by `memory_per_task` rows a task."""
 
     memory_per_task: int = 1000  # rows kept from each task
     memory_size: int | None = None  # a cap on the total
+    prototypes: str = "auto"  # "learnt" or "anchored"; "auto" anchors up to 32 classes
     embedding_size: int = 32  # D
     noise_variance: float = 1.0  # σ², which sets the unit of the embedding
-    prior_strength: float = 100.0  # how many rows a prototype's prior is worth: λσ²
+    prior_strength: float = 100.0  # how many rows an anchor is worth as a prior: λσ²
     concentration: float = 1.0  # the Dirichlet prior's α for each class
-    generative_weight: float = 0.3  # γ, the weight on log p(z | y)
+    generative_weight: float = 0.3  # γ, the weight on log p(z | y) with anchors
     encoder: EncoderSetting = "mlp"  # or "cnn", a module, or "table" or a backbone before it
     hidden: int | Sequence[int] = (256, 256)  # dense layers of the "mlp" and the "cnn"
     dropout: float | str = "auto"  # on their inputs; "auto" is 0.3 from 256 features up, else 0
@@ -72,6 +79,7 @@ class ProtoCL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  # ty
     _state_names = ("weights_", "memory_", "directions_", "posterior_")
     _rules = NETWORK_RULES | {
         **MEMORY_RULES,
+        "prototypes": one_of("auto", "learnt", "anchored"),
         "embedding_size": whole(2),
         "noise_variance": POSITIVE,
         "prior_strength": POSITIVE,
@@ -94,24 +102,49 @@ class ProtoCL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  # ty
         classes, known = len(self.classes_), len(old["alpha"])
         prior = nn.functional.pad(old["alpha"], (0, classes - known), value=self.concentration)
         alpha = update_counts(prior, y, weight)
-        self.directions_ = extend_directions(self.directions_, classes)
-        anchors = anchor_radius(alpha, self.noise_variance) * self.directions_
-
-        network = self._train_encoder(rows, anchors, step_budget(self, len(X)), task)
+        network = build_network(self, self.embedding_size).train()
+        embed = batch_outputs(network, rows.X, self.device, self.augment)
+        auto_learns = self.prototypes == "auto" and classes > _MOST_ANCHORS
+        if auto_learns or self.prototypes == "learnt":
+            prior_means = old["means"].new_zeros(classes, self.embedding_size)
+            strength, loss = _LEARNT_STRENGTH, self._predictive_loss(embed, rows)
+        else:
+            self.directions_ = extend_directions(self.directions_, classes)
+            prior_means = anchor_radius(alpha, self.noise_variance) * self.directions_
+            strength, loss = self.prior_strength, self._anchored_loss(embed, rows, prior_means)
+        self._train(network, loss, rows, step_budget(self, len(X)), task)
         self.weights_ = weights_of(network)
 
-        precisions = torch.full_like(alpha, self.prior_strength / self.noise_variance)
+        precisions = torch.full_like(alpha, strength / self.noise_variance)
         z = outputs_of(network, rows.X, self.device)
         means, precisions = update_prototypes(
-            anchors, precisions, z, rows.y, self.noise_variance, rows.weight
+            prior_means, precisions, z, rows.y, self.noise_variance, rows.weight
         )
         # An old class with no row to embed keeps its last posterior.
         absent = (rows.y.bincount(minlength=classes)[:known] == 0).nonzero()[:, 0]
         means[absent], precisions[absent] = old["means"][absent], old["precisions"][absent]
         self.posterior_ = {"alpha": alpha, "means": means, "precisions": precisions}
 
-    def _train_encoder(self, rows: Memory, anchors: Tensor, steps: int, task: int) -> nn.Module:
-        network = build_network(self, self.embedding_size).train()
+    def _train(
+        self, network: nn.Module, loss: _BatchLoss, rows: Memory, steps: int, task: int
+    ) -> None:
+        groups, weight = pairs(rows.task, rows.y), rows.weight
+        if weight is not None:  # the classes stay balanced, since α holds how common each is
+            weight = weight / (groups.bincount(weight) / groups.bincount())[groups]
+        options: dict[str, Any] = {"steps": steps, "capturable": is_capturable(self, rows.X)}
+        train_on_batches(self, network.parameters(), loss, groups, weight, task, **options)
+
+    def _predictive_loss(self, embed: Predictor, rows: Memory) -> _BatchLoss:
+        labels, partners = rows.y.to(self.device), partner_picker(rows.y, self.device)
+
+        def loss(batch: Tensor) -> Tensor:
+            half = batch[: (len(batch) + 1) // 2]
+            z = embed(torch.cat([half, partners(half)])).unflatten(0, (2, -1))
+            return predictive_loss(z, labels[half], _LEARNT_STRENGTH, self.noise_variance)
+
+        return loss
+
+    def _anchored_loss(self, embed: Predictor, rows: Memory, anchors: Tensor) -> _BatchLoss:
         groups = pairs(rows.task, rows.y)
         # How often each class occurs in a batch: once for each task that it is in.
         share = rows.y.bincount(1 / groups.bincount()[groups], len(anchors)).clamp(min=1)
@@ -122,9 +155,6 @@ class ProtoCL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  # ty
             t.float().to(self.device) for t in (anchors, slopes, intercepts)
         )
         labels, pull = rows.y.to(self.device), self.generative_weight / (2 * self.noise_variance)
-        embed, weight = batch_outputs(network, rows.X, self.device, self.augment), rows.weight
-        if weight is not None:  # the classes stay balanced, since α holds how common each is
-            weight = weight / (groups.bincount(weight) / groups.bincount())[groups]
 
         def loss(batch: Tensor) -> Tensor:
             z, y = embed(batch), labels[batch]
@@ -134,9 +164,7 @@ class ProtoCL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  # ty
             squared_distance = nn.functional.mse_loss(z, anchors[y], reduction="sum")
             return discriminative.add(squared_distance, alpha=pull / len(batch))
 
-        options: dict[str, Any] = {"steps": steps, "capturable": is_capturable(self, rows.X)}
-        train_on_batches(self, network.parameters(), loss, groups, weight, task, **options)
-        return network
+        return loss
 
     @self_contained
     def _predictor(self, task: int | None) -> Predictor:

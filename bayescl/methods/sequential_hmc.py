@@ -8,10 +8,10 @@ __all__ = ['MAX_WEIGHTS', 'DensityWarning', 'SequentialHMC']
 # %% ../../nbs/methods/sequential_hmc.ipynb #759d7a39
 import math
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 import torch
@@ -19,6 +19,7 @@ from torch import Tensor
 
 from ..core.estimator import Predictor, self_contained
 from ..core.learner import Learner
+from ..core.memory import or_ones
 from ..core.networks import as_widths
 from ..core.old_names import keep_old_names
 from ..core.settings import FLAG, POSITIVE, WIDTHS, Rule, check_size, one_of, whole
@@ -43,6 +44,7 @@ from bayescl.inference.propagation import (
     log_predictive,
     propagate,
 )
+from ..inference.pseudodata import Points, Pseudodata, cluster_centres, fit_points
 
 # %% ../../nbs/methods/sequential_hmc.ipynb #c9b4c19c
 MAX_WEIGHTS = 1000  # a mixture's size and cost grow with the square of this
@@ -55,6 +57,16 @@ class DensityWarning(UserWarning):
     """The density that will be the next prior does not represent the draws."""
 
 
+def _warn_if_short(fit: Fit, advice: str) -> None:
+    if fit.shortfall:
+        warnings.warn(
+            f"Networks drawn from the fitted density score {100 * fit.shortfall:.0f} points less "
+            f"on this task than the chains do, so it is a poor prior. {advice}",
+            DensityWarning,
+            stacklevel=3,
+        )
+
+
 def _spread(length: int, count: int) -> Tensor:
     """At most `count` evenly spaced indices below `length`, ending with the last."""
     return torch.arange(length - 1, -1, -math.ceil(length / count)).flip(0)
@@ -64,7 +76,7 @@ def _spread(length: int, count: int) -> Tensor:
 class SequentialHMC(Learner):
     """Samples a small network by HMC, with a density fitted to the last task's draws as its prior.
 
-    Its size is bounded by `max_components`, apart from one entry of `diagnostics_` for each task.
+    A mixture's size is bounded by `max_components`. Pseudodata grow by a few points in each call.
     """
 
     hidden: int | Sequence[int] = (10, 10)  # widths of the ReLU layers
@@ -77,9 +89,11 @@ class SequentialHMC(Learner):
     leapfrog_steps: int = 50  # in each iteration
     adapt: bool = True  # tune and jitter the steps; False is the paper's plain sampler
     sampler: str = "builtin"  # or "hamiltorch", if that is installed
-    density: str = "gmm"  # a Gaussian mixture, or "flow" for RealNVP
+    density: str = "gmm"  # a Gaussian mixture, "flow" for RealNVP, or "pseudodata"
     components: int | str = "auto"  # the mixture's size; "auto" chooses it on held-out draws
     max_components: int = 32  # where "auto" stops looking
+    pseudo_points: int = 4  # learnt points for each label of each task, with density="pseudodata"
+    pseudo_steps: int = 300  # gradient steps that fit them; 0 leaves them at k-means centres
     align: bool = True  # put the draws' hidden units in matching order before fitting the density
 
     _revises_units = True
@@ -108,7 +122,9 @@ class SequentialHMC(Learner):
         "chains": whole(1),
         "draws": whole(4),
         "sampler": one_of("builtin", "hamiltorch"),
-        "density": one_of("gmm", "flow"),
+        "density": one_of("gmm", "flow", "pseudodata"),
+        "pseudo_points": whole(1),
+        "pseudo_steps": whole(0),
         "components": whole(1) | one_of("auto"),
         "max_components": whole(1),
         "align": FLAG,
@@ -118,20 +134,27 @@ class SequentialHMC(Learner):
         self.sizes_: tuple[int, ...] = ()
         self.draws_ = torch.empty(0, 0, 0)  # (chains, kept, D)
         self.log_density_ = torch.empty(0, 0)  # the last task's trace
-        self.density_: Any = None  # a `Mixture` or a `Flow`, once a task is learnt
+        self.density_: Any = None  # a `Mixture`, a `Flow` or `Pseudodata`, once a task is learnt
         self.diagnostics_: list[dict[str, Any]] = []
 
     def _learn(self, X: Tensor, y: Tensor, task: int, weight: Tensor | None = None) -> None:
         self.sizes_ = self._checked_sizes()
         X, dimensions = X.flatten(1), parameter_count(self.sizes_)
         likelihood = Likelihood(X.to(self.device), y, self.sizes_, weight)
-        prior, start = self._prior(dimensions), self._start(dimensions).to(self.device)
-        rows = torch.randperm(len(X))[:_CHECKED_ROWS]
-        X, y = X[rows], y[rows]
-        chains, fit = propagate(prior, likelihood, start, self._sample, partial(self._fit, X, y))
-
+        rows, checked = (
+            Points(X, y, or_ones(weight, len(y))),
+            torch.randperm(len(X))[:_CHECKED_ROWS],
+        )
+        X, y, start = X[checked], y[checked], self._start(dimensions).to(self.device)
+        if self.density == "pseudodata":
+            chains, fit = self._propagate_points(rows, start, X, y)
+        else:
+            estimator = partial(self._fit, X, y)
+            chains, fit = propagate(
+                self._prior(dimensions), likelihood, start, self._sample, estimator
+            )
         self.draws_, self.log_density_ = self._keep(chains.draws).cpu(), chains.log_density.cpu()
-        self.density_ = fit.density.to("cpu")
+        self.density_ = fit.density
         entry = self._diagnose(chains, fit, likelihood, X, y)
         self.diagnostics_ = [*self.diagnostics_[:task], entry, *self.diagnostics_[task + 1 :]]
 
@@ -150,9 +173,14 @@ class SequentialHMC(Learner):
                 f"A network of widths {sizes} has {count:,} weights, and SequentialHMC's limit is "
                 f"{MAX_WEIGHTS:,}. Use fewer features or smaller `hidden` layers, or use VCL."
             )
+        was_points = isinstance(self.density_, Pseudodata)
+        if self.density_ is not None and was_points != (self.density == "pseudodata"):
+            raise ValueError(
+                "density cannot change to or from 'pseudodata'. Call fit to start afresh."
+            )
         if self.density == "flow":
             real_nvp(count)
-        else:
+        elif self.density == "gmm":
             advice = "Lower max_components or components."
             check_size(8 * self._mixture_sizes()[-1] * count**2, "Fitting the mixture", advice)
         return sizes
@@ -177,7 +205,7 @@ class SequentialHMC(Learner):
         sample = hmc.sample if self.sampler == "builtin" else hamiltorch_backend.sample
         names = ("warmup", "draws", "thin", "step_size", "leapfrog_steps", "adapt", "progress")
         chains = sample(log_density, start, **{name: getattr(self, name) for name in names})
-        if not self.align:
+        if not self.align or self.density == "pseudodata":  # that has the network's symmetries
             return chains
         aligned = align_units(chains.draws.flatten(0, 1).cpu(), self.sizes_)
         return replace(chains, draws=aligned.view_as(chains.draws))
@@ -191,25 +219,44 @@ class SequentialHMC(Learner):
         return [int(self.components)]
 
     def _fit(self, X: Tensor, y: Tensor, draws: Tensor) -> Fit:
-        target = accuracies(self._keep(draws).flatten(0, 1), X, y, self.sizes_)[0]
-
-        def shortfall(density: Density) -> float:
-            reached = accuracies(density.sample(_CHECKED_DRAWS), X, y, self.sizes_)[0]
-            return target - reached if target - reached > _TOLERANCE else 0.0
-
+        shortfall = self._shortfall(X, y, draws)
         if self.density == "flow":
             fit, advice = fit_flow(draws, shortfall), "Raise draws, or use density='gmm'."
         else:
             fit = fit_mixture(draws, self._mixture_sizes(), shortfall)
             limit = "max_components" if self.components == "auto" else "components"
             advice = f"Raise {limit}, draws or prior_precision."
-        if fit.shortfall:
-            message = (
-                f"Networks drawn from the fitted density score {target - fit.shortfall:.0%} on "
-                f"this task, against {target:.0%} for the chains, so it is a poor prior. {advice}"
-            )
-            warnings.warn(message + " Try align=True." * (not self.align), DensityWarning, 2)
+        _warn_if_short(fit, advice + " Try align=True." * (not self.align))
         return fit
+
+    def _shortfall(self, X: Tensor, y: Tensor, draws: Tensor) -> Callable[[Any], float]:
+        """How much accuracy a density's draws lose on these rows, if that is too much."""
+        target = accuracies(self._keep(draws).flatten(0, 1), X, y, self.sizes_)[0]
+
+        def shortfall(density: Any) -> float:
+            reached = accuracies(density.sample(_CHECKED_DRAWS), X, y, self.sizes_)[0]
+            return target - reached if target - reached > _TOLERANCE else 0.0
+
+        return shortfall
+
+    def _propagate_points(
+        self, rows: Points, start: Tensor, X: Tensor, y: Tensor
+    ) -> tuple[Chains, Fit]:
+        """Sample given the old points and the new rows, then add points for the new rows."""
+        none = (part[:0] for part in rows)
+        old = self.density_ or Pseudodata(*none, self.sizes_, float(self.prior_precision))
+        likelihood = old.likelihood_with(rows, self.sizes_, self.device)
+        chains = self._sample(hmc.Sum(likelihood, GaussianPrior(old.precision)), start)
+        draws = chains.draws.cpu()
+        density = old.extended(self._points(rows, draws.flatten(0, 1), old.precision), self.sizes_)
+        fit = Fit(cast(Density, density), math.nan, self._shortfall(X, y, draws)(density))
+        _warn_if_short(fit, "Raise pseudo_points.")
+        return chains, fit
+
+    def _points(self, rows: Points, draws: Tensor, precision: float) -> Points:
+        task = Likelihood(rows.X, rows.y, self.sizes_, rows.weight)
+        centres = cluster_centres(rows, self.pseudo_points)
+        return fit_points(centres, task, draws, precision, self.pseudo_steps)
 
     def _diagnose(
         self, chains: Chains, fit: Fit, likelihood: Likelihood, X: Tensor, y: Tensor
@@ -238,7 +285,7 @@ class SequentialHMC(Learner):
             "weight_r_hat": float(np.median(r_hat(weights))),
             "log_prior": float(self._keep(self.log_density_).mean() - log_likelihood.mean()),
             "components": len(fit.density.means) if isinstance(fit.density, Mixture) else None,
-            "held_out_log_density": fit.score,
+            "held_out_log_density": None if math.isnan(fit.score) else fit.score,
             "density_passed": not fit.shortfall,
             "accuracy": accuracies(theta, X, y, self.sizes_)[0],
             "density_accuracy": together,
