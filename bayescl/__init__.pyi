@@ -9,6 +9,7 @@ from .data.scenario import Scenario as Scenario
 from .data.scenario import Task as Task
 from .data.scenario import make_scenario as make_scenario
 from .experiments.evaluation import evaluate as evaluate
+from .experiments.frames import to_frame as to_frame
 from .experiments.plots import plot_accuracy as plot_accuracy
 from .experiments.plots import plot_predictions as plot_predictions
 from .experiments.prequential import prequential as prequential
@@ -26,6 +27,7 @@ from .methods.baselines import FineTune as FineTune
 from .methods.baselines import Joint as Joint
 from .methods.baselines import Replay as Replay
 from .methods.conjugate import ConjugateCL as ConjugateCL
+from .methods.der import DERPlusPlus as DERPlusPlus
 from .methods.ewc import EWC as EWC
 from .methods.fromp import FROMP as FROMP
 from .methods.hibnn import HIBNN as HIBNN

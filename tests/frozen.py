@@ -88,6 +88,9 @@ CASES = {name: Case(name) for name in METHODS} | {
     "vcl-coreset": Case("vcl", {"multi_head": True, "memory_per_task": 4}),
     "hibnn-deep": Case("hibnn", {"hidden": (16, 16), "steps": 60, "prior_units": 30.0}),
     "vargp-variational": Case("vargp", {"hyperparameters": "variational", "shared_inputs": False}),
+    "vargp-capped": Case("vargp", {"max_inducing_points": 8}),
+    "hmc-pseudodata": Case("hmc", {"density": "pseudodata", "pseudo_steps": 20}),
+    "protocl-learnt": Case("protocl", {"prototypes": "learnt"}),
     "vargp-deep": Case(
         "vargp",
         {"hyperparameters": "point", "posterior": "block-diagonal"},

@@ -62,3 +62,20 @@ def test_the_cnn_learns_with_augmentation(augment):
     model = ProtoCL(encoder="cnn", hidden=32, augment=augment, steps=50, batch_size=32)
     model.set_params(learning_rate=3e-3)
     assert evaluate(model, load_scenario("split-digits", tasks=2)).final_accuracy > 0.75
+
+
+def test_learnt_prototypes_are_the_means_of_the_embedded_rows():
+    model = trained(prototypes="learnt")
+    X, y = map(np.concatenate, zip(*TASKS[:2], strict=True))
+    means = [model.transform(X[y == label]).mean(0) for label in model.classes_]
+    assert_allclose(model.prototype_means_, means, rtol=0.01, atol=1e-4)
+    assert model.score(X, y) == 1
+
+
+def test_many_classes_are_told_apart_by_default():
+    rng, y = np.random.default_rng(0), np.arange(200).repeat(3)
+    X, fresh = rng.normal(size=(200, 32))[y] + 0.2 * rng.normal(size=(2, 600, 32))
+    model = ProtoCL(hidden=64, steps=100, random_state=0)
+    for rows in (y < 20, y >= 20):  # anchors, and then too many classes for them
+        model.partial_fit(X[rows], y[rows])
+    assert model.score(fresh, y) > 0.97

@@ -16,6 +16,7 @@ from bayescl.inference.density import fit_mixture
 from bayescl.inference.diagnostics import MixingWarning
 from bayescl.inference.flat_network import logits, parameter_count
 from bayescl.methods.sequential_hmc import DensityWarning, Extended, align_units, propagate
+from bayescl.testing import check_learner
 
 
 def tiny(**settings):
@@ -158,3 +159,21 @@ def test_a_missing_package_is_reported_before_sampling(monkeypatch, module, sett
     monkeypatch.setattr(hmc, "sample", None)
     with pytest.raises(ValueError, match=advice):
         tiny(**settings).fit(*task(0, 1))
+
+
+@pytest.mark.filterwarnings("ignore::bayescl.inference.diagnostics.MixingWarning")
+def test_pseudodata_keep_old_classes_when_new_ones_arrive(tmp_path):
+    model = tiny(
+        density="pseudodata", pseudo_points=2, pseudo_steps=30, warmup=60, leapfrog_steps=10
+    )
+    model.fit(*task(0, 1)).save(tmp_path / "model")
+    model = load(tmp_path / "model").partial_fit(*task(2, 3))
+    assert model.score(*task(0, 1, 2, 3)) > 0.9
+    assert model.density_.y.tolist() == [0, 0, 1, 1, 2, 2, 3, 3]
+    with pytest.raises(ValueError, match="cannot change"):
+        model.set_params(density="gmm").partial_fit(*task(0, 1))
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_pseudodata_keep_the_contract():
+    check_learner(tiny(density="pseudodata", pseudo_steps=3), ["one_class", "degenerate_data"])

@@ -369,3 +369,22 @@ def test_every_declared_run_is_valid():
     for name, experiment in experiments().items():
         names = [run_name(run) for run in experiment.rows.values()]
         assert names, f"{name} has no rows"
+
+
+@pytest.mark.usefixtures("family")
+def test_a_folder_for_each_experiment_and_stale_runs(made, tmp_path, capsys):
+    out = tmp_path / "out"
+    (out / "mixed").mkdir(parents=True)
+    command = ["reproduce", "good", "--out", str(out)]
+    assert cli.main([*command, "--check"]) == 1
+    assert cli.main(command) == 0
+    first, second = sorted((out / "good").iterdir())
+    first.rename(out / "mixed" / first.name)  # as if the other experiment had made it
+    assert cli.main(command) == cli.main([*command, "--check"]) == 0
+    assert len(made) == 2
+
+    record = json.loads(second.read_text())
+    second.write_text(json.dumps(record | {"versions": {"code": "other"}}))
+    capsys.readouterr()
+    assert cli.main([*command, "--check"]) == 1
+    assert capsys.readouterr().out.split() == ["good", "1", "current", "1", "stale", "0", "missing"]

@@ -149,9 +149,13 @@ def test_kept_projections_equal_fresh_ones(groups):
 
 
 def test_the_cache_changes_only_the_cost():
-    gap = abs(fitted(cache=False).predict_proba(QUERIES) - fitted().predict_proba(QUERIES))
-    assert np.median(gap) < 1e-5
-    assert gap.max() < 1e-2  # training amplifies rounding, by an amount that depends on the machine
+    class InFloat64(VARGP):  # training amplifies rounding, so float32 would hide a small fault
+        _dtype = torch.float64
+
+    models = (
+        InFloat64(**TINY, cache=cache).fit(*FIRST).partial_fit(*SECOND) for cache in (True, False)
+    )
+    assert_allclose(*(model.predict_proba(QUERIES) for model in models), atol=1e-9)
 
 
 @pytest.mark.parametrize(("cache", "factorised"), [(True, {6}), (False, {6, 12})])
@@ -299,3 +303,13 @@ def test_a_convolutional_encoder_gets_images_and_may_have_a_part_called_head():
     model = VARGP(**TINY, encoder=encoder, hyperparameters="point").fit(X, y)
     assert model.score(X, y) > 0.9
     assert model.inducing_inputs_[0].shape == (6, 1, 2, 2)
+
+
+@pytest.mark.parametrize("settings", [{}, *OPTIONS])
+def test_a_cap_holds_and_changes_little(settings):
+    free, capped = (fitted(**settings, max_inducing_points=cap) for cap in (None, 11))
+    assert [block.Z.shape[1] for block in capped.blocks_] == [11]
+    X = np.vstack([FIRST[0], SECOND[0]])
+    assert abs(capped.predict_proba(X) - free.predict_proba(X)).mean() < 0.03
+    size = capped.partial_fit(*FIRST).stored_bytes()
+    assert capped.partial_fit(*SECOND).stored_bytes() < size + 50

@@ -195,6 +195,7 @@ def _add_experiment_commands(add: Callable[..., Any]) -> None:
     again("--jobs", type=_count, metavar="N", help="runs at once (default: one for each core)")
     again("--scheduler", metavar="ADDRESS", help="run on the workers of this Dask scheduler")
     again("--limit", type=_count, metavar="N", help="make at most this many of the missing runs")
+    again("--check", action="store_true", help="count the runs that are missing or from other code")
     again("--list", action="store_true", help="list the experiments, and run nothing")
     add("list", _list, "list the methods and scenarios")
 

@@ -8,8 +8,44 @@ __all__ = []
 # %% ../../nbs/cli/reproduce.ipynb #028706f5
 import argparse
 import sys
+from pathlib import Path
+from typing import Any
 
 # %% ../../nbs/cli/reproduce.ipynb #8c95c4a8
+def _check(chosen: dict[str, Any], args: argparse.Namespace) -> int:
+    from bayescl.experiments.studies.index import is_stale, load_results
+
+    width, faults = max(map(len, chosen)), 0
+    for name, experiment in chosen.items():
+        rows = load_results(experiment, args.out, seeds=args.seeds, partial=True)
+        found = [result for results in rows.values() for result in results]
+        stale, missing = sum(map(is_stale, found)), len(experiment.runs(args.seeds)) - len(found)
+        print(
+            f"{name:{width}}  {len(found) - stale:3} current  {stale:3} stale  {missing:3} missing"
+        )
+        faults += stale + missing
+    if faults:
+        print("To make a stale run again, delete its file.", file=sys.stderr)
+    return int(faults > 0)
+
+
+def _runs_by_folder(chosen: dict[str, Any], args: argparse.Namespace) -> dict[Path, list[Any]]:
+    """The runs to sweep into each folder."""
+    from bayescl.experiments.plans import make_plan
+    from bayescl.experiments.studies.index import experiment_folders, find_result
+
+    runs = {name: [run for _, run in each.runs(args.seeds)] for name, each in chosen.items()}
+    if not (folders := experiment_folders(args.out)):
+        return {args.out: [run for own in runs.values() for run in own]}
+    missing, names = dict[Path, list[Any]](), set[str]()
+    for experiment, own in runs.items():
+        for plan in map(make_plan, own):
+            if find_result(plan, [args.out, *folders]) is None and plan.name not in names:
+                missing.setdefault(args.out / experiment, []).append(plan.run)
+                names.add(plan.name)
+    return missing
+
+
 def reproduce_command(args: argparse.Namespace) -> int:
     if args.out is None and not args.list:
         raise ValueError("reproduce needs a folder for its results; add --out DIR.")
@@ -26,12 +62,15 @@ def reproduce_command(args: argparse.Namespace) -> int:
             print(f"{name:{width}}  {count:3} runs  {experiment.summary}")
         return 0
 
-    runs = [run for experiment in chosen.values() for _, run in experiment.runs(args.seeds)]
-    failed = None
-    try:
-        sweep(runs, args.out, args.jobs, args.scheduler, limit=args.limit)
-    except SweepError as error:
-        failed = error
+    if args.check:
+        return _check(chosen, args)
+    failed, limit = None, args.limit
+    for folder, runs in _runs_by_folder(chosen, args).items():
+        try:
+            sweep(runs, folder, args.jobs, args.scheduler, limit=limit)
+        except SweepError as error:
+            failed = error
+        limit = limit and max(0, limit - len(runs))
     for name, experiment in chosen.items():
         if rows := load_results(experiment, args.out, seeds=args.seeds, partial=True):
             print(f"\n{name}: {experiment.summary}\n{compare(rows)}", flush=True)

@@ -34,6 +34,7 @@ METHODS: dict[str, Method] = {
     for name, target, summary in [
         ("finetune", "baselines:FineTune", "trains on the newest task only: the floor"),
         ("replay", "baselines:Replay", "rehearses a class-balanced memory"),
+        ("der", "der:DERPlusPlus", "rehearses stored labels and logits (DER++)"),
         ("joint", "baselines:Joint", "keeps all data: the ceiling"),
         ("hmc", "sequential_hmc:SequentialHMC", "samples a small network, and passes on a density"),
         ("vcl", "vcl:VCL", "passes on a Gaussian posterior over the weights"),

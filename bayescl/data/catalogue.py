@@ -115,7 +115,7 @@ def load_scenario(
     name: str | os.PathLike[str],  # A name from `bayescl list`, an image folder or an `.npz` file
     seed: int = 0,  # Decides held-out rows, toy points and pixel permutations
     setting: str | None = None,  # "class", "domain" or "task"; by default the scenario's own
-    class_order: Sequence[Any] | None = None,  # The classes in order; by default all, sorted
+    class_order: Sequence[Any] | None = None,  # Labels in order, or "shuffled" by the seed
     *,
     classes_per_task: int | None = None,  # Usually 2; the last task takes what is left
     tasks: int | None = None,  # Keep this many tasks; for `permuted-mnist`, make this many
@@ -134,9 +134,9 @@ def load_scenario(
         raise ValueError(f"Every task of {name} has all the classes; leave out classes_per_task")
 
     data = entry.load(seed)
-    classes = ordered_classes(data.train.y, class_order)
+    classes = ordered_classes(data.train.y, class_order, seed)
     if class_order is not None:
-        options["class_order"] = classes
+        options["class_order"] = class_order if isinstance(class_order, str) else classes
     sequence: Sequence[Task]
     if entry.permuted:
         sequence = datasets.PermutedTasks(select_classes(data, classes), range(tasks or 10), seed)

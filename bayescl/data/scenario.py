@@ -219,13 +219,17 @@ def three_way(
     return Task(train, validation, test)
 
 # %% ../../nbs/data/scenario.ipynb #58f3ab81
-def ordered_classes(labels: NDArray[Any], class_order: Sequence[Any] | None) -> list[Any]:
+def ordered_classes(
+    labels: NDArray[Any], class_order: Sequence[Any] | None, seed: int = 0
+) -> list[Any]:
     """The classes among `labels`: all of them sorted, or those of `class_order` in its order."""
     known = {label: label for label in np.unique(labels).tolist()}
     if class_order is None:
         return list(known)
+    if isinstance(class_order, str) and class_order == "shuffled":
+        return [list(known)[i] for i in np.random.default_rng(seed).permutation(len(known))]
     if np.ndim(class_order) != 1 or len(class_order) == 0:
-        raise ValueError(f"class_order must be a list of labels; got {class_order!r}")
+        raise ValueError(f"class_order must be a list of labels or 'shuffled'; got {class_order!r}")
     wanted = [label.item() if hasattr(label, "item") else label for label in class_order]
     if unknown := [label for label in wanted if label not in known]:
         some = ", ".join(map(repr, list(known)[:20])) + (", ..." if len(known) > 20 else "")
@@ -265,7 +269,7 @@ def make_scenario(
     setting: str = "class",  # "class", "domain" or "task"
     seed: int = 0,  # Decides which rows are held out
     class_order: Sequence[Any]
-    | None = None,  # The classes to use, in order; by default all, sorted
+    | None = None,  # The classes in order, or "shuffled" by the seed; by default sorted
     name: str = "custom",  # What results will call it
     test_fraction: float = 0.2,  # Share of each class to test on
     validation_fraction: float = 0.1,  # Share of the remaining rows to tune on
@@ -278,10 +282,10 @@ def make_scenario(
         test_fraction=test_fraction,
         validation_fraction=validation_fraction,
     )
-    classes = ordered_classes(data.train.y, class_order)
+    classes = ordered_classes(data.train.y, class_order, seed)
     tasks = split_by_class(data, classes, classes_per_task, setting)
     given_and_default = {
-        "class_order": (None if class_order is None else classes, None),
+        "class_order": (class_order if isinstance(class_order, str | None) else classes, None),
         "classes_per_task": (int(classes_per_task), 2),
         "test_fraction": (float(test_fraction), 0.2),
         "validation_fraction": (float(validation_fraction), 0.1),

@@ -26,7 +26,8 @@ from ..core.learner import Learner
 from ..core.registry import method_name
 from ..data.downloads import data_folder
 from ..data.scenario import Scenario
-from .metrics import reliability, true_log_probability
+from .metrics import calibration_error, reliability, true_log_probability
+from .provenance import code_version
 from .result import Result
 
 # %% ../../nbs/experiments/evaluation.ipynb #4d2c1a10
@@ -95,6 +96,7 @@ def evaluate(
 
     accuracy = np.full((len(scenario.tasks),) * 2, np.nan)
     names, held_out = [], []  # tasks may be made on demand, so keep only the part that is scored
+    nll, ece = [], []
     train_seconds = predict_seconds = 0.0
     embeddings = data_folder() / "embeddings.sqlite"
     with _seeded(learner, scenario.seed), reusing_embeddings(embeddings):
@@ -119,12 +121,14 @@ def evaluate(
             predict_seconds += perf_counter() - trained
 
             accuracy[t, : t + 1] = [correct.mean() for correct, _, _ in scores]
+            correct, confidence, log_likelihood = map(np.concatenate, zip(*scores, strict=True))
+            nll.append(float(-log_likelihood.mean()))
+            ece.append(calibration_error(bins := reliability(confidence, correct)))
             if after_task is not None:
                 after_task(t)
 
     if "random_state" in params:
         params["random_state"] = learner.seed_  # a number, even if a generator was given
-    correct, confidence, log_likelihood = map(np.concatenate, zip(*scores, strict=True))
     return Result(
         method=method_name(type(learner)),
         params=params,
@@ -135,11 +139,13 @@ def evaluate(
         options=dict(scenario.options),
         tasks=names,
         accuracy=accuracy,
-        nll=float(-log_likelihood.mean()),
-        reliability=reliability(confidence, correct),
+        nll=nll[-1],
+        reliability=bins,
+        nll_by_task=nll,
+        ece_by_task=ece,
         seconds=train_seconds + predict_seconds,
         train_seconds=train_seconds,
         stored_bytes=learner.stored_bytes(),
-        versions=describe_versions(),
+        versions=describe_versions() | {"code": code_version(type(learner))},
         hardware=describe_hardware(),
     )

@@ -51,6 +51,7 @@ _FIELD_TYPES: dict[tuple[str, ...], tuple[type, ...]] = {
     ("nll", "seconds", "train_seconds", "stored_bytes"): (int, float),
     ("seed",): (int, type(None)),
     ("tasks",): (list,),
+    ("nll_by_task", "ece_by_task"): (list, type(None)),
 }
 
 # %% ../../nbs/experiments/result.ipynb #19b89782
@@ -74,6 +75,8 @@ class Result:
     seconds: float  # training and scoring, without loading the data
     train_seconds: float  # training alone
     stored_bytes: int  # everything that the learner carries to its next task
+    nll_by_task: list[float] | None = None  # over all tasks so far, after each; old files lack it
+    ece_by_task: list[float] | None = None  # the same for the expected calibration error
     extras: dict[str, Any] = field(default_factory=dict)  # whatever else was recorded
     versions: dict[str, str] = field(default_factory=dict)  # of the software that ran
     hardware: dict[str, Any] = field(default_factory=dict)  # the kind of machine that it ran on
@@ -105,6 +108,11 @@ class Result:
         return metrics.forgetting(self.accuracy)
 
     @property
+    def backward_transfer(self) -> float:
+        """The mean change in the accuracy of old tasks since each was learnt."""
+        return metrics.backward_transfer(self.accuracy)
+
+    @property
     def ece(self) -> float:
         """The expected calibration error after the last task."""
         return metrics.calibration_error(self.reliability)
@@ -114,6 +122,7 @@ class Result:
         summaries = ["final_accuracy", "running_accuracy", "forgetting", "ece"]
         names = ["format", *summaries, *(item.name for item in fields(self))]
         record = {name: _plain(getattr(self, name)) for name in names}
+        record = {k: v for k, v in record.items() if v is not None or not k.endswith("_by_task")}
         return record | {"reliability": _plain(self.reliability._asdict())}
 
     def to_json(self) -> str:
@@ -124,13 +133,15 @@ class Result:
     @classmethod
     def from_json(cls, text: str | bytes) -> Result:
         """The result that `to_json` wrote."""
-        record = _read_record(text)
+        record: dict[str, Any] = {"nll_by_task": None, "ece_by_task": None} | _read_record(text)
         try:
             values = {item.name: record[item.name] for item in fields(cls)}
             values["nll"] = math.inf if values["nll"] is None else values["nll"]
             for names, types in _FIELD_TYPES.items():
                 if wrong := [name for name in names if not isinstance(values[name], types)]:
                     raise ValueError(f"{wrong[0]} has the wrong type")
+            if losses := values["nll_by_task"]:
+                values["nll_by_task"] = [math.inf if nll is None else nll for nll in losses]
             values["accuracy"] = np.array(values["accuracy"], dtype=float)
             bins = [values["reliability"][name] for name in metrics.Reliability._fields]
             counts, confidence, accuracy = np.array(bins, dtype=float)

@@ -19,6 +19,7 @@ METHOD_COLOURS = {
     "finetune": "#999999",
     "joint": "#000000",
     "replay": "#44AA99",
+    "der": "#661100",
     "hmc": "#88CCEE",
     "vcl": "#CC6677",
     "ewc": "#DDCC77",

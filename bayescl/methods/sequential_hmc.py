@@ -243,7 +243,7 @@ class SequentialHMC(Learner):
         self, rows: Points, start: Tensor, X: Tensor, y: Tensor
     ) -> tuple[Chains, Fit]:
         """Sample given the old points and the new rows, then add points for the new rows."""
-        none = (part[:0] for part in rows)
+        none = rows.X[:0], rows.y[:0], rows.weight[:0]
         old = self.density_ or Pseudodata(*none, self.sizes_, float(self.prior_precision))
         likelihood = old.likelihood_with(rows, self.sizes_, self.device)
         chains = self._sample(hmc.Sum(likelihood, GaussianPrior(old.precision)), start)

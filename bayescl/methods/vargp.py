@@ -35,6 +35,7 @@ from bayescl.inference.gp_kernels import (
     scaled_kernel,
 )
 from ..inference.gp_parameters import FreeBlock, FreeKernel, shared_roots, spread_over
+from ..inference.inducing_budget import merged_block
 from bayescl.inference.sparse_gp import (
     Block,
     Extension,
@@ -57,6 +58,7 @@ class VARGP(Learner):
     """A sparse Gaussian process that keeps no rows. Grows by `inducing_points` inputs a task."""
 
     inducing_points: int | str = "auto"  # M; "auto" is 30 for each class in the task, up to 200
+    max_inducing_points: int | None = None  # a cap on the total, kept by merging after each task
     shared_inputs: bool = True  # False gives each class inducing inputs of its own
     posterior: str = "autoregressive"  # or "block-diagonal"
     kernel: nn.Module | None = None  # a gpytorch kernel, which is copied; None is the ARD RBF
@@ -85,6 +87,7 @@ class VARGP(Learner):
     _rules: ClassVar[Mapping[str, Rule]] = {
         **TRAINING_RULES,
         "inducing_points": whole(1) | one_of("auto"),
+        "max_inducing_points": whole(1) | NONE,
         "posterior": one_of("autoregressive", "block-diagonal"),
         "kernel": Rule("a gpytorch kernel", MODULE.accepts) | NONE,
         "encoder": MODULE | BACKBONE | one_of("table") | NONE,
@@ -138,7 +141,20 @@ class VARGP(Learner):
             Z, *v = new()
             block = Block(Z, *Extension(self._posterior(k, blocks), Z).unwhiten(*v), source)
         self.blocks_ = [*self.blocks_, block.widened(outputs, X)]
+        self._keep_within_budget()
         self._draw_for_predictions()
+
+    @torch.no_grad()
+    def _keep_within_budget(self) -> None:
+        budget, first = self.max_inducing_points, self.blocks_[0].Z
+        if budget is not None and sum(block.Z.shape[1] for block in self.blocks_) > budget:
+            like, outputs = (
+                first.to(algebra_device(self.device), torch.float64),
+                len(self.classes_) + 1,
+            )
+            blocks = [block.widened(outputs, like) for block in self.blocks_]
+            merged = merged_block(self._posterior(self._covariance(like), blocks), budget)
+            self.blocks_ = [merged.widened(outputs, first)]
 
     def _encoder(self) -> nn.Module | None:
         """The encoder as learnt so far, in evaluation mode."""
@@ -232,7 +248,7 @@ class VARGP(Learner):
         def loss(batch: Tensor) -> Tensor:
             return -bound(everything if len(y) <= len(batch) and weight is None else batch)
 
-        task, steps = len(self.blocks_), self._steps(len(y))
+        task, steps = self.n_updates_, self._steps(len(y))
         train_on_batches(self, free.parameters(), loss, 0 * y, weight, task, steps=steps)
 
     def _train_block(
@@ -358,7 +374,7 @@ class VARGP(Learner):
 
     @property
     def inducing_inputs_(self) -> list[NDArray[np.float64]]:
-        """Each task's inputs in the units of X: (M, ...), or (classes, M, ...) if not shared."""
+        """Each block's inputs in the units of X: (M, ...), or (classes, M, ...) if not shared."""
         self._check_fitted()
         inputs, shape = [], (-1,) if self.module_use_.takes_ids else self.input_shape_
         for block in self.blocks_:

@@ -17,7 +17,9 @@ from difflib import get_close_matches
 from importlib import import_module
 from pathlib import Path
 
-from ..plans import make_plan
+from ...core.registry import get_method
+from ..plans import Plan, make_plan
+from ..provenance import code_version
 from ..result import Result
 from ..runs import Run
 
@@ -67,6 +69,19 @@ def get_experiment(name: str) -> Experiment:
         raise ValueError(f"Unknown experiment {name!r}. {hint}")
     return declared[name]
 
+# %% ../../../nbs/experiments/studies/index.ipynb #2d3fdc5b
+def experiment_folders(folder: Path) -> list[Path]:
+    return [folder / name for name in experiments() if (folder / name).is_dir()]
+
+
+def find_result(plan: Plan, folders: list[Path]) -> Result | None:
+    return next(filter(None, map(plan.find, folders)), None)
+
+
+def is_stale(result: Result) -> bool:
+    """Whether other code than today's made a result of one of our learners."""
+    return result.versions.get("code") != code_version(get_method(result.method))
+
 # %% ../../../nbs/experiments/studies/index.ipynb #8b5f550e
 def load_results(
     experiment: str | Experiment,  # an experiment, or its name
@@ -79,9 +94,10 @@ def load_results(
     declared = get_experiment(experiment) if isinstance(experiment, str) else experiment
     rows: dict[str, list[Result]] = {label: [] for label in declared.rows}
     missing, runs, digests = [], declared.runs(seeds), dict[object, str | None]()
+    folders = [top := Path(folder).expanduser(), *experiment_folders(top)]
     for label, run in runs:
         try:
-            result = make_plan(run, digests).find(Path(folder).expanduser())
+            result = find_result(make_plan(run, digests), folders)
         except (ValueError, TypeError, OSError):  # a run that cannot be made has no result
             if not partial:
                 raise

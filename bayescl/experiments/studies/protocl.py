@@ -6,6 +6,8 @@
 __all__ = ['EXPERIMENTS']
 
 # %% ../../../nbs/experiments/studies/protocl.ipynb #38acb916
+from typing import Any
+
 from ..runs import Run
 from .index import Experiment
 
@@ -19,7 +21,45 @@ _VARIANTS: dict[str, dict[str, int]] = {
 }
 _CIFAR = {"encoder": "cnn", "hidden": (512,), "augment": "flip", "batch_size": 64}
 
+_PROTOTYPES: dict[str, dict[str, Any]] = {
+    "learnt": {"prototypes": "learnt"},
+    "learnt, the paper's sizes": {
+        "prototypes": "learnt",
+        "embedding_size": 128,
+        "noise_variance": 0.05,
+    },
+    "anchored": {"prototypes": "anchored"},
+    "bare anchors": {"prototypes": "anchored", "prior_strength": 1e9},
+}
+
 EXPERIMENTS = {
+    "protocl-prototypes": Experiment(
+        "ProtoCL's learnt and anchored prototypes on Split MNIST",
+        {label: Run("protocl", "split-mnist", settings) for label, settings in _PROTOTYPES.items()},
+        seeds=2,
+    ),
+    "protocl-prototypes-tuning": Experiment(
+        "The same on validation data, which chose the default",
+        {
+            label: Run("protocl", "split-mnist", _PROTOTYPES[label], split="validation")
+            for label in ("learnt", "anchored")
+        },
+        seeds=1,
+    ),
+    "der-tuning": Experiment(
+        "DER++'s two weights, on validation data",
+        {
+            f"{alpha}, {beta}": Run(
+                "der",
+                "split-mnist",
+                _SMALL | {"logit_weight": alpha, "label_weight": beta},
+                split="validation",
+            )
+            for alpha in (0.01, 0.1)
+            for beta in (1.0, 3.0)
+        },
+        seeds=1,
+    ),
     "protocl-small-memory": Experiment(
         "Split MNIST with 200 stored images per task",
         {

@@ -37,6 +37,21 @@ EXPERIMENTS = {
             ),
         },
     ),
+    "vargp-budget": Experiment(
+        "VAR-GP on Split MNIST with 120 inducing points a task, with and without a cap",
+        {
+            label: Run("vargp", "split-mnist", {"inducing_points": 120, "max_inducing_points": cap})
+            for label, cap in {"600 points": None, "capped at 300": 300}.items()
+        },
+        seeds=1,
+    ),
+    "vargp-steps": Experiment(
+        "The steps that VAR-GP needs on a small task, on validation data",
+        {
+            f"{n} steps": Run("vargp", "split-digits", {"steps": n}, split="validation")
+            for n in (40, 60, 200)
+        },
+    ),
     "vargp-four-way": Experiment(
         "VAR-GP on the paper's toy problem", {"fixed θ": Run("vargp", "four-way")}
     ),

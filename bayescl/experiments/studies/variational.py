@@ -43,6 +43,15 @@ EXPERIMENTS = {
             "VCL, many heads": Run("vcl", "ring", _RING, setting="task"),
         },
     ),
+    "hibnn-hierarchy": Experiment(
+        "HIBNN with two hidden layers, and so the hierarchical prior, on Split MNIST",
+        {
+            "two layers, task given": Run(
+                "hibnn", "split-mnist", {"hidden": (100, 100)}, setting="task"
+            )
+        },
+        seeds=1,
+    ),
     "hibnn-mnist": Experiment(
         "HIBNN on Split MNIST, with each way of choosing the head",
         {
