@@ -52,7 +52,7 @@ def mlp(inputs: int, hidden: Sequence[int], dropout: float = 0.0) -> nn.Sequenti
     sizes = list(pairwise([inputs, *hidden]))
     check_size(sum(a * b for a, b in sizes), "The network", "Use smaller `hidden` layers.")
     layers = [layer for a, b in sizes for layer in (nn.Linear(a, b), nn.ReLU())]
-    return nn.Sequential(nn.Flatten(), SlidingDropout(dropout), *layers)
+    return nn.Sequential(nn.Flatten(), nn.Dropout(dropout), *layers)
 
 # %% ../../nbs/core/networks.ipynb #0ac6e69d
 def cnn(shape: tuple[int, ...], hidden: Sequence[int], dropout: float = 0.0) -> nn.Sequential:
@@ -182,8 +182,13 @@ def build_encoder(learner: HasEncoder, hidden: Sequence[int], dropout: float) ->
     if isinstance(learner.encoder, nn.Module):
         return own_encoder(learner.encoder, learner.module_use_, learner.device)
     if learner.encoder == "cnn":
-        return cnn(learner.input_shape_, hidden, dropout)
-    return mlp(learner.n_features_in_, hidden, dropout)
+        layers = cnn(learner.input_shape_, hidden, dropout)
+    else:
+        layers = mlp(learner.n_features_in_, hidden, dropout)
+    quick = (
+        SlidingDropout(dropout) if isinstance(layer, nn.Dropout) else layer for layer in layers
+    )
+    return nn.Sequential(*quick)
 
 
 def with_head(learner: HasEncoder, encoder: nn.Module, outputs: int) -> Network:

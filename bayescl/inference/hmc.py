@@ -56,7 +56,11 @@ class Sum:
     """A sum of log-densities, such as a likelihood and a prior. Each keeps its own gradient."""
 
     def __init__(self, first: LogDensity, *others: LogDensity) -> None:
-        self.first, self.others, self._parts = first, others, (first, *others)
+        self.first, self.others = first, others
+
+    @property
+    def _parts(self) -> tuple[LogDensity, ...]:
+        return self.first, *self.others
 
     def __call__(self, theta: Tensor) -> Tensor:
         return sum((term(theta) for term in self.others), self.first(theta))
@@ -122,53 +126,6 @@ def energy(state: State, momentum: Tensor) -> Tensor:
     """The Hamiltonian of each chain."""
     return momentum.square().sum(dim=1) / 2 - state.value
 
-# %% ../../nbs/02_hmc.ipynb #66dcfb05
-def _is_built_in(log_density: LogDensity) -> bool:
-    """Whether the density is ours throughout, so that we know all that calling it does."""
-    kind = type(log_density)
-    if kind.__module__.startswith("bayescl.") and hasattr(log_density, "_parts"):
-        return all(map(_is_built_in, log_density._parts))
-    return "_built_in" in vars(kind)
-
-
-def _fastest_leapfrog(
-    log_density: LogDensity, state: State, momentum: Tensor, step: Tensor, steps: int
-) -> tuple[State, Tensor]:
-    """`leapfrog`, in compiled code for a small network under a Gaussian prior."""
-    if (
-        isinstance(log_density, Sum)
-        and _is_built_in(log_density)
-        and momentum.dtype == torch.float32
-    ):
-        kernel, (prior, *more) = (
-            getattr(log_density.first, "kernel", None),
-            log_density.others or [None],
-        )
-        if kernel is not None and isinstance(prior, GaussianPrior) and not more and steps:
-            position, value, grad, momentum = kernel.trajectory(
-                prior.precision, state, momentum, step, steps
-            )
-            return State(position, value + prior(position), grad), momentum
-    return leapfrog(log_density, state, momentum, step, steps)
-
-
-def _transitions(
-    log_density: LogDensity, steps: int, device: torch.device
-) -> Callable[[State, Tensor], tuple[State, "Outcome"]]:
-    """`transition` as a function of the state and the step, from a CUDA graph if that is safe."""
-
-    def flat(step: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
-        after, outcome = transition(log_density, State(*state), step, steps)
-        return *after, *outcome
-
-    run = Captured(flat, device) if has_graphs(device) and _is_built_in(log_density) else flat
-
-    def advance(state: State, step: Tensor) -> tuple[State, Outcome]:
-        parts = run(step, *state)
-        return State(*parts[:3]), Outcome(*parts[3:])
-
-    return advance
-
 # %% ../../nbs/02_hmc.ipynb #c31d1faa
 class Outcome(NamedTuple):
     """What became of each chain's proposal."""
@@ -194,6 +151,47 @@ def transition(
         torch.where(accepted[:, None], proposal.grad, state.grad),
     )
     return state, Outcome(probability, accepted, diverged)
+
+# %% ../../nbs/02_hmc.ipynb #66dcfb05
+def _is_built_in(log_density: LogDensity) -> bool:
+    """Whether the density is ours throughout, so that we know all that calling it does."""
+    kind = type(log_density)
+    if kind.__module__.startswith("bayescl.") and hasattr(log_density, "_parts"):
+        return all(map(_is_built_in, log_density._parts))
+    return "_built_in" in vars(kind)
+
+
+def _fastest_leapfrog(
+    log_density: LogDensity, state: State, momentum: Tensor, step: Tensor, steps: int
+) -> tuple[State, Tensor]:
+    """`leapfrog`, in compiled code for a small network under a Gaussian prior."""
+    parts = log_density._parts if isinstance(log_density, Sum) and _is_built_in(log_density) else ()
+    kernel = getattr(parts[0], "kernel", None) if len(parts) == 2 else None
+    suits = momentum.dtype == torch.float32 and steps > 0
+    if not (kernel and suits and isinstance(prior := parts[1], GaussianPrior)):
+        return leapfrog(log_density, state, momentum, step, steps)
+    position, value, grad, momentum = kernel.trajectory(
+        prior.precision, state, momentum, step, steps
+    )
+    return State(position, value + prior(position), grad), momentum
+
+
+def _transitions(
+    log_density: LogDensity, steps: int, device: torch.device
+) -> Callable[[State, Tensor], tuple[State, Outcome]]:
+    """`transition` as a function of the state and the step, from a CUDA graph if that is safe."""
+
+    def flat(step: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
+        after, outcome = transition(log_density, State(*state), step, steps)
+        return *after, *outcome
+
+    run = Captured(flat, device) if has_graphs(device) and _is_built_in(log_density) else flat
+
+    def advance(state: State, step: Tensor) -> tuple[State, Outcome]:
+        parts = run(step, *state)
+        return State(*parts[:3]), Outcome(*parts[3:])
+
+    return advance
 
 # %% ../../nbs/02_hmc.ipynb #eab8d6d6
 @dataclass(frozen=True)
