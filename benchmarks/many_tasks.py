@@ -1,6 +1,6 @@
 """How the cost of a task grows for EWC and FROMP, when every task brings two new classes.
 
-Run `python -m benchmarks.many_tasks` from the repository's root. It takes about three minutes.
+Run `python -m benchmarks.many_tasks` from the repository's root. It takes about five minutes.
 """
 
 import json

@@ -1,7 +1,7 @@
 """How near each propagated density comes to the posterior of the pooled tasks.
 
-Run `python -m benchmarks.pseudodata` from the repository's root. It takes about a quarter of an
-hour, and keeps the runs that results/benchmarks/pseudodata.json already has.
+Run `python -m benchmarks.pseudodata` from the repository's root. It takes about twenty
+minutes, and keeps the runs that results/benchmarks/pseudodata.json already has.
 """
 
 import json

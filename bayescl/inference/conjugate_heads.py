@@ -73,9 +73,10 @@ class SharedHead:
         if p.whiten.dtype == z.dtype:
             return distances(p, z)
         # Only the term that all classes share is worked out in float32.
-        x = z - p.centre
-        shared = lower_times(p.whiten, x.float()).square_().sum(1, keepdim=True).double()
-        return (shared - 2 * x @ self._pulls.T + p.prototypes.square().sum(1)).clamp(min=0)
+        w = lower_times(p.whiten, z.to(torch.float32, copy=True).sub_(p.centre.float()))
+        shared = torch.linalg.vector_norm(w, dim=1, keepdim=True).double().square()
+        own = p.prototypes.square().sum(1) + 2 * self._pulls @ p.centre
+        return (shared - 2 * (z @ self._pulls.T) + own).clamp(min=0)
 
     def __call__(self, z: Tensor) -> Scores:
         p, q = self.posterior, self._distances(z)

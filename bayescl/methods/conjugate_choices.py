@@ -32,7 +32,7 @@ from ..inference.table_head import TableMap
 
 # %% ../../nbs/methods/conjugate_choices.ipynb #15c8d68f
 _FEW_COSINES, _MANY_COSINES, _MANY_FILTERED, _SQUARES = 1024, 2048, 4608, 4096
-_GREY_FILTERED = 4096  # patches of one channel need fewer filters than those in colour
+_GREY_FILTERED = 3840  # patches of one channel need fewer filters than those in colour
 _TABLE_COSINES = 768
 WIDE = 256  # values in a row, from which the larger numbers apply
 

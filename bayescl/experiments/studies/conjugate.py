@@ -20,10 +20,10 @@ EXPERIMENTS = {
                 "conjugate", scenario, {"n_features": count}, split="validation", options=_AT_ONCE
             )
             for scenario in ("split-mnist", "split-fashion")
-            for count in (3584, 4096, 4608)
+            for count in (3584, 3840, 4096, 4608)
         },
         seeds=1,
-        seeds_for={f"split-fashion, {count}": 2 for count in (3584, 4096, 4608)},
+        seeds_for={f"split-fashion, {count}": 2 for count in (3584, 3840, 4096, 4608)},
     ),
     "conjugate-calibration": Experiment(
         "ConjugateCL on Split Fashion-MNIST, with and without rows for calibration",

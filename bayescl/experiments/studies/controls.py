@@ -44,7 +44,7 @@ class NearestCentre(Learner):
         )
 
 # %% ../../../nbs/experiments/studies/controls.ipynb #4707953d
-_FEATURES = 4096
+_FEATURES = 3840
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

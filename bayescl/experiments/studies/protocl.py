@@ -55,8 +55,7 @@ EXPERIMENTS = {
                 _SMALL | {"logit_weight": alpha, "label_weight": beta},
                 split="validation",
             )
-            for alpha in (0.01, 0.1)
-            for beta in (1.0, 3.0)
+            for alpha, beta in [(0.01, 1.0), (0.01, 3.0), (0.1, 1.0), (0.1, 3.0), (0.1, 10.0)]
         },
         seeds=1,
     ),
