@@ -39,7 +39,7 @@ class DERPlusPlus(Learner):
     memory_per_task: int = 1000  # rows kept from each task
     memory_size: int | None = None  # a cap on the total
     logit_weight: float = 0.1  # α, on the squared change of the stored rows' logits
-    label_weight: float = 1.0  # β, on the stored rows' cross-entropy
+    label_weight: float = 10.0  # β, on the stored rows' cross-entropy
     encoder: EncoderSetting = "mlp"  # or "cnn", a module, or "table" or a backbone before it
     hidden: int | Sequence[int] = (256, 256)  # dense layers of the "mlp" and the "cnn"
     dropout: float | str = "auto"  # on their inputs; "auto" is 0.3 from 256 features up, else 0
