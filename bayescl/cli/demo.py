@@ -15,17 +15,20 @@ from ..core.writing import prepare_folder
 
 # %% ../../nbs/cli/demo.ipynb #4e62bc1b
 DEMO_MEMORY = 20
+_SHORT = {"steps": 100, "learning_rate": 0.002}  # ample for 260 small images a task
+_VARIATIONAL = {"steps": 120, "learning_rate": 0.008}
+_STORING = {"memory_per_task": DEMO_MEMORY}
 DEMO: dict[str, dict[str, Any]] = {
-    "finetune": {},
-    "ewc": {},
-    "hibnn": {},
-    "replay": {"memory_per_task": DEMO_MEMORY},
-    "vcl": {"memory_per_task": DEMO_MEMORY},
-    "fromp": {"memory_per_task": DEMO_MEMORY},
+    "finetune": _SHORT,
+    "ewc": _SHORT,
+    "hibnn": _VARIATIONAL | {"learning_rate": 0.015},
+    "replay": _SHORT | _STORING,
+    "vcl": _VARIATIONAL | _STORING,
+    "fromp": _SHORT | _STORING,
     "vargp": {},
-    "protocl": {"memory_per_task": DEMO_MEMORY},
+    "protocl": _SHORT | _STORING,
     "conjugate": {},
-    "joint": {},
+    "joint": _SHORT,
 }
 
 # %% ../../nbs/cli/demo.ipynb #51ae4fe9
