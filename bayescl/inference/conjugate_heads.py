@@ -74,7 +74,7 @@ class SharedHead:
             return distances(p, z)
         # Only the term that all classes share is worked out in float32.
         w = lower_times(p.whiten, z.to(torch.float32, copy=True).sub_(p.centre.float()))
-        shared = torch.linalg.vector_norm(w, dim=1, keepdim=True).double().square()
+        shared: Tensor = torch.linalg.vector_norm(w, dim=1, keepdim=True).double().square()
         own = p.prototypes.square().sum(1) + 2 * self._pulls @ p.centre
         return (shared - 2 * (z @ self._pulls.T) + own).clamp(min=0)
 
