@@ -15,12 +15,12 @@ from ..core.writing import prepare_folder
 
 # %% ../../nbs/cli/demo.ipynb #4e62bc1b
 DEMO_MEMORY = 20
-_SHORT = {"steps": 100, "learning_rate": 0.002}  # ample for 260 small images a task
+_SHORT = {"steps": 100, "learning_rate": 0.002}
 _VARIATIONAL = {"steps": 120, "learning_rate": 0.008}
 _STORING = {"memory_per_task": DEMO_MEMORY}
 DEMO: dict[str, dict[str, Any]] = {
-    "finetune": _SHORT,
-    "ewc": _SHORT,
+    "finetune": dict(_SHORT),
+    "ewc": dict(_SHORT),
     "hibnn": _VARIATIONAL | {"learning_rate": 0.015},
     "replay": _SHORT | _STORING,
     "vcl": _VARIATIONAL | _STORING,
@@ -28,7 +28,7 @@ DEMO: dict[str, dict[str, Any]] = {
     "vargp": {},
     "protocl": _SHORT | _STORING,
     "conjugate": {},
-    "joint": _SHORT,
+    "joint": dict(_SHORT),
 }
 
 # %% ../../nbs/cli/demo.ipynb #51ae4fe9

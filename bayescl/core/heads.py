@@ -62,13 +62,8 @@ class Heads:
         smoothing: float = 0.0,  # the share of each target that is spread over a single task's head
     ) -> Tensor:
         """The mean loss of the rows, each under the head that serves its task."""
-        if isinstance(task, Tensor):
-            served = self.head == task[:, None] * self.multiple  # (rows, units)
-            own = logits.masked_fill(~served.to(logits.device), -torch.inf)
-            targets = (served & (self.label == y[:, None])).int().argmax(1)
-        else:
-            own, targets = logits[:, self.units(task)], self.targets(y, task)
-        return nn.functional.cross_entropy(own, targets.to(own.device), label_smoothing=smoothing)
+        loss = self.batch_loss(y, task, str(logits.device), smoothing)
+        return loss(logits, torch.arange(len(y), device=logits.device))
 
     def batch_loss(
         self, y: Tensor, task: int | Tensor, device: str, smoothing: float = 0.0
