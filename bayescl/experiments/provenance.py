@@ -23,6 +23,12 @@ def _path(module: str) -> Path:
     return _ROOT.joinpath(*module.split(".")).with_suffix(".py")
 
 
+def _only_describes(line: ast.stmt) -> bool:
+    is_docstring = isinstance(line, ast.Expr) and isinstance(line.value, ast.Constant)
+    lists_names = isinstance(line, ast.Assign) and ast.unparse(line.targets[0]) == "__all__"
+    return is_docstring or lists_names
+
+
 @cache
 def _read(module: str) -> tuple[str, frozenset[str]]:
     """A module's code without its prose, and our modules that it imports."""
@@ -31,8 +37,8 @@ def _read(module: str) -> tuple[str, frozenset[str]]:
         if isinstance(node, ast.ImportFrom):
             source = resolve_name("." * node.level + (node.module or ""), module.rpartition(".")[0])
             imported |= {source, *(f"{source}.{alias.name}" for alias in node.names)}
-        elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
-            node.value = ast.Constant(None)
+        elif isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
+            node.body = [line for line in node.body if not _only_describes(line)]
     ours = (name for name in imported if name.startswith("bayescl.") and _path(name).exists())
     # Versions of Python differ in where they put brackets and which quotes they use.
     return re.sub(r"""[()'"]""", "", ast.unparse(tree)), frozenset(ours)

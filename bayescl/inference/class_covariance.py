@@ -62,9 +62,8 @@ def class_distances(posterior: ClassPosterior, z: Tensor) -> Tensor:
     """q_j / s_j for each row, with shape (n, classes)."""
     w, prototypes = (z - posterior.centre) @ posterior.whiten.T, posterior.prototypes
     shared = w.square().sum(1, keepdim=True) - 2 * w @ prototypes.T + prototypes.square().sum(1)
-    along = (w @ posterior.axes.flatten(0, 1).T).view(
-        len(z), *posterior.shifts.shape
-    ) - posterior.shifts
+    along_axes = w @ posterior.axes.flatten(0, 1).T
+    along = along_axes.view(len(z), *posterior.shifts.shape) - posterior.shifts
     return (shared - along.square().sum(2)).clamp(min=0) / posterior.widening
 
 

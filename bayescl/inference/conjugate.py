@@ -93,9 +93,8 @@ def infer_empirically(
     posterior = infer(moments, alpha0, _KAPPA0, moments.size + 2 + moments.orphans, centre, psi0)
 
     filled = moments.size - float(posterior.whiten.square().sum(0).double() @ psi0)
-    return replace(
-        posterior, nu=max(posterior.nu, moments.size * moments.free_rows / max(filled, 0.1))
-    )
+    matching_nu = moments.size * moments.free_rows / max(filled, 0.1)
+    return replace(posterior, nu=max(posterior.nu, matching_nu))
 
 # %% ../../nbs/11_conjugate.ipynb #abe9878e
 def left_out_distances(
@@ -104,9 +103,12 @@ def left_out_distances(
     """q_j for rows that were learnt, each with `w` of its weight taken out. `w` is (n, 1)."""
     q = distances(posterior, z) if q is None else q  # with the rows still in
     own = torch.nn.functional.one_hot(y, len(posterior.kappa))
-    q_y, g = q.gather(1, y[:, None]), posterior.kappa[y, None] / (posterior.kappa[y, None] - w)
-    r = (q + q_y - torch.cdist(posterior.prototypes[y], posterior.prototypes).square()) / 2
-    return (q + w * g * r.square() / (1 - w * g * q_y).clamp(min=1e-12)) * g ** (2 * own)
+    q_y, kappa_y = q.gather(1, y[:, None]), posterior.kappa[y, None]
+    g = kappa_y / (kappa_y - w)
+    between_prototypes = torch.cdist(posterior.prototypes[y], posterior.prototypes).square()
+    r = (q + q_y - between_prototypes) / 2  # the law of cosines
+    correction = w * g * r.square() / (1 - w * g * q_y).clamp(min=1e-12)
+    return (q + correction) * g ** (2 * own)
 
 
 def leave_one_out(posterior: Posterior, z: Tensor, y: Tensor) -> Tensor:

@@ -41,24 +41,28 @@ def functional_prior(
     loose = None
     if negligible:
         traces = kernel_traces(network, X, directions, variance)
-        loose = (traces >= min(negligible * jitter, float(traces.max()))).nonzero()[:, 0]
+        threshold = min(negligible * jitter, float(traces.max()))  # at least one class stays
+        loose = (traces >= threshold).nonzero()[:, 0]
         directions = directions[:, loose]
-    root = inverse_root(jacobian_kernel(network, X, directions, variance), jitter)
-    return FunctionalPrior(
-        X, logits[:, units].softmax(1).T, root.to(logits.dtype).to(X.device), loose
-    )
+    kernel = jacobian_kernel(network, X, directions, variance)
+    root = inverse_root(kernel, jitter).to(logits.dtype).to(X.device)
+    old_predictions = logits[:, units].softmax(1).T
+    return FunctionalPrior(X, old_predictions, root, loose)
 
 # %% ../../nbs/07_fromp.ipynb #4ca56cce
 def functional_penalty(prior: FunctionalPrior, p: Tensor, jitter: float) -> Tensor:
     """½ Σ rᵀK⁻¹r for probabilities `p` of shape (n, classes), in which new classes come last."""
-    change = p.T - nn.functional.pad(prior.mean, (0, 0, 0, p.shape[1] - len(prior.mean)))
+    new_classes = p.shape[1] - len(prior.mean)
+    targets = nn.functional.pad(prior.mean, (0, 0, 0, new_classes))  # zero for a new class
+    change = p.T - targets
     loose = torch.arange(len(prior.mean), device=p.device) if prior.loose is None else prior.loose
-    whitened = change[loose, None] @ prior.root
-    return (whitened.square().sum() + change.index_fill(0, loose, 0).square().sum() / jitter) / 2
+    with_kernel = (change[loose, None] @ prior.root).square().sum()
+    with_jitter_only = change.index_fill(0, loose, 0).square().sum() / jitter
+    return (with_kernel + with_jitter_only) / 2
 
 # %% ../../nbs/07_fromp.ipynb #27078399
 def priorities(doubt: Tensor, y: Tensor, share: float) -> Tensor:
     """Priorities under which about `share` of each class's slots go to its most doubtful rows."""
-    place = (ranks(y, -doubt) + 0.5) / y.bincount()[y]
-    luck = 1 - torch.rand(len(y))
-    return torch.minimum(place / share, luck / (1 - share))
+    by_doubt = (ranks(y, -doubt) + 0.5) / y.bincount()[y]
+    by_chance = 1 - torch.rand(len(y))
+    return torch.minimum(by_doubt / share, by_chance / (1 - share))

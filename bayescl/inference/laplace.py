@@ -17,4 +17,5 @@ def penalty(
 ) -> Tensor:
     """-log N(weights; mode, 1 / precision), up to a constant."""
     moves = {name: weight - mode[name] for name, weight in weights.items()}
-    return torch.stack([(precision[name] * d * d).sum() for name, d in moves.items()]).sum() / 2
+    costs = [(precision[name] * move * move).sum() for name, move in moves.items()]
+    return torch.stack(costs).sum() / 2

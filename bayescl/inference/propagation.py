@@ -72,7 +72,10 @@ def align_units(theta: Tensor, sizes: Sequence[int]) -> Tensor:
 # %% ../../nbs/04_sequential_hmc.ipynb #a2ab8642
 def log_predictive(theta: Tensor, X: Tensor, sizes: Sequence[int]) -> Tensor:
     """The log of the networks' mean probabilities, shaped (rows, classes)."""
-    sums = [logits(some, X, sizes).mT.log_softmax(1).logsumexp(0) for some in theta.split(50)]
+    sums = []
+    for networks in theta.split(50):  # a few at a time, to save memory
+        log_p = logits(networks, X, sizes).mT.log_softmax(1)
+        sums.append(log_p.logsumexp(0))
     return torch.stack(sums).logsumexp(0).T - math.log(len(theta))
 
 

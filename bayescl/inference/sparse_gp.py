@@ -128,7 +128,8 @@ class Extension:
         variance = old.variance
         if self.link is not None:
             variance = self.past.moments(old.w - self.link @ w)[1]
-        return [old.mean + shift, old.remainder - (w * w).sum(1) + variance + spread]
+        remainder = old.remainder - (w * w).sum(1)
+        return [old.mean + shift, remainder + variance + spread]
 
     def kl(self, mean: Tensor, root: Tensor) -> Tensor:
         """𝔇, summed over outputs."""

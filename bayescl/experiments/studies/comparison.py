@@ -50,12 +50,13 @@ _CNN = {
     "batch_size": 32,
     "learning_rate": 1e-3,
 }
+_LONGER = _CNN | {"steps": 1000, "batch_size": 64}
 _CIFAR = _rows(
-    "cifar10-jpeg",
+    "cifar10-png",
     [label for label in _ROWS if label not in ("EWC", "VARGP", "Joint") and "1000" not in label],
     finetune=_CNN,
-    replay=_CNN,
-    protocl=_CNN,
+    replay=_LONGER,
+    protocl=_LONGER,
     fromp=_CNN | {"fisher_rows": 1000},
     hibnn={"learning_rate": 3e-3},  # the best in "table-tuning", where VCL's default wins
 )
@@ -75,15 +76,13 @@ EXPERIMENTS = {
     "table-fashion": Experiment(
         "Every learner on Split Fashion-MNIST", _rows("split-fashion"), seeds_for=_TEN_SEEDS
     ),
-    "table-cifar": Experiment(
-        "Seven learners on CIFAR-10 (JPEG copy)", _CIFAR, seeds_for={"FROMP, 200": 1}
-    ),
+    "table-cifar": Experiment("Seven learners on CIFAR-10", _CIFAR, seeds=1),
     "table-permuted": Experiment("Seven learners on Permuted MNIST", _PERMUTED, seeds=1),
     "table-tuning": Experiment(
-        "Learning rates for VCL and HIBNN on CIFAR-10 (JPEG copy), on validation data",
+        "Learning rates for VCL and HIBNN on CIFAR-10, on validation data",
         {
             f"{method}, {rate}": Run(
-                method, "cifar10-jpeg", settings | {"learning_rate": rate}, split="validation"
+                method, "cifar10-png", settings | {"learning_rate": rate}, split="validation"
             )
             for method, settings in [_ROWS["VCL, 200"], _ROWS["HIBNN"]]
             for rate in (3e-4, 1e-3, 3e-3, 1e-2)

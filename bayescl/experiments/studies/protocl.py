@@ -19,8 +19,6 @@ _VARIANTS: dict[str, dict[str, int]] = {
     ", shifted images": {"augment": True},
     ", no dropout": {"dropout": 0},
 }
-_CIFAR = {"encoder": "cnn", "hidden": (512,), "augment": "flip", "batch_size": 64}
-
 _PROTOTYPES: dict[str, dict[str, Any]] = {
     "learnt": {"prototypes": "learnt"},
     "learnt, the paper's sizes": {
@@ -74,12 +72,6 @@ EXPERIMENTS = {
             for method in _WITH_MEMORY
             for size in (0, 10, 50, 200, 1000)
         },
-        seeds=1,
-    ),
-    "protocl-cifar": Experiment(
-        "ProtoCL with the CNN on CIFAR-10 (JPEG copy), trained for longer",
-        {"protocl": Run("protocl", "cifar10-jpeg", _CIFAR | {"learning_rate": 1e-3})},
-        seeds=1,
     ),
     "protocl-tuning": Experiment(
         "Learning rates for ProtoCL and the baselines, on validation data",
