@@ -19,7 +19,7 @@ from ..core.devices import Captured, has_graphs
 from ..core.settings import FLAG, FRACTION, NONE, POSITIVE, check_settings, check_size, whole
 from .adaptation import Warmup
 from .hamiltonian import Outcome, State, accept_or_reject, energy, leapfrog
-from bayescl.inference.log_densities import (  # noqa: F401
+from bayescl.inference.log_densities import (  # noqa: F401, RUF100
     GaussianPrior,
     LogDensity,
     Sum,

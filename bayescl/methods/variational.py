@@ -49,9 +49,12 @@ VARIATIONAL_RULES = {
 VARIATIONAL_STATE = ("weights_", "heads_", "memory_", "posterior_", "coreset_posterior_")
 FirstPrior: TypeAlias = Callable[[int], MeanFieldNetwork]
 
-_STEPS = (300, 2000)  # the bounds of steps="auto"
-_FEW_ROWS = 100  # with fewer, the variances could not climb in time without a faster pace
+_STEPS = {True: (600, 2000), False: (300, 2000)}  # the bounds of steps="auto", by `converge`
+_FEW_ROWS = 100  # so few could never move a narrow prior, so the variances climb faster
 _FAST_PACE = 10.0
+_VARIANCE_RATE = 0.06  # at the peak of the schedule
+_WIDE_LAYER = 800  # inputs; the means of a narrower layer move faster in proportion
+_FASTEST_MEAN_RATE = 0.04
 
 
 class HasPosterior(HasEncoder, Protocol):
@@ -70,8 +73,14 @@ class HasPosterior(HasEncoder, Protocol):
     coreset_posterior_: dict[str, Tensor] | None
 
 
-def _steps(learner: HasPosterior, rows: int) -> int:
-    return step_budget(learner, rows // 3, _STEPS)  # four passes
+def _converging_paces(q: MeanFieldNetwork, learning_rate: float) -> dict[Tensor, float]:
+    """The multiple of the learning rate at which each parameter moves."""
+    rates: dict[Tensor, float] = {}
+    for layer in q.layers:
+        inputs = layer.mean.shape[1]
+        rates[layer.mean] = min(learning_rate * _WIDE_LAYER / inputs, _FASTEST_MEAN_RATE)
+        rates[layer.log_variance] = _VARIANCE_RATE
+    return {parameter: max(1.0, rate / learning_rate) for parameter, rate in rates.items()}
 
 
 def _fit_encoder(learner: HasPosterior, rows: Memory, task: int) -> None:
@@ -124,6 +133,7 @@ def posterior_after(
     task: int,
     times: float = 1.0,  # how often the rows count
     from_point_estimate: bool = False,  # fit the means by maximum likelihood first
+    converge: bool = False,  # let the variances reach their optimum
 ) -> dict[str, Tensor]:
     """The posterior that minimises VCL's loss on `rows`, with `posterior_` as the prior."""
     width = rows.X.shape[1]
@@ -144,10 +154,12 @@ def posterior_after(
 
     for layer in q.layers:
         layer.restart()
-    steps, paces = _steps(learner, len(rows)), q.paces()
+    steps, paces = step_budget(learner, len(rows) // 3, _STEPS[converge]), q.paces()  # four passes
     if from_point_estimate:
         minimise(partial(nll, q.at_mean), steps=1 + steps // 4)
-    if count < _FEW_ROWS:
+    if converge:
+        paces |= _converging_paces(q, learner.learning_rate)
+    elif count < _FEW_ROWS:
         paces |= {layer.log_variance: _FAST_PACE for layer in q.layers}
     minimise(lambda batch: nll(q, batch) + q.kl(prior) / count, steps=steps, paces=paces)
     with torch.no_grad():
@@ -163,6 +175,7 @@ def learn_variationally(
     rows: Memory,  # the coreset so far, and the call's rows
     task: int,
     from_point_estimate: bool = False,  # on the first call
+    converge: bool = False,
 ) -> None:
     """Choose the coreset, pass on the other rows, and make the copy that predicts."""
     learner.heads_ = learner.heads_.grown(task, learner.task_classes_[task], learner.multi_head)
@@ -177,7 +190,9 @@ def learn_variationally(
     kept[rows.select(learner.memory_per_task, learner.memory_size)] = True
     learner.memory_, encoded = rows[kept], replace(rows, X=features)
 
-    update = partial(posterior_after, from_point_estimate=from_point_estimate and first)
+    update = partial(
+        posterior_after, from_point_estimate=from_point_estimate and first, converge=converge
+    )
     passed_on = encoded[~kept] if kept.any() else encoded
     learner.posterior_ = update(learner, first_prior, passed_on, task)
     learner.coreset_posterior_ = None

@@ -63,7 +63,7 @@ class VCL(Learner):
 
     def _learn(self, X: Tensor, y: Tensor, task: int, weight: Tensor | None = None) -> None:
         rows = self.memory_.joined(X, y, task, weight=weight)
-        learn_variationally(self, self._first_prior, rows, task)
+        learn_variationally(self, self._first_prior, rows, task, converge=True)
 
     @self_contained
     def _predictor(self, task: int | None) -> Predictor:

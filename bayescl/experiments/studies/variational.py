@@ -10,7 +10,7 @@ from ..runs import Run
 from .index import Experiment
 
 # %% ../../../nbs/experiments/studies/variational.ipynb #8723c253
-_PLAIN = {"hidden": (200,), "dropout": 0, "steps": 300}  # VCL's network and step budget
+_PLAIN = {"hidden": (200,), "dropout": 0, "steps": 600}  # VCL's network and step budget
 _RING = {"scale": False, "hidden": (10, 10), "steps": 1000, "learning_rate": 0.01}
 _CORESET = {"memory_per_task": 100}
 _BATCH = {"head_choice": "batch"}
@@ -29,12 +29,13 @@ EXPERIMENTS = {
         "VCL with and without a coreset, on class-incremental Split MNIST",
         {
             "no coreset": Run("vcl", "split-mnist"),
-            "no coreset, trained for longer": Run("vcl", "split-mnist", {"steps": 1500}),
             "no coreset, two layers": Run("vcl", "split-mnist", {"hidden": (256, 256)}),
             "random coreset": Run("vcl", "split-mnist", _CORESET),
             "k-centre coreset": Run("vcl", "split-mnist", _CORESET | {"coreset": "k-centre"}),
             "random, counted once": Run("vcl", "split-mnist", _CORESET | {"coreset_weight": 1}),
         },
+        seeds=1,
+        seeds_for={"no coreset": 3},
     ),
     "vcl-ring": Experiment(
         "VCL on the ring, with the network that HMC samples (Kessler et al., Figure 3)",
