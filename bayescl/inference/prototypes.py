@@ -43,7 +43,9 @@ def log_joint(
     return (alpha / alpha.sum()).log() + log_density
 
 # %% ../../nbs/10_protocl.ipynb #2d11f993
-def predictive_loss(z: Tensor, y: Tensor, prior_strength: float, noise_variance: float) -> Tensor:
+def predictive_loss(
+    z: Tensor, y: Tensor, prior_strength: float, noise_variance: float, smoothing: float = 0.0
+) -> Tensor:
     """-log p(y | z) for each half of a batch, under the posterior from the other half."""
     # `z` is (2, n, D), and z[0, i] and z[1, i] are two rows of class y[i].
     same_class = (y[:, None] == y).to(z)
@@ -53,8 +55,9 @@ def predictive_loss(z: Tensor, y: Tensor, prior_strength: float, noise_variance:
     distance = z.square().sum(2, keepdim=True) - 2 * z @ means.mT + means.square().sum(2)[:, None]
     log_density = -(distance / variance + z.shape[2] * variance.log()) / 2
     # A class with several pairs has as many copies of its prototype, which share its probability.
-    log_p = (log_density - counts.log()).log_softmax(2)
-    return -(log_p.diagonal(0, 1, 2) + counts.log()).mean()
+    log_p = (log_density - counts.log()).log_softmax(2) + counts.log()
+    own_class = log_p.diagonal(0, 1, 2).mean()
+    return -(1 - smoothing) * own_class - smoothing * log_p.mean()
 
 # %% ../../nbs/10_protocl.ipynb #74f38a3c
 def extend_directions(directions: Tensor, classes: int) -> Tensor:

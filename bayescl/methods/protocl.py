@@ -26,14 +26,18 @@ from bayescl.core.networks import (
     TINY_NETWORK,
     Augment,
     EncoderSetting,
+    Network,
+    as_widths,
     batch_outputs,
-    build_network,
+    build_encoder,
+    input_dropout,
     is_capturable,
-    learnt_network,
     outputs_of,
     weights_of,
+    with_head,
 )
 from ..core.old_names import keep_old_names
+from ..core.runtime import Uninitialised
 from ..core.settings import NON_NEGATIVE, POSITIVE, check_size, one_of, whole
 from ..core.sources import Source
 from ..core.training import partner_picker, step_budget, train_on_batches
@@ -46,9 +50,30 @@ from bayescl.inference.prototypes import (
     update_prototypes,
 )
 
+# %% ../../nbs/methods/protocl.ipynb #1a94cf6f
+class _WithShortcut(nn.Sequential):
+    """The layers of `mlp`, which hand on their inputs beside their outputs."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        flatten, dropout, *layers = self
+        hidden = inputs = dropout(flatten(input))
+        for layer in layers:
+            hidden = layer(hidden)
+        return torch.cat([hidden, inputs], dim=1)
+
+
+def _scatter(z: Tensor, y: Tensor, at_most: float) -> float:
+    """The variance of a coordinate of `z` within a class, pooled over the classes."""
+    _, member, counts = y.unique(return_inverse=True, return_counts=True)
+    means = z.new_zeros(len(counts), z.shape[1]).index_add(0, member, z) / counts[:, None]
+    freedom = (len(z) - len(counts)) * z.shape[1]
+    variance = float((z - means[member]).square().sum()) / max(freedom, 1)
+    return min(variance, at_most) or at_most  # single rows tell nothing of it
+
 # %% ../../nbs/methods/protocl.ipynb #f2740bfd
 _BatchLoss: TypeAlias = Callable[[Tensor], Tensor]
 _MOST_ANCHORS = 32  # for prototypes="auto"
+_SMOOTHING, _TRAINING_NOISE = 0.02, 2.0  # with more classes than that
 _LEARNT_STRENGTH = 0.01  # how many rows the prior of a learnt prototype is worth
 
 
@@ -102,12 +127,12 @@ class ProtoCL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  # ty
         classes, known = len(self.classes_), len(old["alpha"])
         prior = nn.functional.pad(old["alpha"], (0, classes - known), value=self.concentration)
         alpha = update_counts(prior, y, weight)
-        network = build_network(self, self.embedding_size).train()
+        many_classes = self.prototypes == "auto" and classes > _MOST_ANCHORS
+        network = self._network(add_shortcut=many_classes).train()
         embed = batch_outputs(network, rows.X, self.device, self.augment)
-        auto_learns = self.prototypes == "auto" and classes > _MOST_ANCHORS
-        if auto_learns or self.prototypes == "learnt":
+        if many_classes or self.prototypes == "learnt":
             prior_means = old["means"].new_zeros(classes, self.embedding_size)
-            strength, loss = _LEARNT_STRENGTH, self._predictive_loss(embed, rows)
+            strength, loss = _LEARNT_STRENGTH, self._predictive_loss(embed, rows, many_classes)
         else:
             self.directions_ = extend_directions(self.directions_, classes)
             prior_means = anchor_radius(alpha, self.noise_variance) * self.directions_
@@ -117,13 +142,33 @@ class ProtoCL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  # ty
 
         precisions = torch.full_like(alpha, strength / self.noise_variance)
         z = outputs_of(network, rows.X, self.device)
+        noise = _scatter(z, rows.y, self.noise_variance) if many_classes else self.noise_variance
         means, precisions = update_prototypes(
-            prior_means, precisions, z, rows.y, self.noise_variance, rows.weight
+            prior_means, precisions, z, rows.y, noise, rows.weight
         )
         # An old class with no row to embed keeps its last posterior.
         absent = (rows.y.bincount(minlength=classes)[:known] == 0).nonzero()[:, 0]
         means[absent], precisions[absent] = old["means"][absent], old["precisions"][absent]
         self.posterior_ = {"alpha": alpha, "means": means, "precisions": precisions}
+
+    def _network(self, add_shortcut: bool = False) -> Network:
+        """The network as learnt so far. Once it has a shortcut, it keeps it."""
+        widths = as_widths(self.hidden)
+        encoder = build_encoder(self, widths, input_dropout(self))
+        is_perceptron = not isinstance(self.encoder, nn.Module) and self.encoder != "cnn"
+        if is_perceptron and widths:
+            head = self.weights_.get("head.weight")
+            has_shortcut = head is not None and head.shape[1] == widths[-1] + self.n_features_in_
+            if add_shortcut and head is not None and not has_shortcut:
+                widened = nn.functional.pad(head, (0, self.n_features_in_))
+                self.weights_ = self.weights_ | {"head.weight": widened}
+            if add_shortcut or has_shortcut:
+                encoder = _WithShortcut(*encoder.children())
+        return with_head(self, encoder, self.posterior_["means"].shape[1])
+
+    def _learnt_network(self) -> Network:
+        with Uninitialised():
+            return self._network()
 
     def _train(
         self, network: nn.Module, loss: _BatchLoss, rows: Memory, steps: int, task: int
@@ -134,13 +179,15 @@ class ProtoCL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  # ty
         options: dict[str, Any] = {"steps": steps, "capturable": is_capturable(self, rows.X)}
         train_on_batches(self, network.parameters(), loss, groups, weight, task, **options)
 
-    def _predictive_loss(self, embed: Predictor, rows: Memory) -> _BatchLoss:
+    def _predictive_loss(self, embed: Predictor, rows: Memory, many_classes: bool) -> _BatchLoss:
         labels, partners = rows.y.to(self.device), partner_picker(rows.y, self.device)
+        smoothing, noise = (_SMOOTHING, _TRAINING_NOISE) if many_classes else (0.0, 1.0)
+        variance = noise * self.noise_variance
 
         def loss(batch: Tensor) -> Tensor:
             half = batch[: (len(batch) + 1) // 2]
             z = embed(torch.cat([half, partners(half)])).unflatten(0, (2, -1))
-            return predictive_loss(z, labels[half], _LEARNT_STRENGTH, self.noise_variance)
+            return predictive_loss(z, labels[half], _LEARNT_STRENGTH, variance, smoothing)
 
         return loss
 
@@ -168,7 +215,7 @@ class ProtoCL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  # ty
 
     @self_contained
     def _predictor(self, task: int | None) -> Predictor:
-        network = learnt_network(self)
+        network = self._learnt_network()
         return lambda X: log_joint(
             network(X).cpu().double(), **self.posterior_, noise_variance=self.noise_variance
         )
@@ -176,7 +223,7 @@ class ProtoCL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  # ty
     @reads_state
     def transform(self, X: Any) -> NDArray[np.float32]:
         """The embedding z of each row."""
-        return self._map(X, lambda: learnt_network(self))
+        return self._map(X, self._learnt_network)
 
     def fit_transform(
         self, X: Any, y: Any = None, sample_weight: Any = None
