@@ -64,7 +64,7 @@ _CIFAR = _rows(
 _PERMUTED = _rows(
     "permuted-mnist",
     ["FineTune", "EWC", "VCL", "VARGP", "Replay, 200", "FROMP, 200", "ProtoCL, 200"],
-    vargp={"inducing_points": 150, "steps": 400},
+    vargp={"inducing_points": 300, "amplitude": 12, "batch_size": 512},  # see "vargp-permuted"
 )
 
 EXPERIMENTS = {

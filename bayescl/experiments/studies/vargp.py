@@ -27,7 +27,40 @@ _OPTIONS: dict[str, dict[str, Any]] = {
     "block-diagonal": {"posterior": "block-diagonal"},
 }
 
+_PUBLISHED = {
+    "hyperparameters": "variational",
+    "shared_inputs": False,
+    "inducing_points": 60,
+    "beta": 10,
+    "hyperprior_std": 1,
+    "hyperparameter_draws": 3,
+    "function_draws": 10,
+    "batch_size": 512,
+    "steps": 150,  # the paper allows about 12,000
+}
+_FOR_PERMUTED: dict[str, dict[str, Any]] = {
+    "defaults": {},
+    "amplitude 12": {"amplitude": 12},
+    "amplitude 24, length-scale 16": {"amplitude": 24, "lengthscale": 16},
+    "amplitude 12, 300 points": {"amplitude": 12, "inducing_points": 300, "batch_size": 512},
+}
+
 EXPERIMENTS = {
+    "vargp-paper": Experiment(
+        "VAR-GP on Split MNIST with the paper's model, in a short run",
+        {"the paper's model": Run("vargp", "split-mnist", _PUBLISHED)},
+        seeds=1,
+    ),
+    "vargp-permuted": Experiment(
+        "VAR-GP's settings for Permuted MNIST, on the first task's validation data",
+        {
+            label: Run(
+                "vargp", "permuted-mnist", settings, split="validation", options={"tasks": 1}
+            )
+            for label, settings in _FOR_PERMUTED.items()
+        },
+        seeds=1,
+    ),
     "vargp-mnist": Experiment(
         "VAR-GP on Split MNIST",
         {
