@@ -10,6 +10,8 @@ format:
     theme: [cosmo, styles.scss]
     toc: true
     code-copy: hover
+    code-overflow: wrap
+    code-summary: Code
     lightbox: true
     highlight-style: github
     html-math-method: {method: katex, url: /katex/}
@@ -24,8 +26,7 @@ website:
     style: floating
     collapse-level: 2
     contents:
-      - text: Overview
-        href: index.ipynb
+      - index.ipynb
       - section: Tutorials
         contents:
           - auto: "/[0-9]*.ipynb"
@@ -37,6 +38,29 @@ website:
           - guides/adding_a_method.ipynb
           - guides/sharp_bits.ipynb
           - guides/contributing.ipynb
+      - section: Reference
+        href: api.ipynb
+        contents:
+          - reference/conjugate.ipynb
+          - reference/protocl.ipynb
+          - reference/vargp.ipynb
+          - reference/vcl.ipynb
+          - reference/hibnn.ipynb
+          - reference/ewc.ipynb
+          - reference/fromp.ipynb
+          - reference/sequential_hmc.ipynb
+          - reference/kalman.ipynb
+          - reference/kalman_regressor.ipynb
+          - reference/replay.ipynb
+          - reference/der.ipynb
+          - reference/finetune.ipynb
+          - reference/joint.ipynb
+          - reference/saving.ipynb
+          - reference/data.ipynb
+          - reference/evaluating.ipynb
+          - reference/streams.ipynb
+          - reference/sweeps.ipynb
+          - reference/extending.ipynb
       - section: Results
         contents:
           - results/index.ipynb
@@ -50,8 +74,6 @@ website:
           - results/tables.ipynb
           - results/streams.ipynb
       - benchmarks.ipynb
-      - text: API
-        href: api.ipynb
       - section: Internals
         contents:
           - section: Core

@@ -1,11 +1,13 @@
 """Build the site in _docs, with its own copy of KaTeX and the notebooks to download."""
 
 import argparse
+import json
 import re
 import shutil
 import tarfile
 from pathlib import Path
 
+from scripts import reference
 from scripts.doc_procs import DOWNLOADS
 from scripts.scratch import ROOT, contents, project_copy, run
 
@@ -22,7 +24,7 @@ NOTEBOOK_LINK = re.compile(r"\]\(([\w./]+\.ipynb)(#[\w-]+)?\)")
 
 
 def drop_internals(nbs: Path) -> None:
-    """Remove the section that holds most of the pages, and point links to it at the API page."""
+    """Remove the section that holds most of the pages, and point links to it at the reference."""
     internal = {path for name in INTERNALS for path in (nbs / name).rglob("*.ipynb")}
     for page in set(nbs.rglob("*.ipynb")) - internal:
         text = page.read_text(encoding="utf-8")
@@ -34,6 +36,23 @@ def drop_internals(nbs: Path) -> None:
         shutil.rmtree(nbs / name)
     settings = nbs / "_quarto.yml"
     settings.write_text(settings.read_text().partition("      - section: Internals")[0])
+
+
+def index_for_search(nbs: Path, index: Path) -> None:
+    """Give each name in the reference an entry of its own, and leave out the Internals."""
+    left_out = tuple(f"{folder}/" for folder in (*INTERNALS, "reference"))
+    entries = json.loads(index.read_text(encoding="utf-8"))
+    titles = {entry["href"].partition("#")[0]: entry["title"] for entry in entries}
+    ours = []
+    for notebook in sorted(nbs.glob("reference/*.ipynb")):
+        page = f"reference/{notebook.stem}.html"
+        for path in reference.HELP_CALL.findall(notebook.read_text(encoding="utf-8")):
+            for name, text in reference.descriptions(path).items():
+                href = page if name == titles[page] else f"{page}#{name}"
+                found = {"title": titles[page], "section": name, "text": f"{name}: {text}"}
+                ours.append({"objectID": href, "href": href, "crumbs": ["Reference"], **found})
+    others = [entry for entry in entries if not entry["href"].startswith(left_out)]
+    index.write_text(json.dumps(ours + others), encoding="utf-8")
 
 
 def unpack_katex(target: Path) -> None:
@@ -65,6 +84,7 @@ def main() -> None:
         run(copy, "nbdev-docs", "--n-workers", options.workers)
         for page in (copy / "_docs").rglob("*.html"):
             page.write_bytes(WIDGET_SCRIPTS.sub(b"", page.read_bytes()))
+        index_for_search(copy / "nbs", copy / "_docs" / "search.json")
         for name, notebook in contents(copy / "nbs", "**/*.ipynb").items():
             download = copy / "_docs" / DOWNLOADS / name
             download.parent.mkdir(parents=True, exist_ok=True)

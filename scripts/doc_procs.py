@@ -8,16 +8,31 @@ from typing import Any
 from fastcore.nbio import mk_cell
 from nbdev.config import get_config
 
+from scripts import reference
+
 DOWNLOADS = "notebooks"  # The site's folder of unprocessed notebooks
-NO_DOWNLOAD = {"index.ipynb", "api.ipynb", "benchmarks.ipynb", "results"}
+NO_DOWNLOAD = {"index.ipynb", "api.ipynb", "benchmarks.ipynb", "reference", "results"}
 
 
 def only_imports(cell: Any) -> bool:
     return all(isinstance(node, ast.Import | ast.ImportFrom) for node in cell.parsed_() or [])
 
 
+class Reference:
+    """Put a name's entry in the reference in the place of each cell that calls `help` on it."""
+
+    def __init__(self, nb: Any) -> None:
+        self.nb = nb
+
+    def begin(self) -> None:
+        matches = [reference.HELP_CALL.fullmatch(cell.source.strip()) for cell in self.nb.cells]
+        paths = {i: match[1] for i, match in enumerate(matches) if match}
+        for i, path in paths.items():
+            self.nb.cells[i] = mk_cell(reference.markdown(path, len(paths) == 1), "markdown")
+
+
 class ShowSource:
-    """Keep exported code on the page, beside its derivation. nbdev would show only signatures."""
+    """Keep exported code on the page, beside its derivation, and fold the imports."""
 
     def __init__(self, nb: Any) -> None:
         self.nb = nb
@@ -30,7 +45,7 @@ class ShowSource:
             directives = cell.directives_
             for name in directives.keys() & {"export", "exporti"}:
                 directives["exports"] = directives.pop(name)
-            if "exports" in directives and only_imports(cell):
+            if cell.parsed_() and only_imports(cell) and "hide" not in directives:
                 cell.source = f"#| code-fold: true\n#| code-summary: Imports\n{cell.source}"
 
 

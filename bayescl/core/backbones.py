@@ -130,12 +130,25 @@ def _load(folder: Path, stamps: tuple[int, ...], pooling: str, device: torch.dev
 @storable("backbone")
 @dataclass(frozen=True)
 class Backbone:
-    """A frozen Hugging Face network, as `features` or `encoder`. A bare name is short for it."""
+    """A frozen Hugging Face network, as `features` or `encoder`. A bare name is short for it.
 
-    name: str  # a name on the hub, such as "facebook/dinov2-small", or a local folder
-    revision: str | None = None  # a branch, a tag or a commit; by default the latest
-    pooling: str = "auto"  # or "mean", "cls", "pooler"; "auto" is the model's own
-    fingerprint: str | None = None  # of its files; if given, other files are refused
+    Parameters
+    ----------
+    name
+        A name on the Hugging Face hub, such as `"facebook/dinov2-small"`, or a local folder.
+    revision
+        A branch, a tag or a commit. By default it is the latest.
+    pooling
+        How the outputs become one vector: their `"mean"`, the first token's (`"cls"`), or the
+        network's `"pooler"`. `"auto"` is the way that the model declares.
+    fingerprint
+        A digest of the network's files. If it is given, other files are refused.
+    """
+
+    name: str
+    revision: str | None = None
+    pooling: str = "auto"
+    fingerprint: str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", os.fspath(self.name))

@@ -181,11 +181,25 @@ def _warn_if_changed(name: str, given: object, saved: dict[str, Any]) -> None:
         warnings.warn(f"This {name} is not the saved one: {change}.", stacklevel=3)
 
 
-def load(
-    path: str | os.PathLike[str],  # a file written by `Learner.save`
-    **settings: Any,  # your own objects, such as `encoder=`, and changes, such as `device=`
-) -> Any:
-    """Read a learner back, ready to predict and to go on learning. No code in the file is run."""
+def load(path: str | os.PathLike[str], **settings: Any) -> Any:
+    """Read a learner back, ready to predict and to go on learning. No code in the file is run.
+
+    Parameters
+    ----------
+    path
+        A file that `save` wrote.
+    **settings
+        Your own objects, which are not saved, such as `encoder=`. Also any changes, such as
+        `device=`.
+
+    Examples
+    --------
+    >>> from bayescl import ConjugateCL, load
+    >>> model = ConjugateCL(features="words").fit(["lost card", "refund me"], ["card", "refund"])
+    >>> model.save("inbox.safetensors")
+    >>> load("inbox.safetensors").predict(["my card"]).tolist()
+    ['card']
+    """
     path = Path(path).expanduser()
     header, tensors, intact = _read(path)
     damaged = f"{path} is damaged or was edited: its checksum is wrong."

@@ -121,11 +121,22 @@ DEFAULT_SIDE = 64
 
 def read_images(
     paths: Iterable[str | os.PathLike[str]],
-    image_size: int | None = None,  # Scale and crop to a square of this side
+    image_size: int | None = None,
     *,
-    colour: bool | None = None,  # True for three channels, False for grey; by default as found
+    colour: bool | None = None,
 ) -> NDArray[Any]:
-    """Image files as one `uint8` array; `float32` if any has more than 8 bits."""
+    """Image files as one `uint8` array; `float32` if any has more than 8 bits.
+
+    Parameters
+    ----------
+    paths
+        The image files.
+    image_size
+        The side of the square to which each picture is scaled and cropped. By default they keep
+        their size.
+    colour
+        `True` gives three channels and `False` grey. By default they are as found.
+    """
     square = None if image_size is None else (whole_number("image_size", image_size, 1),) * 2
     files = [os.fspath(path) for path in paths]
     if not files:

@@ -43,13 +43,49 @@ class _ShowsWeightsIfTaken:
 # %% ../../nbs/core/learner.ipynb #4620b119
 @dataclass(kw_only=True, eq=False, repr=False)
 class Learner(ClassifierMixin, Estimator):  # type: ignore[misc]
-    """A scikit-learn classifier that learns one task after another."""
+    """A scikit-learn classifier that learns one task after another.
+
+    Inherit from it to write a method of your own, and define `_learn` and `_predictor`.
+
+    Parameters
+    ----------
+    scale : "auto" or bool, default="auto"
+        Whether to standardise the inputs. The units are learnt early and then kept: with `"auto"`
+        as soon as there are enough rows, and with `True` on the first call.
+    random_state : int or None, default=None
+        The seed. With `None`, each fit gives another model.
+    device : str, default="cpu"
+        Where to compute, such as `"cpu"`, `"cuda"` or `"mps"`. What is learnt is kept on the CPU.
+    progress : bool, default=False
+        Whether to show progress bars on standard error.
+
+    Attributes
+    ----------
+    classes_ : array
+        The labels learnt so far, sorted. The columns of `predict_proba` follow them.
+    n_features_in_ : int
+        The number of values in a row. A data frame also leaves `feature_names_in_`.
+    """
 
     _continues_tasks: ClassVar[bool] = True
     _state_names: ClassVar[tuple[str, ...]] = ("labels_", "classes_", "task_classes_")
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, *, classes: Any = None) -> Self:
-        """Forget everything, then learn `X` and `y` as the first task."""
+        """Forget everything, then learn `X` and `y` as the first task. In place; returns the model.
+
+        Parameters
+        ----------
+        X
+            The rows: an array, a tensor, a data frame, a sparse matrix, a torch `Dataset`, image
+            files or texts.
+        y
+            A label for each row, as strings or whole numbers. New labels may appear at any time. A
+            `Dataset` may bring its own.
+        sample_weight
+            How many times each row counts.
+        classes
+            All the labels of this task, if `y` shows only some of them.
+        """
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
         draft = copy.copy(self)._forget_state()
         self.__dict__ = draft.partial_fit(X, y, classes=classes, **weights).__dict__
@@ -60,14 +96,32 @@ class Learner(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     def partial_fit(
         self,
-        X: Any,  # an array, tensor, frame, sparse matrix, `Dataset`, image files or texts
-        y: Any = None,  # strings or whole numbers, new at any time; a `Dataset` may bring its own
-        classes: Any = None,  # all labels of this task, if `y` shows only some of them
-        sample_weight: Any = None,  # how many times each row counts in the likelihood
+        X: Any,
+        y: Any = None,
+        classes: Any = None,
+        sample_weight: Any = None,
         *,
-        task: int | None = None,  # an earlier task to continue, counted from 0
+        task: int | None = None,
     ) -> Self:
-        """Learn one more task. If the call fails or is interrupted, the model is as before."""
+        """Learn one more task. In place; returns the model.
+
+        If the call fails or is interrupted, the model is as it was before.
+
+        Parameters
+        ----------
+        X
+            The rows: an array, a tensor, a data frame, a sparse matrix, a torch `Dataset`, image
+            files or texts.
+        y
+            A label for each row, as strings or whole numbers. New labels may appear at any time. A
+            `Dataset` may bring its own.
+        classes
+            All the labels of this task, if `y` shows only some of them.
+        sample_weight
+            How many times each row counts.
+        task
+            An earlier task to continue, counted from 0. By default the call is a new task.
+        """
         self._check_settings()
         rows, labels = as_examples(X, y, self._like())
         if classes is None:
@@ -85,13 +139,16 @@ class Learner(ClassifierMixin, Estimator):  # type: ignore[misc]
             task = self._check_task(task, len(self.task_classes_) - 1)
         return self._map(X, lambda: self._checked_predictor(task))
 
-    def predict_proba(
-        self,
-        X: Any,  # rows shaped like those that were learnt
-        *,
-        task: int | None = None,  # their task, if known: other classes get probability zero
-    ) -> NDArray[np.float64]:
-        """Class probabilities, with one column for each label in `classes_`."""
+    def predict_proba(self, X: Any, *, task: int | None = None) -> NDArray[np.float64]:
+        """Class probabilities, with one column for each label in `classes_`.
+
+        Parameters
+        ----------
+        X
+            Rows of the kind that was learnt.
+        task
+            The task that they come from, if it is known. Other classes then get probability zero.
+        """
         return np.exp(self.predict_log_proba(X, task=task))
 
     @reads_state

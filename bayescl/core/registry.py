@@ -53,12 +53,18 @@ def _target(learner: type) -> str:
     return f"{learner.__module__}:{learner.__qualname__}"
 
 
-def register(
-    name: str,  # lower-case letters, digits, `-` and `_`
-    target: type[Any] | str,  # a `Learner` subclass, or `"module:Class"`
-    summary: str = "",  # one line for `bayescl list`
-) -> None:
-    """Give a learner a name, under which its checkpoints and results are filed."""
+def register(name: str, target: type[Any] | str, summary: str = "") -> None:
+    """Give a learner a name, under which its checkpoints and results are filed.
+
+    Parameters
+    ----------
+    name
+        Lower-case letters, digits, `-` and `_`.
+    target
+        A subclass of `Learner`, or `"module:Class"`.
+    summary
+        One line for `bayescl list`.
+    """
     if not re.fullmatch(r"[a-z0-9][a-z0-9_-]*", name):
         raise ValueError(f"A method's name has lower-case letters, digits, - and _, not {name!r}.")
     if isinstance(target, str):

@@ -112,16 +112,37 @@ def _unknown(name: str) -> Exception:
 
 # %% ../../nbs/data/catalogue.ipynb #7dc28d96
 def load_scenario(
-    name: str | os.PathLike[str],  # A name from `bayescl list`, an image folder or an `.npz` file
-    seed: int = 0,  # Decides held-out rows, toy points and pixel permutations
-    setting: str | None = None,  # "class", "domain" or "task"; by default the scenario's own
-    class_order: Sequence[Any] | None = None,  # Labels in order, or "shuffled" by the seed
+    name: str | os.PathLike[str],
+    seed: int = 0,
+    setting: str | None = None,
+    class_order: Sequence[Any] | None = None,
     *,
-    classes_per_task: int | None = None,  # Usually 2; the last task takes what is left
-    tasks: int | None = None,  # Keep this many tasks; for `permuted-mnist`, make this many
-    image_size: int | None = None,  # For a folder: scale and crop to a square of this side
+    classes_per_task: int | None = None,
+    tasks: int | None = None,
+    image_size: int | None = None,
 ) -> Scenario:
-    """Build a scenario from its name, or from data on disk."""
+    """Build a scenario from its name, or from data on disk.
+
+    Parameters
+    ----------
+    name
+        A name from `bayescl list`, a folder of pictures with a subfolder for each class, or an
+        `.npz` file.
+    seed
+        Decides the held-out rows, a toy problem's points and the permutations of pixels.
+    setting
+        `"class"` gives each task new labels. `"domain"` gives all tasks the same labels. `"task"`
+        gives new labels, and names the task at test time. By default it is the scenario's own.
+    class_order
+        The labels in the order in which they arrive, or `"shuffled"` to let the seed decide. By
+        default they are sorted.
+    classes_per_task
+        How many classes each task brings, usually 2. The last task takes what is left.
+    tasks
+        How many tasks to keep, or for `"permuted-mnist"` to make.
+    image_size
+        For a folder, the side of the square to which each picture is scaled and cropped.
+    """
     entry = _find(name, image_size)
     setting = entry.setting if setting is None else setting
     check_setting(setting)

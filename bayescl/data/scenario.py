@@ -90,7 +90,19 @@ def _check_alike(part: Part, train: Part, what: str) -> None:
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
 class Task:
-    """One step of a scenario. Each part is a pair `(X, y)`, which also has `.X` and `.y`."""
+    """One step of a scenario. Each part is a pair `(X, y)`, which also has `.X` and `.y`.
+
+    Parameters
+    ----------
+    train
+        The rows to learn.
+    validation
+        The rows to tune on.
+    test
+        The rows for the final score.
+    name
+        What tables and figures call the task.
+    """
 
     train: Part
     validation: Part
@@ -138,13 +150,28 @@ def check_setting(setting: str) -> None:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Scenario:
-    """Tasks in the order in which a learner meets them. Index it, or iterate over it."""
+    """Tasks in the order in which a learner meets them. Index it, or iterate over it.
 
-    name: str  # What results will call it
-    tasks: Sequence[Task]  # A list, or a sequence that builds each task when asked for it
-    setting: str = "class"  # "class", "domain" or "task"
-    seed: int = 0  # The seed that drew or split the data
-    options: dict[str, Any] = field(default_factory=dict)  # Other arguments that built it, as JSON
+    Parameters
+    ----------
+    name
+        What results will call it.
+    tasks
+        A list of `Task`, or a sequence that builds each one when it is asked for.
+    setting
+        `"class"` gives each task new labels. `"domain"` gives all tasks the same labels. `"task"`
+        gives new labels, and names the task at test time.
+    seed
+        The seed that drew or split the data.
+    options
+        The other arguments that built it, in the types of JSON.
+    """
+
+    name: str
+    tasks: Sequence[Task]
+    setting: str = "class"
+    seed: int = 0
+    options: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str):
@@ -262,19 +289,50 @@ def split_by_class(
 
 # %% ../../nbs/data/scenario.ipynb #9e94dbb8
 def make_scenario(
-    X: Any,  # One row per example, in any form that a learner takes
-    y: Any,  # Labels: whole numbers or strings
+    X: Any,
+    y: Any,
     *,
-    classes_per_task: int = 2,  # The last task takes what is left
-    setting: str = "class",  # "class", "domain" or "task"
-    seed: int = 0,  # Decides which rows are held out
-    class_order: Sequence[Any]
-    | None = None,  # The classes in order, or "shuffled" by the seed; by default sorted
-    name: str = "custom",  # What results will call it
-    test_fraction: float = 0.2,  # Share of each class to test on
-    validation_fraction: float = 0.1,  # Share of the remaining rows to tune on
+    classes_per_task: int = 2,
+    setting: str = "class",
+    seed: int = 0,
+    class_order: Sequence[Any] | None = None,
+    name: str = "custom",
+    test_fraction: float = 0.2,
+    validation_fraction: float = 0.1,
 ) -> Scenario:
-    """Turn labelled data into a sequence of tasks, each with new classes."""
+    """Turn labelled data into a sequence of tasks, each with new classes.
+
+    Parameters
+    ----------
+    X
+        One row for each example, in any form that a learner takes.
+    y
+        The labels, as whole numbers or strings.
+    classes_per_task
+        How many classes each task brings. The last task takes what is left.
+    setting
+        `"class"` gives each task new labels. `"domain"` gives all tasks the same labels. `"task"`
+        gives new labels, and names the task at test time.
+    seed
+        Decides which rows are held out.
+    class_order
+        The labels in the order in which they arrive, or `"shuffled"` to let the seed decide. By
+        default they are sorted.
+    name
+        What results will call the scenario.
+    test_fraction
+        The share of each class to test on.
+    validation_fraction
+        The share of the remaining rows to tune on.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from bayescl import make_scenario
+    >>> scenario = make_scenario(*load_digits(return_X_y=True), classes_per_task=4)
+    >>> [len(set(task.train.y)) for task in scenario]
+    [4, 4, 2]
+    """
     check_setting(setting)
     data = three_way(
         as_part((X, y)),

@@ -80,13 +80,32 @@ def describe_hardware() -> dict[str, Any]:
 
 # %% ../../nbs/experiments/evaluation.ipynb #b445e146
 def evaluate(
-    learner: Learner,  # trained in place, from scratch
+    learner: Learner,
     scenario: Scenario,
     *,
-    split: str = "test",  # the part to score: "test", or "validation" for tuning
-    after_task: Callable[[int], object] | None = None,  # called with each task's index, once scored
+    split: str = "test",
+    after_task: Callable[[int], object] | None = None,
 ) -> Result:
-    """Train `learner` on each task in turn, scoring it on all the tasks that it has met."""
+    """Train `learner` on each task in turn, scoring it on all the tasks that it has met.
+
+    Parameters
+    ----------
+    learner
+        The learner. It forgets what it knew, and is trained in place.
+    scenario
+        The tasks to learn.
+    split
+        The part of each task to score: `"test"`, or `"validation"` for tuning.
+    after_task
+        A function that is called with each task's index, once the task is learnt and scored.
+
+    Examples
+    --------
+    >>> from bayescl import ConjugateCL, evaluate, load_scenario
+    >>> result = evaluate(ConjugateCL(), load_scenario("split-digits"))
+    >>> result.accuracy.shape, result.final_accuracy > 0.95
+    ((5, 5), True)
+    """
     if not isinstance(learner, Learner):
         raise ValueError(f"Expected a learner such as ProtoCL(), not {learner!r}.")
     if not isinstance(scenario, Scenario):

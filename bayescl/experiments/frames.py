@@ -30,11 +30,16 @@ def _after(run: Result, tasks: int) -> dict[str, float]:
     }
 
 # %% ../../nbs/experiments/frames.ipynb #a2162fda
-def to_frame(
-    results: Results,  # results, or a mapping from your own row names to results
-    by_task: bool = False,  # a row after every task, and not only after the last
-) -> Any:
-    """A pandas frame with a row for each run. Its `to_csv` and `to_latex` write tables."""
+def to_frame(results: Results, by_task: bool = False) -> Any:
+    """A pandas frame with a row for each run. Its `to_csv` and `to_latex` write tables.
+
+    Parameters
+    ----------
+    results
+        One result, several, or a mapping from names of your choice to results.
+    by_task
+        Whether to give a row after every task, and not only after the last.
+    """
     import pandas as pd
 
     described = ("method", "scenario", "setting", "split", "seed")

@@ -70,10 +70,14 @@ def _draw_tasks(axes: Sequence[Axes], groups: dict[str, list[Result]]) -> None:
         ax.set_ylabel("Accuracy (%)")
 
 # %% ../../nbs/experiments/plots.ipynb #d091e904
-def plot_accuracy(
-    results: Results,  # one result, several, or a mapping from your own legend names to results
-) -> Figure:
-    """The accuracy on each task as later ones are learnt, averaged over seeds."""
+def plot_accuracy(results: Results) -> Figure:
+    """The accuracy on each task as later ones are learnt, averaged over seeds.
+
+    Parameters
+    ----------
+    results
+        One result, several, or a mapping from names of your choice to results.
+    """
     groups = group(results)
     runs = [run for runs in groups.values() for run in runs]
     sizes = sorted({len(run.tasks) for run in runs})
@@ -101,16 +105,34 @@ def _predict_plane(
 
 # %% ../../nbs/experiments/plots.ipynb #b7c62360
 def plot_predictions(
-    learner: Learner,  # trained on two features
-    X: Any,  # points to draw, shaped (n, 2)
-    y: Any,  # their labels; those not yet learnt are drawn white
+    learner: Learner,
+    X: Any,
+    y: Any,
     *,
-    task: int | None = None,  # predict as if told this task
-    per_class: bool = False,  # one panel for each class's probability
-    extent: tuple[float, float, float, float] | None = None,  # left, right, bottom, top
-    ax: Axes | None = None,  # where to draw the single map
+    task: int | None = None,
+    per_class: bool = False,
+    extent: tuple[float, float, float, float] | None = None,
+    ax: Axes | None = None,
 ) -> Figure:
-    """The learner's predictions over the plane, under the points `X`."""
+    """The learner's predictions over the plane, under the points `X`.
+
+    Parameters
+    ----------
+    learner
+        A learner that was trained on two features.
+    X
+        The points to draw, shaped (n, 2).
+    y
+        Their labels. Points of a class that is not yet learnt are white.
+    task
+        Predict as if told this task.
+    per_class
+        Whether to draw a panel for each class's probability.
+    extent
+        The left, right, bottom and top of the map. By default it surrounds the points.
+    ax
+        Where to draw the map. By default it gets a new figure.
+    """
     points, labels = np.asarray(X, dtype=float), np.asarray(y)
     if points.ndim != 2 or points.shape[1] != 2 or not 0 < len(points) == len(labels):
         raise ValueError(

@@ -112,15 +112,40 @@ def _can_hurry(model: Any) -> bool:
 
 # %% ../../nbs/experiments/prequential.ipynb #7fdec6a9
 def prequential(
-    learner: Any,  # a classifier or a regressor with `partial_fit`; it is copied, not changed
-    X: Any,  # the rows, in time order
-    y: Any = None,  # their labels or amounts
-    batch_size: int = 1,  # rows that are predicted together, and then learnt together
+    learner: Any,
+    X: Any,
+    y: Any = None,
+    batch_size: int = 1,
     *,
-    delay: int = 0,  # rows that pass before a label arrives
-    progress: bool | None = None,  # show a bar; by default only on a terminal, if there is a wait
+    delay: int = 0,
+    progress: bool | None = None,
 ) -> ClassStream | AmountStream:
-    """Score a learner on a stream, by predicting each batch before learning it."""
+    """Score a learner on a stream, by predicting each batch before learning it.
+
+    Parameters
+    ----------
+    learner
+        A classifier or a regressor with `partial_fit`. It is copied, and not changed.
+    X
+        The rows, in time order.
+    y
+        Their labels or amounts.
+    batch_size
+        How many rows are predicted together, and then learnt together.
+    delay
+        How many rows pass before a label arrives.
+    progress
+        Whether to show a bar. By default there is one on a terminal, if there is a wait.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from bayescl import KalmanCL, prequential
+    >>> X = np.random.default_rng(0).normal(size=(300, 2))
+    >>> stream = prequential(KalmanCL(random_state=0), X, X[:, 0] > 0, batch_size=10)
+    >>> stream.accuracy > 0.85 > stream.baseline_accuracy
+    True
+    """
     batch_size, delay = whole_number("batch_size", batch_size, 1), whole_number("delay", delay, 0)
     if isinstance(learner, type) or not hasattr(learner, "partial_fit"):
         raise ValueError(

@@ -57,29 +57,71 @@ _FIELD_TYPES: dict[tuple[str, ...], tuple[type, ...]] = {
 # %% ../../nbs/experiments/result.ipynb #19b89782
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Result:
-    """What one learner achieved on one scenario."""
+    """What one learner achieved on one scenario.
+
+    Attributes
+    ----------
+    method
+        The learner's registered name.
+    params
+        The learner's settings.
+    scenario
+        The scenario's name.
+    setting
+        `"class"`, `"domain"` or `"task"`.
+    split
+        The part that was scored: `"test"` or `"validation"`.
+    seed
+        The scenario's seed.
+    options
+        The scenario's other arguments.
+    tasks
+        The names of the tasks.
+    accuracy
+        A matrix whose entry `[t, i]` is the accuracy on task `i` after learning task `t`.
+    nll
+        The mean negative log-likelihood after the last task.
+    reliability
+        The count, confidence and accuracy in each of 15 bins of confidence.
+    seconds
+        The time to train and score, without loading the data.
+    train_seconds
+        The time to train.
+    stored_bytes
+        The size of everything that the learner carries to its next task.
+    nll_by_task
+        The negative log-likelihood over all tasks so far, after each task. Older files lack it.
+    ece_by_task
+        The expected calibration error over all tasks so far, after each task. Older files lack it.
+    extras
+        Whatever else was recorded.
+    versions
+        The versions of the software that ran.
+    hardware
+        The kind of machine that it ran on.
+    """
 
     format: ClassVar[int] = 1
 
-    method: str  # the learner's registered name
-    params: dict[str, Any]  # its settings
-    scenario: str  # the scenario's name
-    setting: str  # "class", "domain" or "task"
-    split: str  # "test" or "validation"
-    seed: int | None  # the scenario's seed
-    options: dict[str, Any] = field(default_factory=dict)  # its other arguments
-    tasks: list[str]  # the names of the tasks
-    accuracy: NDArray[np.float64]  # [t, i] is the accuracy on task i after learning task t
-    nll: float  # the mean negative log-likelihood after the last task
-    reliability: metrics.Reliability  # count, confidence and accuracy in each of 15 bins
-    seconds: float  # training and scoring, without loading the data
-    train_seconds: float  # training alone
-    stored_bytes: int  # everything that the learner carries to its next task
-    nll_by_task: list[float] | None = None  # over all tasks so far, after each; old files lack it
-    ece_by_task: list[float] | None = None  # the same for the expected calibration error
-    extras: dict[str, Any] = field(default_factory=dict)  # whatever else was recorded
-    versions: dict[str, str] = field(default_factory=dict)  # of the software that ran
-    hardware: dict[str, Any] = field(default_factory=dict)  # the kind of machine that it ran on
+    method: str
+    params: dict[str, Any]
+    scenario: str
+    setting: str
+    split: str
+    seed: int | None
+    options: dict[str, Any] = field(default_factory=dict)
+    tasks: list[str]
+    accuracy: NDArray[np.float64]
+    nll: float
+    reliability: metrics.Reliability
+    seconds: float
+    train_seconds: float
+    stored_bytes: int
+    nll_by_task: list[float] | None = None
+    ece_by_task: list[float] | None = None
+    extras: dict[str, Any] = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=dict)
+    hardware: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         # A result is the same whether it is fresh or has been through a file.
@@ -260,10 +302,14 @@ def group(results: Results) -> dict[str, list[Result]]:
     return groups
 
 # %% ../../nbs/experiments/result.ipynb #54f32e3e
-def compare(
-    results: Results,  # results, or a mapping from your own row names to results
-) -> Table:
-    """A table with a row for each configuration: the mean and standard error over its seeds."""
+def compare(results: Results) -> Table:
+    """A table with a row for each configuration: the mean and standard error over its seeds.
+
+    Parameters
+    ----------
+    results
+        One result, several, or a mapping from names of your choice to results.
+    """
     groups = group(results)
     rows = [
         [

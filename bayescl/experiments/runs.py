@@ -26,24 +26,59 @@ Recorder: TypeAlias = Callable[[Any, Scenario, int], Any]
 
 @dataclass(frozen=True)
 class Run:
-    """One learner on one scenario with one seed."""
+    """One learner on one scenario with one seed.
 
-    method: str | type[Learner] | Learner  # a name, "module:Class", a class or a learner
-    scenario: str | os.PathLike[str] | Scenario  # a name, a path or a scenario
-    params: Mapping[str, Any] = field(default_factory=dict)  # settings of the learner
-    seed: int = 0  # for the scenario, and for the learner unless it has its own
-    setting: str | None = None  # "class", "domain" or "task"; by default the scenario's own
-    split: str = "test"  # the part to score: "test", or "validation" for tuning
-    options: Mapping[str, Any] = field(default_factory=dict)  # more arguments of `load_scenario`
-    recorder: str | Recorder | None = None  # f(learner, scenario, task), kept in `Result.extras`
+    Parameters
+    ----------
+    method
+        A name from `bayescl list`, `"module:Class"`, a class or a learner.
+    scenario
+        A name, a path or a `Scenario`.
+    params
+        The settings of the learner.
+    seed
+        The seed of the scenario, and of the learner unless it has its own.
+    setting
+        `"class"`, `"domain"` or `"task"`. By default it is the scenario's own.
+    split
+        The part of each task to score: `"test"`, or `"validation"` for tuning.
+    options
+        More arguments for `load_scenario`.
+    recorder
+        A function of the learner, the scenario and the task's index. What it returns after each
+        task is kept in `Result.extras`.
+    """
+
+    method: str | type[Learner] | Learner
+    scenario: str | os.PathLike[str] | Scenario
+    params: Mapping[str, Any] = field(default_factory=dict)
+    seed: int = 0
+    setting: str | None = None
+    split: str = "test"
+    options: Mapping[str, Any] = field(default_factory=dict)
+    recorder: str | Recorder | None = None
 
 
 def grid(
-    run: Run,  # what the runs have in common
-    seeds: int | Iterable[int] | None = None,  # how many, or which; by default the run's own
-    **settings: Iterable[Any],  # the values to try for each setting of the learner
+    run: Run, seeds: int | Iterable[int] | None = None, **settings: Iterable[Any]
 ) -> list[Run]:
-    """A run for every combination of seed and settings."""
+    """A run for every combination of seed and settings.
+
+    Parameters
+    ----------
+    run
+        What the runs have in common.
+    seeds
+        How many seeds to use, or which. By default it is the run's own.
+    **settings
+        The values to try for each setting of the learner.
+
+    Examples
+    --------
+    >>> from bayescl import Run, grid
+    >>> len(grid(Run("replay", "split-digits"), seeds=3, memory_per_task=[20, 200]))
+    6
+    """
     for name, values in settings.items():
         if isinstance(values, str) or not isinstance(values, Iterable):
             raise ValueError(f"Give the values to try as a list: {name}=[{values!r}].")

@@ -36,14 +36,14 @@ _MOST_POINTS = 2000
 
 @dataclass(frozen=True, repr=False, eq=False)
 class _Stream:
-    learner: Any  # a copy of the learner, which has learnt every row
-    seconds: float  # for the whole stream
-    rows: NDArray[np.int64]  # the position of each scored row
-    y: NDArray[Any]  # its label or amount
-    predicted: NDArray[Any]  # what the learner said
-    last_label: NDArray[Any]  # what the baseline said
-    log_probability: NDArray[np.float64]  # of the label; NaN where there can be none
-    drift: NDArray[np.float64]  # the learner's `drift_` before each row, or NaN
+    learner: Any
+    seconds: float
+    rows: NDArray[np.int64]
+    y: NDArray[Any]
+    predicted: NDArray[Any]
+    last_label: NDArray[Any]
+    log_probability: NDArray[np.float64]
+    drift: NDArray[np.float64]
 
     def __getitem__(self, rows: slice) -> Self:
         """The scores of the stream's rows in this range."""
@@ -102,9 +102,31 @@ def _shown(value: float, style: str) -> str:
 # %% ../../nbs/experiments/stream_scores.ipynb #a25b0f5f
 @dataclass(frozen=True, repr=False, eq=False)
 class ClassStream(_Stream):
-    """How a classifier did on a stream. Print it, plot it, or slice it by row."""
+    """How a classifier did on a stream. Print it, plot it, or slice it by row.
 
-    confidence: NDArray[np.float64]  # the probability of each predicted label
+    Attributes
+    ----------
+    learner
+        A copy of the learner, which has learnt every row.
+    seconds
+        The time for the whole stream.
+    rows
+        The position of each scored row.
+    y
+        Each scored row's label or amount.
+    predicted
+        What the learner predicted for it.
+    last_label
+        What the baseline predicted, which is the last label that it knew.
+    log_probability
+        The log-probability that the learner gave to the truth, or NaN where there can be none.
+    drift
+        The learner's `drift_` before each row, or NaN.
+    confidence
+        The probability that was given to each predicted label.
+    """
+
+    confidence: NDArray[np.float64]
 
     @property
     def accuracy(self) -> float:
@@ -136,9 +158,31 @@ class ClassStream(_Stream):
 
 @dataclass(frozen=True, repr=False, eq=False)
 class AmountStream(_Stream):
-    """How a regressor did on a stream. Print it, plot it, or slice it by row."""
+    """How a regressor did on a stream. Print it, plot it, or slice it by row.
 
-    interval: NDArray[np.float64]  # the ends of each row's 90% interval
+    Attributes
+    ----------
+    learner
+        A copy of the learner, which has learnt every row.
+    seconds
+        The time for the whole stream.
+    rows
+        The position of each scored row.
+    y
+        Each scored row's label or amount.
+    predicted
+        What the learner predicted for it.
+    last_label
+        What the baseline predicted, which is the last label that it knew.
+    log_probability
+        The log-probability that the learner gave to the truth, or NaN where there can be none.
+    drift
+        The learner's `drift_` before each row, or NaN.
+    interval
+        The two ends of each row's 90% interval.
+    """
+
+    interval: NDArray[np.float64]
 
     @property
     def mae(self) -> float:

@@ -91,14 +91,30 @@ def _make_plans(runs: Iterable[Run]) -> tuple[dict[str, Plan], dict[str, Failure
 
 def sweep(
     runs: Run | Iterable[Run],
-    out: str | os.PathLike[str],  # the folder of result files
-    jobs: int | None = None,  # how many runs to make at once here; by default one for each core
-    scheduler: str | None = None,  # the address of a Dask scheduler, to run on its workers instead
+    out: str | os.PathLike[str],
+    jobs: int | None = None,
+    scheduler: str | None = None,
     *,
-    limit: int | None = None,  # make at most this many of the missing runs
-    progress: bool = True,  # report each run and the time left on standard error
+    limit: int | None = None,
+    progress: bool = True,
 ) -> list[Result]:
-    """Make the runs that `out` lacks, and return the result of each distinct run, in order."""
+    """Make the runs that `out` lacks, and return the result of each distinct run, in order.
+
+    Parameters
+    ----------
+    runs
+        The runs to make.
+    out
+        The folder of result files.
+    jobs
+        How many runs to make at once on this computer. By default there is one for each core.
+    scheduler
+        The address of a Dask scheduler, to make the runs on its workers.
+    limit
+        The most of the missing runs to make.
+    progress
+        Whether to report each run and the time left, on standard error.
+    """
     if jobs is not None and scheduler is not None:
         raise ValueError("A cluster has its own workers; give jobs or scheduler, not both.")
     jobs = joblib.cpu_count() if jobs is None else whole_number("jobs", jobs, 1)

@@ -29,17 +29,74 @@ from bayescl.methods.softmax import (
 # %% ../../nbs/methods/baselines.ipynb #ea4af0d5
 @dataclass(kw_only=True, eq=False, repr=False)
 class FineTune(Learner):
-    """Trains on the newest task only. Its size grows by one output unit per class and head."""
+    """Trains on the newest task only. Its size grows by one output unit per class and head.
 
-    multi_head: bool = False  # give each task its own softmax
-    encoder: EncoderSetting = "mlp"  # or "cnn", a module, or "table" or a backbone before it
-    hidden: int | Sequence[int] = (256, 256)  # dense layers of the "mlp" and the "cnn"
-    dropout: float | str = "auto"  # on their inputs; "auto" is 0.3 from 256 features up, else 0
-    augment: Augment = False  # True shifts images; "flip" also mirrors; or a function of a batch
-    label_smoothing: float = 0.0  # the share of each target that is spread over all classes
-    steps: int | str = "auto"  # gradient steps in each call
-    batch_size: int = 128  # rows in each step
-    learning_rate: float = 1e-3  # Adam's, at the peak of its schedule
+    It does nothing against forgetting, and so is the floor in a comparison.
+
+    Parameters
+    ----------
+    multi_head : bool, default=False
+        Whether each task gets an output layer of its own. Name the task when you predict.
+    encoder : str, Backbone or torch.nn.Module, default="mlp"
+        The network before the output layer. `"mlp"` is the dense layers in `hidden`, and `"cnn"`
+        puts four convolutions before them. `"table"` feeds them a raw table, and the name of a
+        pretrained network feeds them its embeddings. A module of your own is copied, and replaces
+        them.
+    hidden : int or sequence of int, default=(256, 256)
+        The width of each dense hidden layer.
+    dropout : float or "auto", default="auto"
+        The share of the dense layers' inputs to drop in training. `"auto"` is 0.3 for rows of 256
+        values or more, unless they are a raw table, and otherwise 0.
+    augment : bool, "flip" or callable, default=False
+        How to vary training images. `True` shifts them a little, and `"flip"` also mirrors them. A
+        function receives each batch and returns it changed.
+    label_smoothing : float, default=0.0
+        The share of each training label's probability that is spread over all classes.
+    steps : int or "auto", default="auto"
+        Gradient steps in each call. `"auto"` makes 12 passes over the new rows, within 250 to 1,000
+        steps.
+    batch_size : int, default=128
+        Rows in each gradient step.
+    learning_rate : float, default=0.001
+        Adam's highest rate. The rate rises to it briefly, and then falls to zero.
+    scale : "auto" or bool, default="auto"
+        Whether to standardise the inputs. The units are learnt early and then kept: with `"auto"`
+        as soon as there are enough rows, and with `True` on the first call.
+    random_state : int or None, default=None
+        The seed. With `None`, each fit gives another model.
+    device : str, default="cpu"
+        Where to compute, such as `"cpu"`, `"cuda"` or `"mps"`. What is learnt is kept on the CPU.
+    progress : bool, default=False
+        Whether to show progress bars on standard error.
+
+    Attributes
+    ----------
+    classes_ : array
+        The labels learnt so far, sorted. The columns of `predict_proba` follow them.
+    n_features_in_ : int
+        The number of values in a row. A data frame also leaves `feature_names_in_`.
+    weights_ : dict of tensors
+        The network's weights, by name.
+
+    Examples
+    --------
+    >>> from bayescl import FineTune, load_scenario
+    >>> first, second = load_scenario("split-digits")[:2]  # 0 and 1, then 2 and 3
+    >>> model = FineTune(random_state=0)
+    >>> model = model.partial_fit(*first.train).partial_fit(*second.train)
+    >>> model.score(*first.test) < 0.5 < model.score(*second.test)
+    True
+    """
+
+    multi_head: bool = False
+    encoder: EncoderSetting = "mlp"
+    hidden: int | Sequence[int] = (256, 256)
+    dropout: float | str = "auto"
+    augment: Augment = False
+    label_smoothing: float = 0.0
+    steps: int | str = "auto"
+    batch_size: int = 128
+    learning_rate: float = 1e-3
 
     _revises_units = True
     _module_setting = "encoder"
@@ -64,18 +121,79 @@ class FineTune(Learner):
 # %% ../../nbs/methods/baselines.ipynb #b34e31a7
 @dataclass(kw_only=True, eq=False, repr=False)
 class Replay(Learner):
-    """Rehearses a class-balanced memory. Its size grows by `memory_per_task` rows a task."""
+    """Rehearses a class-balanced memory. Its size grows by `memory_per_task` rows a task.
 
-    memory_per_task: int = 1000  # rows kept from each task
-    memory_size: int | None = None  # a cap on the total
-    encoder: EncoderSetting = "mlp"  # or "cnn", a module, or "table" or a backbone before it
-    hidden: int | Sequence[int] = (256, 256)  # dense layers of the "mlp" and the "cnn"
-    dropout: float | str = "auto"  # on their inputs; "auto" is 0.3 from 256 features up, else 0
-    augment: Augment = False  # True shifts images; "flip" also mirrors; or a function of a batch
-    label_smoothing: float = 0.02  # the share of each target that is spread over all classes
-    steps: int | str = "auto"  # gradient steps in each call
-    batch_size: int = 128  # rows in each step
-    learning_rate: float = 5e-4  # Adam's, at the peak of its schedule
+    Every batch mixes the new rows with stored ones, and treats the classes as equally common.
+
+    Parameters
+    ----------
+    memory_per_task : int, default=1000
+        How many rows of each task to store, shared equally among its classes.
+    memory_size : int or None, default=None
+        The most rows to store in all. `None` sets no limit.
+    encoder : str, Backbone or torch.nn.Module, default="mlp"
+        The network before the output layer. `"mlp"` is the dense layers in `hidden`, and `"cnn"`
+        puts four convolutions before them. `"table"` feeds them a raw table, and the name of a
+        pretrained network feeds them its embeddings. A module of your own is copied, and replaces
+        them.
+    hidden : int or sequence of int, default=(256, 256)
+        The width of each dense hidden layer.
+    dropout : float or "auto", default="auto"
+        The share of the dense layers' inputs to drop in training. `"auto"` is 0.3 for rows of 256
+        values or more, unless they are a raw table, and otherwise 0.
+    augment : bool, "flip" or callable, default=False
+        How to vary training images. `True` shifts them a little, and `"flip"` also mirrors them. A
+        function receives each batch and returns it changed.
+    label_smoothing : float, default=0.02
+        The share of each training label's probability that is spread over all classes.
+    steps : int or "auto", default="auto"
+        Gradient steps in each call. `"auto"` makes 12 passes over the new rows, within 250 to 1,000
+        steps.
+    batch_size : int, default=128
+        Rows in each gradient step.
+    learning_rate : float, default=0.0005
+        Adam's highest rate. The rate rises to it briefly, and then falls to zero.
+    scale : "auto" or bool, default="auto"
+        Whether to standardise the inputs. The units are learnt early and then kept: with `"auto"`
+        as soon as there are enough rows, and with `True` on the first call.
+    random_state : int or None, default=None
+        The seed. With `None`, each fit gives another model.
+    device : str, default="cpu"
+        Where to compute, such as `"cpu"`, `"cuda"` or `"mps"`. What is learnt is kept on the CPU.
+    progress : bool, default=False
+        Whether to show progress bars on standard error.
+
+    Attributes
+    ----------
+    classes_ : array
+        The labels learnt so far, sorted. The columns of `predict_proba` follow them.
+    n_features_in_ : int
+        The number of values in a row. A data frame also leaves `feature_names_in_`.
+    weights_ : dict of tensors
+        The network's weights, by name.
+    memory_ : Memory
+        The stored rows, scaled, as `memory_.X`.
+
+    Examples
+    --------
+    >>> from bayescl import Replay, load_scenario
+    >>> first, second = load_scenario("split-digits")[:2]  # 0 and 1, then 2 and 3
+    >>> model = Replay(memory_per_task=20, random_state=0)
+    >>> model = model.partial_fit(*first.train).partial_fit(*second.train)
+    >>> model.score(*first.test) > 0.9
+    True
+    """
+
+    memory_per_task: int = 1000
+    memory_size: int | None = None
+    encoder: EncoderSetting = "mlp"
+    hidden: int | Sequence[int] = (256, 256)
+    dropout: float | str = "auto"
+    augment: Augment = False
+    label_smoothing: float = 0.02
+    steps: int | str = "auto"
+    batch_size: int = 128
+    learning_rate: float = 5e-4
 
     _revises_units = True
     _module_setting = "encoder"
@@ -101,16 +219,73 @@ class Replay(Learner):
 # %% ../../nbs/methods/baselines.ipynb #455f35f0
 @dataclass(kw_only=True, eq=False, repr=False)
 class Joint(Learner):
-    """Trains on every row seen so far. Its size grows with the data."""
+    """Trains on every row seen so far. Its size grows with the data.
 
-    encoder: EncoderSetting = "mlp"  # or "cnn", a module, or "table" or a backbone before it
-    hidden: int | Sequence[int] = (256, 256)  # dense layers of the "mlp" and the "cnn"
-    dropout: float | str = "auto"  # on their inputs; "auto" is 0.3 from 256 features up, else 0
-    augment: Augment = False  # True shifts images; "flip" also mirrors; or a function of a batch
-    label_smoothing: float = 0.0  # the share of each target that is spread over all classes
-    steps: int | str = "auto"  # gradient steps in each call
-    batch_size: int = 128  # rows in each step
-    learning_rate: float = 1e-3  # Adam's, at the peak of its schedule
+    It is not a continual learner, but the ceiling for those that share its network.
+
+    Parameters
+    ----------
+    encoder : str, Backbone or torch.nn.Module, default="mlp"
+        The network before the output layer. `"mlp"` is the dense layers in `hidden`, and `"cnn"`
+        puts four convolutions before them. `"table"` feeds them a raw table, and the name of a
+        pretrained network feeds them its embeddings. A module of your own is copied, and replaces
+        them.
+    hidden : int or sequence of int, default=(256, 256)
+        The width of each dense hidden layer.
+    dropout : float or "auto", default="auto"
+        The share of the dense layers' inputs to drop in training. `"auto"` is 0.3 for rows of 256
+        values or more, unless they are a raw table, and otherwise 0.
+    augment : bool, "flip" or callable, default=False
+        How to vary training images. `True` shifts them a little, and `"flip"` also mirrors them. A
+        function receives each batch and returns it changed.
+    label_smoothing : float, default=0.0
+        The share of each training label's probability that is spread over all classes.
+    steps : int or "auto", default="auto"
+        Gradient steps in each call. `"auto"` makes 12 passes over the new rows, within 250 to 1,000
+        steps.
+    batch_size : int, default=128
+        Rows in each gradient step.
+    learning_rate : float, default=0.001
+        Adam's highest rate. The rate rises to it briefly, and then falls to zero.
+    scale : "auto" or bool, default="auto"
+        Whether to standardise the inputs. The units are learnt early and then kept: with `"auto"`
+        as soon as there are enough rows, and with `True` on the first call.
+    random_state : int or None, default=None
+        The seed. With `None`, each fit gives another model.
+    device : str, default="cpu"
+        Where to compute, such as `"cpu"`, `"cuda"` or `"mps"`. What is learnt is kept on the CPU.
+    progress : bool, default=False
+        Whether to show progress bars on standard error.
+
+    Attributes
+    ----------
+    classes_ : array
+        The labels learnt so far, sorted. The columns of `predict_proba` follow them.
+    n_features_in_ : int
+        The number of values in a row. A data frame also leaves `feature_names_in_`.
+    weights_ : dict of tensors
+        The network's weights, by name.
+    memory_ : Memory
+        The stored rows, scaled, as `memory_.X`.
+
+    Examples
+    --------
+    >>> from bayescl import Joint, load_scenario
+    >>> first, second = load_scenario("split-digits")[:2]  # 0 and 1, then 2 and 3
+    >>> model = Joint(random_state=0)
+    >>> model = model.partial_fit(*first.train).partial_fit(*second.train)
+    >>> model.score(*first.test) > 0.9
+    True
+    """
+
+    encoder: EncoderSetting = "mlp"
+    hidden: int | Sequence[int] = (256, 256)
+    dropout: float | str = "auto"
+    augment: Augment = False
+    label_smoothing: float = 0.0
+    steps: int | str = "auto"
+    batch_size: int = 128
+    learning_rate: float = 1e-3
 
     _revises_units = True
     _module_setting = "encoder"

@@ -80,19 +80,98 @@ _Head: TypeAlias = SharedHead | ClassHead | TableHead
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class ConjugateCL(Learner):
-    """Sequential Bayes over fixed features. It keeps sums and no rows, and cannot forget."""
+    """Sequential Bayes over fixed features. It keeps sums and no rows, and cannot forget.
 
-    features: Any = "auto"  # a backbone, a module, "table", "words" or the name of a map
-    n_features: int | str = "auto"  # random features; on embeddings, 0 means no ridge head
-    covariance: str = "auto"  # "shared", or "class" for one each; "auto" is "class" on embeddings
-    rank: int = 64  # directions of a class's own covariance that predictions use
-    prior_strength: float | str = "auto"  # rows that the shared covariance's prior is worth
-    concentration: float = 1.0  # the Dirichlet prior's α for each class
-    calibrate: bool = True  # fit a temperature while learning; it depends a little on the order
-    ledger: bool = False  # record a digest of each row, to skip repeats and check `unlearn`
-    memory_per_task: int = 0  # rows kept from each task, used only to fit the temperature
-    memory_size: int | None = None  # a cap on the total
-    dtype: str = "auto"  # "float64" forbids float32, which "auto" allows for larger images
+    Each class is a Gaussian in feature space, with a conjugate prior. Models can be merged, and
+    rows unlearnt. Start here to add classes to a classifier.
+
+    Parameters
+    ----------
+    features : str, Backbone or torch.nn.Module, default="auto"
+        How a row becomes features. The name of a pretrained network, or a `Backbone`, embeds texts
+        or pictures. `"words"` takes texts with no download, `"table"` a raw table with categories
+        and gaps, and `"embedding"` vectors that you have embedded. `"conv"` filters images with
+        random patches, `"fourier"` adds random cosines to columns of numbers, and `"identity"`
+        leaves them as they are. You may also give a frozen module, or another model's
+        `feature_map_`. `"auto"` chooses `"conv"` for images, `"embedding"` for rows that look like
+        embeddings, and otherwise `"fourier"`.
+    n_features : int or "auto", default="auto"
+        How many random features to make. The model's size grows as their square. `"auto"` is 4,096
+        for embeddings, 768 for `"table"`, and 1,024 for other rows of fewer than 256 values. Wider
+        rows get 2,048, grey images 3,840 and colour images 4,608. On embeddings, 0 leaves out the
+        ridge regression and makes the model far smaller.
+    covariance : "shared", "class" or "auto", default="auto"
+        Whether the classes share one covariance, or each has its own. `"auto"` is `"class"` on
+        embeddings, for as long as the model stays under about 500 MB, and otherwise `"shared"`.
+    rank : int, default=64
+        How many directions of a class's own covariance a prediction uses.
+    prior_strength : float or "auto", default="auto"
+        How many rows the prior on the shared covariance is worth. More shrinks it towards a
+        diagonal. `"auto"` is about half the number of the data's own features, or a fiftieth of all
+        features if that is more. Embeddings and raw tables have rules of their own.
+    concentration : float, default=1.0
+        The count that each class starts with, in the Dirichlet prior on how common it is. A large
+        value treats the classes as equally common.
+    calibrate : bool, default=True
+        Whether to fit a temperature for the probabilities while learning. It is the one part that
+        depends on the order of the tasks.
+    ledger : bool, default=False
+        Whether to record a digest of each row. Repeated rows are then skipped, and `unlearn`
+        refuses rows that were never learnt.
+    memory_per_task : int, default=0
+        How many rows of each task to store. They are used only to fit the temperature.
+    memory_size : int or None, default=None
+        The most rows to store in all. `None` sets no limit.
+    dtype : "auto" or "float64", default="auto"
+        The precision of the arithmetic. `"auto"` is float64, except for the features and the
+        scatter of images with 256 values or more, where float32 saves time.
+    scale : "auto" or bool, default="auto"
+        Whether to standardise the inputs. The units are learnt early and then kept: with `"auto"`
+        as soon as there are enough rows, and with `True` on the first call.
+    random_state : int or None, default=None
+        The seed. With `None`, each fit gives another model.
+    device : str, default="cpu"
+        Where to compute, such as `"cpu"`, `"cuda"` or `"mps"`. What is learnt is kept on the CPU.
+    progress : bool, default=False
+        Whether to show progress bars on standard error.
+
+    Attributes
+    ----------
+    classes_ : array
+        The labels learnt so far, sorted. The columns of `predict_proba` follow them.
+    n_features_in_ : int
+        The number of values in a row. A data frame also leaves `feature_names_in_`.
+    class_count_ : array
+        How many rows of each class were learnt, by weight, in the order of `classes_`.
+    temperature_ : float
+        The number that the classes' scores are divided by.
+    feature_map_ : FeatureMap
+        The fitted map to features. Give it to another model as `features`, so that the two can be
+        merged. Reading it fixes the map for good.
+
+    Examples
+    --------
+    >>> from bayescl import ConjugateCL, load_scenario
+    >>> first, second = load_scenario("split-digits")[:2]  # 0 and 1, then 2 and 3
+    >>> model = ConjugateCL(random_state=0)
+    >>> model = model.partial_fit(*first.train).partial_fit(*second.train)
+    >>> model.score(*first.test) > 0.95
+    True
+    >>> model.unlearn_class(3).classes_.tolist()
+    [0, 1, 2]
+    """
+
+    features: Any = "auto"
+    n_features: int | str = "auto"
+    covariance: str = "auto"
+    rank: int = 64
+    prior_strength: float | str = "auto"
+    concentration: float = 1.0
+    calibrate: bool = True
+    ledger: bool = False
+    memory_per_task: int = 0
+    memory_size: int | None = None
+    dtype: str = "auto"
 
     _dtype = torch.float64
     _scales_rows = False  # the units belong to the feature map, so that sharing it shares them
@@ -180,7 +259,26 @@ class ConjugateCL(Learner):
         *,
         task: int | None = None,
     ) -> Self:
-        """Learn one more task. With `ledger=True`, rows that were learnt before are skipped."""
+        """Learn one more task. In place; returns the model.
+
+        If the call fails, the model is as it was before. With `ledger=True`, rows that were learnt
+        before are skipped.
+
+        Parameters
+        ----------
+        X
+            The rows: an array, a tensor, a data frame, a sparse matrix, a torch `Dataset`, image
+            files or texts.
+        y
+            A label for each row, as strings or whole numbers. New labels may appear at any time. A
+            `Dataset` may bring its own.
+        classes
+            All the labels of this task, if `y` shows only some of them.
+        sample_weight
+            How many times each row counts.
+        task
+            An earlier task to continue, counted from 0. By default the call is a new task.
+        """
         if not self.ledger:
             return super().partial_fit(X, y, classes, sample_weight, task=task)
         with TURN.take():
@@ -224,7 +322,11 @@ class ConjugateCL(Learner):
 
     @reads_state
     def merge(self, other: "ConjugateCL") -> Self:
-        """A new model that has seen the data of both, with this one's settings and tasks first."""
+        """A new model that has seen the data of both. Neither of the two is changed.
+
+        They must share a feature map, and have learnt different rows. The new model has this one's
+        settings, and lists its tasks first.
+        """
         if not isinstance(other, ConjugateCL):
             raise ValueError(f"Only another ConjugateCL can be merged, not {other!r}.")
         check_mergeable(self, other)
@@ -245,7 +347,17 @@ class ConjugateCL(Learner):
         return merged
 
     def unlearn(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
-        """Remove rows that were learnt, in place. A class with none left leaves `classes_`."""
+        """Remove rows that were learnt, in place. A class with none left leaves `classes_`.
+
+        Parameters
+        ----------
+        X
+            The rows to remove, exactly as they were learnt.
+        y
+            Their labels.
+        sample_weight
+            The weights that they were learnt with. A ledger knows them already.
+        """
         with TURN.take():
             self._check_fitted()
             self._check_own_module()

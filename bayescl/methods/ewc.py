@@ -29,20 +29,87 @@ from .softmax import batch_loss, grow, softmax_predictor
 # %% ../../nbs/methods/ewc.ipynb #5680e46a
 @dataclass(kw_only=True, eq=False, repr=False)
 class EWC(Learner):
-    """Online diagonal Laplace. Stores two numbers for each weight, and no examples."""
+    """Online diagonal Laplace. Stores two numbers for each weight, and no examples.
 
-    strength: float = 60.0  # λ, the weight on the Fisher; 1 is Laplace's approximation
-    prior_precision: float = 1.0  # δ, around the initial weights
-    fisher_rows: int | None = 4000  # a larger task's Fisher is estimated from a sample; None: never
-    multi_head: bool = False  # give each task its own softmax
-    encoder: EncoderSetting = "mlp"  # or "cnn", a module, or "table" or a backbone before it
-    hidden: int | Sequence[int] = (256, 256)  # dense layers of the "mlp" and the "cnn"
-    dropout: float | str = "auto"  # on their inputs; "auto" is 0.3 from 256 features up, else 0
-    augment: Augment = False  # True shifts images; "flip" also mirrors; or a function of a batch
-    label_smoothing: float = 0.0  # the share of each target that is spread over all classes
-    steps: int | str = "auto"  # gradient steps in each call
-    batch_size: int = 128  # rows in each step
-    learning_rate: float = 1e-3  # Adam's, at the peak of its schedule
+    Elastic weight consolidation holds each weight near its last value, as firmly as earlier tasks
+    relied on it. It forgets when tasks bring new classes under one head.
+
+    Parameters
+    ----------
+    strength : float, default=60.0
+        The factor on the Fisher information. Larger values hold old tasks more firmly and learn new
+        ones less well. Laplace's approximation is 1.
+    prior_precision : float, default=1.0
+        The precision of the first Gaussian prior, which is centred on the initial weights.
+    fisher_rows : int or None, default=4000
+        The most rows of a task from which to estimate the curvature. `None` uses them all.
+    multi_head : bool, default=False
+        Whether each task gets an output layer of its own. Name the task when you predict.
+    encoder : str, Backbone or torch.nn.Module, default="mlp"
+        The network before the output layer. `"mlp"` is the dense layers in `hidden`, and `"cnn"`
+        puts four convolutions before them. `"table"` feeds them a raw table, and the name of a
+        pretrained network feeds them its embeddings. A module of your own is copied, and replaces
+        them.
+    hidden : int or sequence of int, default=(256, 256)
+        The width of each dense hidden layer.
+    dropout : float or "auto", default="auto"
+        The share of the dense layers' inputs to drop in training. `"auto"` is 0.3 for rows of 256
+        values or more, unless they are a raw table, and otherwise 0.
+    augment : bool, "flip" or callable, default=False
+        How to vary training images. `True` shifts them a little, and `"flip"` also mirrors them. A
+        function receives each batch and returns it changed.
+    label_smoothing : float, default=0.0
+        The share of each training label's probability that is spread over all classes.
+    steps : int or "auto", default="auto"
+        Gradient steps in each call. `"auto"` makes 12 passes over the new rows, within 250 to 1,000
+        steps.
+    batch_size : int, default=128
+        Rows in each gradient step.
+    learning_rate : float, default=0.001
+        Adam's highest rate. The rate rises to it briefly, and then falls to zero.
+    scale : "auto" or bool, default="auto"
+        Whether to standardise the inputs. The units are learnt early and then kept: with `"auto"`
+        as soon as there are enough rows, and with `True` on the first call.
+    random_state : int or None, default=None
+        The seed. With `None`, each fit gives another model.
+    device : str, default="cpu"
+        Where to compute, such as `"cpu"`, `"cuda"` or `"mps"`. What is learnt is kept on the CPU.
+    progress : bool, default=False
+        Whether to show progress bars on standard error.
+
+    Attributes
+    ----------
+    classes_ : array
+        The labels learnt so far, sorted. The columns of `predict_proba` follow them.
+    n_features_in_ : int
+        The number of values in a row. A data frame also leaves `feature_names_in_`.
+    weights_ : dict of tensors
+        The network's weights, by name.
+    fisher_ : dict of tensors
+        The diagonal Fisher information of each weight, summed over the tasks.
+
+    Examples
+    --------
+    >>> from bayescl import EWC, load_scenario
+    >>> first, second = load_scenario("split-digits")[:2]  # 0 and 1, then 2 and 3
+    >>> model = EWC(multi_head=True, random_state=0)
+    >>> model = model.partial_fit(*first.train).partial_fit(*second.train)
+    >>> model.score(*first.test, task=0) > 0.9
+    True
+    """
+
+    strength: float = 60.0
+    prior_precision: float = 1.0
+    fisher_rows: int | None = 4000
+    multi_head: bool = False
+    encoder: EncoderSetting = "mlp"
+    hidden: int | Sequence[int] = (256, 256)
+    dropout: float | str = "auto"
+    augment: Augment = False
+    label_smoothing: float = 0.0
+    steps: int | str = "auto"
+    batch_size: int = 128
+    learning_rate: float = 1e-3
 
     _revises_units = True
     _module_setting = "encoder"

@@ -40,25 +40,104 @@ _AUTO_STRENGTH = {False: 0.1, True: 1.0}
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class FROMP(Learner):
-    """Holds its predictions on memorable points. Grows by `memory_per_task` rows a task."""
+    """Holds its predictions on memorable points. Grows by `memory_per_task` rows a task.
 
-    memory_per_task: int = 200  # rows kept from each task
-    memory_size: int | None = None  # a cap on the total
-    memorable_share: float = 0.5  # of the memory, chosen by doubt and not at random; published: 1
-    strength: float | str = "auto"  # τ, the penalty's weight; "auto" is 0.1, or 1 with many heads
-    prior_precision: float = 1e-3  # δ, added to the Gauss-Newton matrix
-    jitter: float = 1e-3  # ε, added to the diagonal of each kernel
-    clip: float | None = 0.1  # a limit on the norm of the gradient
-    fisher_rows: int | None = 4000  # a larger task's Fisher is estimated from a sample; None: never
-    multi_head: bool = False  # give each task its own softmax
-    encoder: EncoderSetting = "mlp"  # or "cnn", a module, or "table" or a backbone before it
-    hidden: int | Sequence[int] = (256, 256)  # dense layers of the "mlp" and the "cnn"
-    dropout: float | str = "auto"  # on their inputs; "auto" is 0.3 from 256 features up, else 0
-    augment: Augment = False  # True shifts images; "flip" also mirrors; or a function of a batch
-    label_smoothing: float = 0.0  # the share of each target that is spread over all classes
-    steps: int | str = "auto"  # gradient steps in each call
-    batch_size: int = 128  # rows in each step
-    learning_rate: Any = "auto"  # "auto" is 0.001, or 0.0003 with many heads
+    Functional regularisation of the memorable past lets the weights move freely, as long as the
+    predictions on the stored rows stay as they were.
+
+    Parameters
+    ----------
+    memory_per_task : int, default=200
+        How many rows of each task to store, shared equally among its classes.
+    memory_size : int or None, default=None
+        The most rows to store in all. `None` sets no limit.
+    memorable_share : float, default=0.5
+        The share of the stored rows that are chosen for being doubtful. The rest are random. The
+        published method uses 1.
+    strength : float or "auto", default="auto"
+        The weight of the penalty on changed predictions. `"auto"` is 0.1, or 1 with `multi_head`.
+    prior_precision : float, default=0.001
+        The precision of the Gaussian prior on the weights, which is added to their curvature.
+    jitter : float, default=0.001
+        The variance added to each stored prediction. It limits how firmly one can be held.
+    clip : float or None, default=0.1
+        The largest norm that a gradient may have. `None` sets no limit.
+    fisher_rows : int or None, default=4000
+        The most rows of a task from which to estimate the curvature. `None` uses them all.
+    multi_head : bool, default=False
+        Whether each task gets an output layer of its own. Name the task when you predict.
+    encoder : str, Backbone or torch.nn.Module, default="mlp"
+        The network before the output layer. `"mlp"` is the dense layers in `hidden`, and `"cnn"`
+        puts four convolutions before them. `"table"` feeds them a raw table, and the name of a
+        pretrained network feeds them its embeddings. A module of your own is copied, and replaces
+        them.
+    hidden : int or sequence of int, default=(256, 256)
+        The width of each dense hidden layer.
+    dropout : float or "auto", default="auto"
+        The share of the dense layers' inputs to drop in training. `"auto"` is 0.3 for rows of 256
+        values or more, unless they are a raw table, and otherwise 0.
+    augment : bool, "flip" or callable, default=False
+        How to vary training images. `True` shifts them a little, and `"flip"` also mirrors them. A
+        function receives each batch and returns it changed.
+    label_smoothing : float, default=0.0
+        The share of each training label's probability that is spread over all classes.
+    steps : int or "auto", default="auto"
+        Gradient steps in each call. `"auto"` makes 12 passes over the rows, within 250 to 400
+        steps.
+    batch_size : int, default=128
+        Rows in each gradient step.
+    learning_rate : float or "auto", default="auto"
+        Adam's highest rate. `"auto"` is 0.001, or 0.0003 with `multi_head`.
+    scale : "auto" or bool, default="auto"
+        Whether to standardise the inputs. The units are learnt early and then kept: with `"auto"`
+        as soon as there are enough rows, and with `True` on the first call.
+    random_state : int or None, default=None
+        The seed. With `None`, each fit gives another model.
+    device : str, default="cpu"
+        Where to compute, such as `"cpu"`, `"cuda"` or `"mps"`. What is learnt is kept on the CPU.
+    progress : bool, default=False
+        Whether to show progress bars on standard error.
+
+    Attributes
+    ----------
+    classes_ : array
+        The labels learnt so far, sorted. The columns of `predict_proba` follow them.
+    n_features_in_ : int
+        The number of values in a row. A data frame also leaves `feature_names_in_`.
+    weights_ : dict of tensors
+        The network's weights, by name.
+    fisher_ : dict of tensors
+        The diagonal Fisher information of each weight, summed over the tasks.
+    memory_ : Memory
+        The stored rows, scaled, as `memory_.X`.
+
+    Examples
+    --------
+    >>> from bayescl import FROMP, load_scenario
+    >>> first, second = load_scenario("split-digits")[:2]  # 0 and 1, then 2 and 3
+    >>> model = FROMP(hidden=64, memory_per_task=20, random_state=0)
+    >>> model = model.partial_fit(*first.train).partial_fit(*second.train)
+    >>> model.score(*first.test) > 0.8
+    True
+    """
+
+    memory_per_task: int = 200
+    memory_size: int | None = None
+    memorable_share: float = 0.5
+    strength: float | str = "auto"
+    prior_precision: float = 1e-3
+    jitter: float = 1e-3
+    clip: float | None = 0.1
+    fisher_rows: int | None = 4000
+    multi_head: bool = False
+    encoder: EncoderSetting = "mlp"
+    hidden: int | Sequence[int] = (256, 256)
+    dropout: float | str = "auto"
+    augment: Augment = False
+    label_smoothing: float = 0.0
+    steps: int | str = "auto"
+    batch_size: int = 128
+    learning_rate: Any = "auto"
 
     _revises_units = True
     _module_setting = "encoder"

@@ -32,14 +32,68 @@ _OFFSET_STEP = 0.2
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class KalmanCL(Learner):
-    """A Kalman filter on a linear head, which infers how fast to forget. Rows are in time order."""
+    """A Kalman filter on a linear head, which infers how fast to forget. Rows are in time order.
 
-    features: Any = "auto"  # as for ConjugateCL; on columns of numbers, "auto" is "waves"
-    n_features: int = 128  # nonlinear features; a row's time grows as their square
-    drift: float | str = "auto"  # variance that a row adds to each weight; 0 forgets nothing
-    horizon: int | str = "auto"  # rows predicted between updates; "auto" is the call's length
-    prior_variance: float = 10.0  # of each weight; like `drift`, in units of the noise's variance
-    warm_up: int = 128  # first rows that are kept, and learnt again as the units settle
+    It forgets what the stream contradicts, and keeps classes that have stopped arriving. The
+    filters always run on the CPU.
+
+    Parameters
+    ----------
+    features : str, Backbone or torch.nn.Module, default="auto"
+        What the linear model sees. `"waves"` is the columns and random cosines of them, and
+        `"identity"` the columns alone. `"table"`, `"words"`, `"embedding"`, `"fourier"`, `"conv"`,
+        a pretrained network and a module are as for `ConjugateCL`. `"auto"` chooses `"conv"` for
+        images, `"embedding"` for rows that look like embeddings, and otherwise `"waves"`.
+    n_features : int, default=128
+        How many nonlinear features to add. The time for a row grows as their square.
+    drift : float or "auto", default="auto"
+        The variance that each row adds to every weight, in units of the noise's variance. 0 forgets
+        nothing. `"auto"` runs six drifts, and weights them by how well they have predicted recent
+        rows.
+    horizon : int or "auto", default="auto"
+        How many rows ahead the drift is judged. About twice the delay of the labels suits. `"auto"`
+        is the length of the call, up to 256.
+    prior_variance : float, default=10.0
+        The variance of each weight before any row, in units of the noise's variance.
+    warm_up : int, default=128
+        How many of the first rows are kept, to be learnt again as the units settle.
+    scale : "auto" or bool, default="auto"
+        Whether to standardise the inputs. The units are learnt early and then kept: with `"auto"`
+        as soon as there are enough rows, and with `True` on the first call.
+    random_state : int or None, default=None
+        The seed. With `None`, each fit gives another model.
+    device : str, default="cpu"
+        Where to compute, such as `"cpu"`, `"cuda"` or `"mps"`. What is learnt is kept on the CPU.
+    progress : bool, default=False
+        Whether to show progress bars on standard error.
+
+    Attributes
+    ----------
+    classes_ : array
+        The labels learnt so far, sorted. The columns of `predict_proba` follow them.
+    n_features_in_ : int
+        The number of values in a row. A data frame also leaves `feature_names_in_`.
+    drift_ : float
+        The drift that the recent rows favour: 0 in a still world, and up to 10.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from bayescl import KalmanCL
+    >>> X = np.random.default_rng(0).normal(size=(600, 2))
+    >>> y = np.where(X[:, 0] > 0, "up", "down")
+    >>> model = KalmanCL(random_state=0).partial_fit(X[:300], y[:300])
+    >>> model = model.partial_fit(-X[300:], y[300:])  # the rule turns round
+    >>> model.predict([[-1.0, 0.0]]).tolist()
+    ['up']
+    """
+
+    features: Any = "auto"
+    n_features: int = 128
+    drift: float | str = "auto"
+    horizon: int | str = "auto"
+    prior_variance: float = 10.0
+    warm_up: int = 128
 
     _dtype = torch.float64
     _scales_rows = False

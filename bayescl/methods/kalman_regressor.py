@@ -37,14 +37,67 @@ from . import tracking
 # %% ../../nbs/methods/kalman_regressor.ipynb #b1c9032f
 @dataclass(kw_only=True, eq=False, repr=False)
 class KalmanRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
-    """A Kalman filter on a linear head, which infers its noise and how fast to forget."""
+    """A Kalman filter on a linear head, which infers its noise and how fast to forget.
 
-    features: Any = "auto"  # as for ConjugateCL; on columns of numbers, "auto" is "waves"
-    n_features: int = 128  # nonlinear features; a row's time grows as their square
-    drift: float | str = "auto"  # variance that a row adds to each weight; 0 forgets nothing
-    horizon: int | str = "auto"  # rows predicted between updates; "auto" is the call's length
-    prior_variance: float = 10.0  # of each weight; like `drift`, in units of the noise's variance
-    warm_up: int = 128  # first rows that are kept, and learnt again as the units settle
+    Rows are in time order, and each has one amount to predict. The filters always run on the CPU.
+
+    Parameters
+    ----------
+    features : str, Backbone or torch.nn.Module, default="auto"
+        What the linear model sees. `"waves"` is the columns and random cosines of them, and
+        `"identity"` the columns alone. `"table"`, `"words"`, `"embedding"`, `"fourier"`, `"conv"`,
+        a pretrained network and a module are as for `ConjugateCL`. `"auto"` chooses `"conv"` for
+        images, `"embedding"` for rows that look like embeddings, and otherwise `"waves"`.
+    n_features : int, default=128
+        How many nonlinear features to add. The time for a row grows as their square.
+    drift : float or "auto", default="auto"
+        The variance that each row adds to every weight, in units of the noise's variance. 0 forgets
+        nothing. `"auto"` runs six drifts, and weights them by how well they have predicted recent
+        rows.
+    horizon : int or "auto", default="auto"
+        How many rows ahead the drift is judged. About twice the delay of the labels suits. `"auto"`
+        is the length of the call, up to 256.
+    prior_variance : float, default=10.0
+        The variance of each weight before any row, in units of the noise's variance.
+    warm_up : int, default=128
+        How many of the first rows are kept, to be learnt again as the units settle.
+    scale : "auto" or bool, default="auto"
+        Whether to standardise the inputs. The units are learnt early and then kept: with `"auto"`
+        as soon as there are enough rows, and with `True` on the first call.
+    random_state : int or None, default=None
+        The seed. With `None`, each fit gives another model.
+    device : str, default="cpu"
+        Where to compute, such as `"cpu"`, `"cuda"` or `"mps"`. What is learnt is kept on the CPU.
+    progress : bool, default=False
+        Whether to show progress bars on standard error.
+
+    Attributes
+    ----------
+    n_features_in_ : int
+        The number of values in a row. A data frame also leaves `feature_names_in_`.
+    drift_ : float
+        The drift that the recent rows favour: 0 in a still world, and up to 10.
+    n_rows_ : int
+        How many rows have been learnt.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from bayescl import KalmanRegressor
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(300, 1))
+    >>> model = KalmanRegressor(random_state=0).fit(X, 2 * X[:, 0] + rng.normal(size=300))
+    >>> (low, high), = model.predict_interval([[1.0]])
+    >>> bool(low < 2 < high)
+    True
+    """
+
+    features: Any = "auto"
+    n_features: int = 128
+    drift: float | str = "auto"
+    horizon: int | str = "auto"
+    prior_variance: float = 10.0
+    warm_up: int = 128
 
     _dtype = torch.float64
     _scales_rows = False
@@ -72,16 +125,22 @@ class KalmanRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         return self.bank_.rows
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Forget everything, then learn these rows in their order."""
+        """Forget everything, then learn these rows in their order. In place; returns the model."""
         self.__dict__ = copy.copy(self)._forget_state().partial_fit(X, y).__dict__
         return self
 
-    def partial_fit(
-        self,
-        X: Any,  # the next rows, in time order, in any form that a learner takes
-        y: Any,  # a number for each
-    ) -> Self:
-        """Learn more rows. If the call fails or is interrupted, the model is as before."""
+    def partial_fit(self, X: Any, y: Any) -> Self:
+        """Learn more rows. In place; returns the model.
+
+        If the call fails or is interrupted, the model is as it was before.
+
+        Parameters
+        ----------
+        X
+            The next rows, in time order, in any form that a learner takes.
+        y
+            An amount for each row.
+        """
         self._check_settings()
         rows = as_source(X, self._like())
         self._commit_call(self._checked_call(rows, as_amounts(y, len(rows)), None))
@@ -91,23 +150,31 @@ class KalmanRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
     def predict(self, X: Any, return_std: Literal[False] = False) -> Doubles: ...
     @overload
     def predict(self, X: Any, return_std: Literal[True]) -> tuple[Doubles, Doubles]: ...
-    def predict(
-        self,
-        X: Any,  # rows, each taken to be the next
-        return_std: bool = False,  # also return the target's standard deviation, noise included
-    ) -> Doubles | tuple[Doubles, Doubles]:
-        """The mean of each row's target."""
+    def predict(self, X: Any, return_std: bool = False) -> Doubles | tuple[Doubles, Doubles]:
+        """The mean of each row's target.
+
+        Parameters
+        ----------
+        X
+            Rows, each of which is taken to be the next in the stream.
+        return_std
+            Whether to return each target's standard deviation too, with the noise included.
+        """
         if not return_std:
             return self._means(X)
         mean, std, _ = self._student(X).T
         return mean, std
 
-    def predict_interval(
-        self,
-        X: Any,  # rows, each taken to be the next
-        coverage: float = 0.9,  # the probability that a target lies within its interval
-    ) -> Doubles:
-        """The lower and the upper end for each row, shaped (n, 2)."""
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Doubles:
+        """The lower and the upper end for each row, shaped (n, 2).
+
+        Parameters
+        ----------
+        X
+            Rows, each of which is taken to be the next in the stream.
+        coverage
+            The probability that a target lies within its interval.
+        """
         return student_interval(self._student(X), coverage)
 
     @reads_state

@@ -79,23 +79,102 @@ _LEARNT_STRENGTH = 0.01  # how many rows the prior of a learnt prototype is wort
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class ProtoCL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  # type: ignore[misc]
-    """Gaussian class prototypes in a learnt embedding. Grows by `memory_per_task` rows a task."""
+    """Gaussian class prototypes in a learnt embedding. Grows by `memory_per_task` rows a task.
 
-    memory_per_task: int = 1000  # rows kept from each task
-    memory_size: int | None = None  # a cap on the total
-    prototypes: str = "auto"  # "learnt" or "anchored"; "auto" anchors up to 32 classes
-    embedding_size: int = 32  # D
-    noise_variance: float = 1.0  # σ², which sets the unit of the embedding
-    prior_strength: float = 100.0  # how many rows an anchor is worth as a prior: λσ²
-    concentration: float = 1.0  # the Dirichlet prior's α for each class
-    generative_weight: float = 0.3  # γ, the weight on log p(z | y) with anchors
-    encoder: EncoderSetting = "mlp"  # or "cnn", a module, or "table" or a backbone before it
-    hidden: int | Sequence[int] = (256, 256)  # dense layers of the "mlp" and the "cnn"
-    dropout: float | str = "auto"  # on their inputs; "auto" is 0.3 from 256 features up, else 0
-    augment: Augment = False  # True shifts images; "flip" also mirrors; or a function of a batch
-    steps: int | str = "auto"  # gradient steps in each call
-    batch_size: int = 128  # rows in each step
-    learning_rate: float = 5e-4  # Adam's, at the peak of its schedule
+    A network embeds each row, and is trained on the new task mixed with stored rows. The prototypes
+    and the classes' frequencies have conjugate posteriors.
+
+    Parameters
+    ----------
+    memory_per_task : int, default=1000
+        How many rows of each task to store, shared equally among its classes.
+    memory_size : int or None, default=None
+        The most rows to store in all. `None` sets no limit.
+    prototypes : "learnt", "anchored" or "auto", default="auto"
+        `"learnt"` is the paper's model: the prototypes lie where the embeddings put them.
+        `"anchored"` is our variant, which trains the embeddings towards fixed anchors. `"auto"`
+        anchors up to 32 classes. Beyond that it learns the prototypes, with aids for rare classes.
+    embedding_size : int, default=32
+        How many numbers the network turns a row into. It cannot change once set.
+    noise_variance : float, default=1.0
+        The variance of an embedding around its class's prototype, in each direction.
+    prior_strength : float, default=100.0
+        How many rows an anchor is worth as the prior of its prototype.
+    concentration : float, default=1.0
+        The count that each class starts with, in the Dirichlet prior on how common it is. A large
+        value treats the classes as equally common.
+    generative_weight : float, default=0.3
+        With anchors, the weight of the loss that pulls each embedding onto its own anchor.
+    encoder : str, Backbone or torch.nn.Module, default="mlp"
+        The network before the output layer. `"mlp"` is the dense layers in `hidden`, and `"cnn"`
+        puts four convolutions before them. `"table"` feeds them a raw table, and the name of a
+        pretrained network feeds them its embeddings. A module of your own is copied, and replaces
+        them.
+    hidden : int or sequence of int, default=(256, 256)
+        The width of each dense hidden layer.
+    dropout : float or "auto", default="auto"
+        The share of the dense layers' inputs to drop in training. `"auto"` is 0.3 for rows of 256
+        values or more, unless they are a raw table, and otherwise 0.
+    augment : bool, "flip" or callable, default=False
+        How to vary training images. `True` shifts them a little, and `"flip"` also mirrors them. A
+        function receives each batch and returns it changed.
+    steps : int or "auto", default="auto"
+        Gradient steps in each call. `"auto"` makes 12 passes over the new rows, within 250 to 1,000
+        steps.
+    batch_size : int, default=128
+        Rows in each gradient step.
+    learning_rate : float, default=0.0005
+        Adam's highest rate. The rate rises to it briefly, and then falls to zero.
+    scale : "auto" or bool, default="auto"
+        Whether to standardise the inputs. The units are learnt early and then kept: with `"auto"`
+        as soon as there are enough rows, and with `True` on the first call.
+    random_state : int or None, default=None
+        The seed. With `None`, each fit gives another model.
+    device : str, default="cpu"
+        Where to compute, such as `"cpu"`, `"cuda"` or `"mps"`. What is learnt is kept on the CPU.
+    progress : bool, default=False
+        Whether to show progress bars on standard error.
+
+    Attributes
+    ----------
+    classes_ : array
+        The labels learnt so far, sorted. The columns of `predict_proba` follow them.
+    n_features_in_ : int
+        The number of values in a row. A data frame also leaves `feature_names_in_`.
+    memory_ : Memory
+        The stored rows, scaled, as `memory_.X`.
+    alpha_ : array
+        The Dirichlet posterior's count for each class, in the order of `classes_`.
+    prototype_means_ : array
+        The posterior mean of each prototype, shaped (classes, embedding_size).
+    prototype_precisions_ : array
+        The posterior precision of each prototype, the same in every direction.
+
+    Examples
+    --------
+    >>> from bayescl import ProtoCL, load_scenario
+    >>> first, second = load_scenario("split-digits")[:2]  # 0 and 1, then 2 and 3
+    >>> model = ProtoCL(memory_per_task=20, random_state=0)
+    >>> model = model.partial_fit(*first.train).partial_fit(*second.train)
+    >>> model.score(*first.test) > 0.9
+    True
+    """
+
+    memory_per_task: int = 1000
+    memory_size: int | None = None
+    prototypes: str = "auto"
+    embedding_size: int = 32
+    noise_variance: float = 1.0
+    prior_strength: float = 100.0
+    concentration: float = 1.0
+    generative_weight: float = 0.3
+    encoder: EncoderSetting = "mlp"
+    hidden: int | Sequence[int] = (256, 256)
+    dropout: float | str = "auto"
+    augment: Augment = False
+    steps: int | str = "auto"
+    batch_size: int = 128
+    learning_rate: float = 5e-4
 
     _revises_units = True
     _module_setting = "encoder"

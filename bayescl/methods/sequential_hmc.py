@@ -76,25 +76,101 @@ def _spread(length: int, count: int) -> Tensor:
 class SequentialHMC(Learner):
     """Samples a small network by HMC, with a density fitted to the last task's draws as its prior.
 
-    A mixture's size is bounded by `max_components`. Pseudodata grow by a few points in each call.
+    This is a research tool, for networks of at most 1,000 weights. It forgets unless
+    `density="pseudodata"`. Poor mixing raises a `MixingWarning`, and a density that fails its check
+    a `DensityWarning`.
+
+    Parameters
+    ----------
+    hidden : int or sequence of int, default=(10, 10)
+        The width of each dense hidden layer.
+    prior_precision : float, default=10.0
+        The precision of the first Gaussian prior on each weight. 1 suits a few dozen rows better.
+    chains : int, default=20
+        How many chains run side by side, from dispersed starts.
+    warmup : int, default=200
+        Iterations that are thrown away at the start of each task.
+    draws : int, default=400
+        Draws from each chain on each task.
+    thin : int, default=1
+        Iterations for each draw.
+    step_size : float, default=0.01
+        The size of a leapfrog step. With `adapt` it is only the first guess.
+    leapfrog_steps : int, default=50
+        Leapfrog steps in each iteration.
+    adapt : bool, default=True
+        Whether to tune the steps during warm-up and vary them afterwards. `False` is the paper's
+        sampler.
+    sampler : "builtin" or "hamiltorch", default="builtin"
+        Whose implementation of HMC to use. hamiltorch must be installed apart.
+    density : "gmm", "flow" or "pseudodata", default="gmm"
+        What stands for the posterior in the next task: a Gaussian mixture, a RealNVP flow, or the
+        first prior times the likelihood of a few learnt points.
+    components : int or "auto", default="auto"
+        The number of Gaussians in the mixture. `"auto"` chooses it on held-out draws.
+    max_components : int, default=32
+        The most Gaussians that `components="auto"` tries.
+    pseudo_points : int, default=4
+        With pseudodata, how many points each call adds for each of its labels.
+    pseudo_steps : int, default=300
+        Gradient steps that fit those points. 0 leaves them at k-means centres.
+    align : bool, default=True
+        Whether to put the draws' hidden units in matching order before the density is fitted.
+    scale : "auto" or bool, default="auto"
+        Whether to standardise the inputs. The units are learnt early and then kept: with `"auto"`
+        as soon as there are enough rows, and with `True` on the first call.
+    random_state : int or None, default=None
+        The seed. With `None`, each fit gives another model.
+    device : str, default="cpu"
+        Where to compute, such as `"cpu"`, `"cuda"` or `"mps"`. What is learnt is kept on the CPU.
+    progress : bool, default=False
+        Whether to show progress bars on standard error.
+
+    Attributes
+    ----------
+    classes_ : array
+        The labels learnt so far, sorted. The columns of `predict_proba` follow them.
+    n_features_in_ : int
+        The number of values in a row. A data frame also leaves `feature_names_in_`.
+    draws_ : tensor
+        Networks drawn for the last task, shaped (chains, draws kept, weights).
+    density_ : Mixture, Flow or Pseudodata
+        The prior for the next task. Call it on weights to get their log-density.
+    diagnostics_ : list of dict
+        One entry for each task. `accept_rate`, `divergences`, `step_size` and `sampling_seconds`
+        describe the sampler. `ess` and `r_hat` are the worst values over the log-density and the
+        predictions at eight rows, and `weight_ess` and `weight_r_hat` the medians over twelve
+        weights. `log_prior` is the draws' mean log-density under the task's prior. `components` and
+        `held_out_log_density` describe the fitted density. `accuracy` and `density_accuracy` score
+        the average prediction of the chains and of the density's draws, on up to 500 of the task's
+        rows. `density_draw_accuracy` scores those draws singly, and `density_passed` says whether
+        the density came within five points of the chains.
+
+    Examples
+    --------
+    >>> from bayescl import SequentialHMC, load_scenario
+    >>> task = load_scenario("ring")[0]
+    >>> model = SequentialHMC(hidden=5, chains=4, warmup=50, draws=50, random_state=0)
+    >>> model.fit(*task.train).score(*task.test) > 0.95
+    True
     """
 
-    hidden: int | Sequence[int] = (10, 10)  # widths of the ReLU layers
-    prior_precision: float = 10.0  # of the first Gaussian prior; 1 suits a few dozen rows better
-    chains: int = 20  # advanced together, from dispersed starts
-    warmup: int = 200  # iterations thrown away on each task
-    draws: int = 400  # draws from each chain on each task
-    thin: int = 1  # iterations for each draw
-    step_size: float = 0.01  # only the first guess, if `adapt`
-    leapfrog_steps: int = 50  # in each iteration
-    adapt: bool = True  # tune and jitter the steps; False is the paper's plain sampler
-    sampler: str = "builtin"  # or "hamiltorch", if that is installed
-    density: str = "gmm"  # a Gaussian mixture, "flow" for RealNVP, or "pseudodata"
-    components: int | str = "auto"  # the mixture's size; "auto" chooses it on held-out draws
-    max_components: int = 32  # where "auto" stops looking
-    pseudo_points: int = 4  # learnt points for each label of each task, with density="pseudodata"
-    pseudo_steps: int = 300  # gradient steps that fit them; 0 leaves them at k-means centres
-    align: bool = True  # put the draws' hidden units in matching order before fitting the density
+    hidden: int | Sequence[int] = (10, 10)
+    prior_precision: float = 10.0
+    chains: int = 20
+    warmup: int = 200
+    draws: int = 400
+    thin: int = 1
+    step_size: float = 0.01
+    leapfrog_steps: int = 50
+    adapt: bool = True
+    sampler: str = "builtin"
+    density: str = "gmm"
+    components: int | str = "auto"
+    max_components: int = 32
+    pseudo_points: int = 4
+    pseudo_steps: int = 300
+    align: bool = True
 
     _revises_units = True
     _state_names: ClassVar[tuple[str, ...]] = (

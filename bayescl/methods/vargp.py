@@ -55,25 +55,103 @@ _THETA_DRAWS, _F_DRAWS = 2, 64  # in a prediction, each beside its mirror image
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class VARGP(Learner):
-    """A sparse Gaussian process that keeps no rows. Grows by `inducing_points` inputs a task."""
+    """A sparse Gaussian process that keeps no rows. Grows by `inducing_points` inputs a task.
 
-    inducing_points: int | str = "auto"  # M; "auto" is 30 for each class in the task, up to 200
-    max_inducing_points: int | None = None  # a cap on the total, kept by merging after each task
-    shared_inputs: bool = True  # False gives each class inducing inputs of its own
-    posterior: str = "autoregressive"  # or "block-diagonal"
-    kernel: nn.Module | None = None  # a gpytorch kernel, which is copied; None is the ARD RBF
-    encoder: EncoderSetting = None  # "table", a backbone, or a module that is learnt whenever θ is
-    lengthscale: float | str = "auto"  # the kernel's unit of length; "auto" takes it from task 1
-    amplitude: float = 4.0  # the prior standard deviation of a logit, at the start
-    hyperparameters: str = "fixed"  # θ is "fixed", or learnt on every task: "variational", "point"
-    hyperprior_std: float = 0.3  # of a variational θ, before its first task
-    beta: float = 10.0  # the weight on the KL of a variational θ
-    hyperparameter_draws: int = 1  # of a variational θ, in each step
-    function_draws: int = 4  # of f, for each θ in each step
-    cache: bool = True  # with a fixed θ, work on the frozen blocks once per task and not per step
-    steps: int | str = "auto"  # gradient steps in each call
-    batch_size: int = 256  # rows in each step
-    learning_rate: float = 0.1  # Adam's, at the peak of its schedule
+    Each call adds a block of inducing points and then freezes it. That suits tasks that bring new
+    regions of input space, and not labels that change. The defaults are our variant of VAR-GP.
+
+    Parameters
+    ----------
+    inducing_points : int or "auto", default="auto"
+        How many inducing inputs each call adds. `"auto"` is 30 for each class in the call, up to
+        200.
+    max_inducing_points : int or None, default=None
+        The most inducing inputs in all. Beyond it, the blocks are merged into one of this size.
+        `None` sets no limit.
+    shared_inputs : bool, default=True
+        Whether all classes use the same inducing inputs. The paper gives each class its own.
+    posterior : "autoregressive" or "block-diagonal", default="autoregressive"
+        Whether a new block's values depend on those of the earlier blocks, or are independent of
+        them.
+    kernel : gpytorch kernel or None, default=None
+        The covariance function, which is copied. `None` is the RBF kernel with a length-scale for
+        each feature.
+    encoder : "table", Backbone, torch.nn.Module or None, default=None
+        What comes before the kernel: the coding of a raw table, a pretrained network or its name,
+        or your own module, which is trained unless `hyperparameters` is `"fixed"`.
+    lengthscale : float or "auto", default="auto"
+        The distance over which the function varies. `"auto"` is a third of the median distance
+        between the first task's rows.
+    amplitude : float, default=4.0
+        The prior standard deviation of each class's logit, before any learning of the kernel.
+    hyperparameters : "fixed", "variational" or "point", default="fixed"
+        Whether the kernel's parameters stay as they start, get a posterior that is passed on as in
+        the paper, or are fitted to each new task alone.
+    hyperprior_std : float, default=0.3
+        The prior standard deviation of variational kernel parameters, on a log scale.
+    beta : float, default=10.0
+        How firmly variational kernel parameters are held to their last posterior. Bayes' rule is 1.
+    hyperparameter_draws : int, default=1
+        Draws of the variational kernel parameters in each gradient step.
+    function_draws : int, default=4
+        Draws of the function in each gradient step, for each draw of the kernel.
+    cache : bool, default=True
+        With a fixed kernel, whether to work on the frozen blocks once a task and not in every step.
+        It changes only the speed.
+    steps : int or "auto", default="auto"
+        Gradient steps in each call. `"auto"` makes 12 passes over the rows, within 60 to 600 steps,
+        or at least 200 if the kernel is learnt.
+    batch_size : int, default=256
+        Rows in each gradient step.
+    learning_rate : float, default=0.1
+        Adam's highest rate. The rate rises to it briefly, and then falls to zero.
+    scale : "auto" or bool, default="auto"
+        Whether to standardise the inputs. The units are learnt early and then kept: with `"auto"`
+        as soon as there are enough rows, and with `True` on the first call.
+    random_state : int or None, default=None
+        The seed. With `None`, each fit gives another model.
+    device : str, default="cpu"
+        Where to compute, such as `"cpu"`, `"cuda"` or `"mps"`. What is learnt is kept on the CPU.
+    progress : bool, default=False
+        Whether to show progress bars on standard error.
+
+    Attributes
+    ----------
+    classes_ : array
+        The labels learnt so far, sorted. The columns of `predict_proba` follow them.
+    n_features_in_ : int
+        The number of values in a row. A data frame also leaves `feature_names_in_`.
+    inducing_inputs_ : list of arrays
+        Each block's inducing inputs in the units of `X`, with a first axis for the classes if they
+        are not shared.
+
+    Examples
+    --------
+    >>> from bayescl import VARGP, load_scenario
+    >>> first, second = load_scenario("split-digits")[:2]  # 0 and 1, then 2 and 3
+    >>> model = VARGP(random_state=0)
+    >>> model = model.partial_fit(*first.train).partial_fit(*second.train)
+    >>> model.score(*first.test) > 0.9
+    True
+    """
+
+    inducing_points: int | str = "auto"
+    max_inducing_points: int | None = None
+    shared_inputs: bool = True
+    posterior: str = "autoregressive"
+    kernel: nn.Module | None = None
+    encoder: EncoderSetting = None
+    lengthscale: float | str = "auto"
+    amplitude: float = 4.0
+    hyperparameters: str = "fixed"
+    hyperprior_std: float = 0.3
+    beta: float = 10.0
+    hyperparameter_draws: int = 1
+    function_draws: int = 4
+    cache: bool = True
+    steps: int | str = "auto"
+    batch_size: int = 256
+    learning_rate: float = 0.1
 
     _continues_tasks = False
     _revises_units = True

@@ -29,19 +29,82 @@ from bayescl.methods.variational import (
 # %% ../../nbs/methods/vcl.ipynb #a491be63
 @dataclass(kw_only=True, eq=False, repr=False)
 class VCL(Learner):
-    """Passes on a Gaussian posterior over weights. It grows only with its heads and its coreset."""
+    """Passes on a Gaussian posterior over weights. It grows only with its heads and its coreset.
 
-    hidden: int | Sequence[int] = (200,)  # widths of the hidden layers
-    multi_head: bool = False  # give each task its own softmax
-    memory_per_task: int = 0  # rows of each task that are set aside as a coreset
-    memory_size: int | None = None  # a cap on the total
-    coreset: str = "random"  # how they are chosen within each class: "random" or "k-centre"
-    coreset_weight: float = 50.0  # how many times each of them counts; 1 is Bayes' rule
-    draws: int = 16  # posterior draws that a prediction averages over
-    encoder: EncoderSetting = "mlp"  # or "cnn", "table", a module or a backbone; it stays fixed
-    steps: int | str = "auto"  # gradient steps in each call
-    batch_size: int = 128  # rows in each step
-    learning_rate: float = 3e-3  # Adam's, at the peak of its schedule
+    This is variational continual learning. It keeps old tasks when they share their labels or are
+    named at prediction time. For new classes under one head it needs a coreset.
+
+    Parameters
+    ----------
+    hidden : int or sequence of int, default=(200,)
+        The width of each dense hidden layer.
+    multi_head : bool, default=False
+        Whether each task gets an output layer of its own. Name the task when you predict.
+    memory_per_task : int, default=0
+        How many rows of each task to set aside as a coreset. They are left out of the posterior
+        that is passed on, and are learnt last by the copy that predicts.
+    memory_size : int or None, default=None
+        The most rows to store in all. `None` sets no limit.
+    coreset : "random" or "k-centre", default="random"
+        How to choose the coreset within each class. `"k-centre"` spreads its rows apart.
+    coreset_weight : float, default=50.0
+        How many times each row of the coreset counts. The published method uses 1.
+    draws : int, default=16
+        How many networks from the posterior a prediction averages over.
+    encoder : str, Backbone or torch.nn.Module, default="mlp"
+        What comes before the Bayesian layers: nothing for `"mlp"`, convolutions for `"cnn"`, the
+        coding of a raw table for `"table"`, a pretrained network by its name, or your own module.
+        It is trained on the first call only.
+    steps : int or "auto", default="auto"
+        Gradient steps in each call. `"auto"` makes four passes over the rows, within 600 to 2,000
+        steps.
+    batch_size : int, default=128
+        Rows in each gradient step.
+    learning_rate : float, default=0.003
+        Adam's highest rate for the means of a wide layer. The variances and the means of narrow
+        layers move faster, so that they converge.
+    scale : "auto" or bool, default="auto"
+        Whether to standardise the inputs. The units are learnt early and then kept: with `"auto"`
+        as soon as there are enough rows, and with `True` on the first call.
+    random_state : int or None, default=None
+        The seed. With `None`, each fit gives another model.
+    device : str, default="cpu"
+        Where to compute, such as `"cpu"`, `"cuda"` or `"mps"`. What is learnt is kept on the CPU.
+    progress : bool, default=False
+        Whether to show progress bars on standard error.
+
+    Attributes
+    ----------
+    classes_ : array
+        The labels learnt so far, sorted. The columns of `predict_proba` follow them.
+    n_features_in_ : int
+        The number of values in a row. A data frame also leaves `feature_names_in_`.
+    posterior_ : dict of tensors
+        The mean and the log-variance of every weight, by layer.
+    memory_ : Memory
+        The stored rows, scaled, as `memory_.X`.
+
+    Examples
+    --------
+    >>> from bayescl import VCL, load_scenario
+    >>> first, second = load_scenario("split-digits")[:2]  # 0 and 1, then 2 and 3
+    >>> model = VCL(hidden=50, multi_head=True, random_state=0)
+    >>> model = model.partial_fit(*first.train).partial_fit(*second.train)
+    >>> model.score(*first.test, task=0) > 0.9
+    True
+    """
+
+    hidden: int | Sequence[int] = (200,)
+    multi_head: bool = False
+    memory_per_task: int = 0
+    memory_size: int | None = None
+    coreset: str = "random"
+    coreset_weight: float = 50.0
+    draws: int = 16
+    encoder: EncoderSetting = "mlp"
+    steps: int | str = "auto"
+    batch_size: int = 128
+    learning_rate: float = 3e-3
 
     _revises_units = True
     _module_setting = "encoder"

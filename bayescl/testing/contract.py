@@ -19,12 +19,23 @@ from .materials import CHECKS
 _MODULES_OF_CHECKS = data_checks, state_checks  # importing them fills CHECKS
 
 
-def check_learner(
-    learner: Learner
-    | type[Learner],  # a learner with quick settings, or a class that declares some
-    checks: Iterable[str] | None = None,  # names of the checks to run; all by default
-) -> None:
-    """Hold a learner to the contract. Raises an `AssertionError` that lists every failed check."""
+def check_learner(learner: Learner | type[Learner], checks: Iterable[str] | None = None) -> None:
+    """Hold a learner to the contract. Raises an `AssertionError` that lists every failed check.
+
+    Parameters
+    ----------
+    learner
+        A learner whose settings are quick on a few dozen rows, or a class that declares such
+        settings.
+    checks
+        The names of the checks to run. By default all are run.
+
+    Examples
+    --------
+    >>> from bayescl import FineTune
+    >>> from bayescl.testing import check_learner
+    >>> check_learner(FineTune, checks=["any_labels"])
+    """
     model = learner(**learner._tiny_settings) if isinstance(learner, type) else clone(learner)
     names = list(CHECKS if checks is None else checks)
     if unknown := [name for name in [*names, *model._exemptions] if name not in CHECKS]:

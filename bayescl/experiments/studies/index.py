@@ -26,12 +26,24 @@ from ..runs import Run
 # %% ../../../nbs/experiments/studies/index.ipynb #5320786c
 @dataclass(frozen=True)
 class Experiment:
-    """Labelled runs, each repeated with the seeds 0, 1, 2 and so on."""
+    """Labelled runs, each repeated with the seeds 0, 1, 2 and so on.
 
-    summary: str  # one line, for listings
-    rows: Mapping[str, Run]  # a run for each label; its own seed is ignored
-    seeds: int = 3  # how many repeats each row gets
-    seeds_for: Mapping[str, int] = field(default_factory=dict)  # rows that have another count
+    Parameters
+    ----------
+    summary
+        One line, for listings.
+    rows
+        A run for each label. The run's own seed is ignored.
+    seeds
+        How many seeds each row gets.
+    seeds_for
+        The rows that get another number of seeds.
+    """
+
+    summary: str
+    rows: Mapping[str, Run]
+    seeds: int = 3
+    seeds_for: Mapping[str, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if unknown := [label for label in self.seeds_for if label not in self.rows]:
@@ -84,13 +96,25 @@ def is_stale(result: Result) -> bool:
 
 # %% ../../../nbs/experiments/studies/index.ipynb #8b5f550e
 def load_results(
-    experiment: str | Experiment,  # an experiment, or its name
-    folder: str | os.PathLike[str],  # where `reproduce` or `sweep` wrote its files
+    experiment: str | Experiment,
+    folder: str | os.PathLike[str],
     *,
-    seeds: int | None = None,  # replaces the declared counts
-    partial: bool = False,  # take what is there, and leave out rows that have nothing
+    seeds: int | None = None,
+    partial: bool = False,
 ) -> dict[str, list[Result]]:
-    """The results of each row of an experiment, in order of seed."""
+    """The results of each row of an experiment, in order of seed.
+
+    Parameters
+    ----------
+    experiment
+        An experiment, or its name in `bayescl reproduce --list`.
+    folder
+        Where `bayescl reproduce` or `sweep` wrote its files.
+    seeds
+        How many seeds to read, in place of the number that the experiment declares.
+    partial
+        Whether to take what is there. By default a missing run is an error.
+    """
     declared = get_experiment(experiment) if isinstance(experiment, str) else experiment
     rows: dict[str, list[Result]] = {label: [] for label in declared.rows}
     missing, runs, digests = [], declared.runs(seeds), dict[object, str | None]()
