@@ -18,6 +18,14 @@ def only_imports(cell: Any) -> bool:
     return all(isinstance(node, ast.Import | ast.ImportFrom) for node in cell.parsed_() or [])
 
 
+def shows_figure(cell: Any) -> bool:
+    return any("image/png" in output.get("data", {}) for output in cell.outputs)
+
+
+def fold(cell: Any, summary: str) -> None:
+    cell.source = f"#| code-fold: true\n#| code-summary: {summary}\n{cell.source}"
+
+
 class Reference:
     """Put a name's entry in the reference in the place of each cell that calls `help` on it."""
 
@@ -32,7 +40,7 @@ class Reference:
 
 
 class ShowSource:
-    """Keep exported code on the page, beside its derivation, and fold the imports."""
+    """Keep exported code on the page, beside its derivation, and fold imports and plots."""
 
     def __init__(self, nb: Any) -> None:
         self.nb = nb
@@ -45,8 +53,12 @@ class ShowSource:
             directives = cell.directives_
             for name in directives.keys() & {"export", "exporti"}:
                 directives["exports"] = directives.pop(name)
-            if cell.parsed_() and only_imports(cell) and "hide" not in directives:
-                cell.source = f"#| code-fold: true\n#| code-summary: Imports\n{cell.source}"
+            if directives.keys() & {"hide", "echo", "code-fold"} or not cell.parsed_():
+                continue
+            if only_imports(cell):
+                fold(cell, "Imports")
+            elif shows_figure(cell):
+                fold(cell, "Code for the figure")
 
 
 class DownloadLink:

@@ -170,4 +170,9 @@ def load_scenario(
                 f"make {available}; lower tasks or classes_per_task"
             )
         sequence = split_by_class(data, classes[: size * (tasks or available)], size, setting)
+        if entry.setting == setting == "domain":  # a toy problem's clusters have no names
+            sequence = [
+                Task(task.train, task.validation, task.test, f"task {t}")
+                for t, task in enumerate(sequence, start=1)
+            ]
     return Scenario(os.fspath(name), sequence, setting, seed, options)

@@ -44,8 +44,10 @@ def _panels(count: int, panel: tuple[float, float]) -> tuple[Figure, list[Axes]]
 # %% ../../nbs/experiments/plots.ipynb #127ccab6
 def _draw_tasks(axes: Sequence[Axes], groups: dict[str, list[Result]]) -> None:
     methods = [runs[0].method for runs in groups.values()]
-    steps = np.arange(1, len(axes) + 1)
+    # Curves are set a little apart, so that equal ones do not hide each other.
+    shifts = (np.arange(len(groups)) - (len(groups) - 1) / 2) * min(0.1, 0.7 / len(groups))
     for k, (label, runs) in enumerate(groups.items()):
+        steps = np.arange(1, len(axes) + 1) + shifts[k]
         accuracy = 100 * np.stack([run.accuracy for run in runs])
         mean, shade = accuracy.mean(axis=0), colour(methods[k])
         dashes = ("-", "--", ":", "-.")[methods[:k].count(methods[k]) % 4]
