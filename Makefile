@@ -23,7 +23,7 @@ export PATH := $(shell cd "$(dir $(BIN))" 2>/dev/null && pwd || echo "$(CURDIR)/
 export PYTHONPATH := $(CURDIR)
 
 .PHONY: help demo lab install test test-notebooks test-pytest lint export check-export docs readme \
-	check-readme quarto clean
+	check-readme check-outputs quarto clean
 .NOTPARALLEL:
 
 help: ## List the targets
@@ -59,6 +59,9 @@ export: $(call needs,dev) ## Format and clean the notebooks, and export the modu
 
 check-export: $(call needs,dev) ## Check that the modules match the notebooks
 	$(BIN)/python -m scripts.check_export
+
+check-outputs: $(call needs,dev) ## Check that the results pages show what their code prints
+	$(ONE_THREAD) $(BIN)/python -m scripts.check_outputs
 
 docs: $(call needs,dev) quarto ## Build the site in _docs and check it (needs Quarto and npm)
 	$(ONE_THREAD) $(BIN)/python -m scripts.build_site --workers $(WORKERS) $(if $(BRIEF),--brief)

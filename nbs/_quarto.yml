@@ -15,7 +15,7 @@ format:
     lightbox: true
     highlight-style: github
     html-math-method: {method: katex, url: /katex/}
-    grid: {sidebar-width: 270px, body-width: 900px, margin-width: 220px}
+    grid: {sidebar-width: 230px, body-width: 900px, margin-width: 190px, gutter-width: 1rem}
 
 website:
   title: bayescl

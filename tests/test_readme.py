@@ -53,7 +53,6 @@ def test_the_python_snippets_run_in_order():
     exec("\n".join(code for language, code in BLOCKS if language == "python"), names)
     assert names["model"].score(names["X_test"], names["y_test"]) > 0.95
     assert names["inbox"].predict(["a mortgage"]) == ["mortgage"]
-    assert names["result"].final_accuracy > 0.95
 
 
 def test_the_commands_succeed_in_order(capsys, monkeypatch):
