@@ -49,7 +49,8 @@ def index_for_search(nbs: Path, index: Path) -> None:
         for path in reference.HELP_CALL.findall(notebook.read_text(encoding="utf-8")):
             for name, text in reference.descriptions(path).items():
                 href = page if name == titles[page] else f"{page}#{name}"
-                found = {"title": titles[page], "section": name, "text": f"{name}: {text}"}
+                section = name.rpartition(".")[2]  # a query that equals a field ranks first
+                found = {"title": titles[page], "section": section, "text": f"{name}: {text}"}
                 ours.append({"objectID": href, "href": href, "crumbs": ["Reference"], **found})
     others = [entry for entry in entries if not entry["href"].startswith(left_out)]
     index.write_text(json.dumps(ours + others), encoding="utf-8")

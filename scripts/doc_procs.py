@@ -49,6 +49,7 @@ class ShowSource:
         code = [cell for cell in self.nb.cells if cell.cell_type == "code"]
         # nbdev runs a page's imports and exports only if this is set; only show_doc needs them.
         self.nb.has_docs_ = any(re.search(r"^show_doc\(", cell.source, re.M) for cell in code)
+        is_tutorial = Path(self.nb.path_).name[0].isdigit()
         for cell in code:
             directives = cell.directives_
             for name in directives.keys() & {"export", "exporti"}:
@@ -57,7 +58,7 @@ class ShowSource:
                 continue
             if only_imports(cell):
                 fold(cell, "Imports")
-            elif shows_figure(cell):
+            elif is_tutorial and shows_figure(cell):
                 fold(cell, "Code for the figure")
 
 

@@ -6,7 +6,7 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
-from bayescl import ProtoCL, evaluate, load_scenario
+from bayescl import ProtoCL, evaluate, load, load_scenario
 from tests.frozen import QUERIES, TASKS
 
 
@@ -79,3 +79,18 @@ def test_many_classes_are_told_apart_by_default():
     for rows in (y < 20, y >= 20):  # anchors, and then too many classes for them
         model.partial_fit(X[rows], y[rows])
     assert model.score(fresh, y) > 0.97
+
+
+def test_the_shortcut_is_added_when_classes_become_many_and_survives_a_checkpoint(tmp_path):
+    rng = np.random.default_rng(0)
+    centres, y = rng.normal(size=(40, 12)), np.arange(40).repeat(5)
+    X = centres[y] + 0.1 * rng.normal(size=(200, 12))
+    model = ProtoCL(hidden=16, steps=100, learning_rate=0.01, random_state=0)
+    model.partial_fit(X[y < 30], y[y < 30])
+    assert model.weights_["head.weight"].shape[1] == 16
+    model.partial_fit(X[y >= 30], y[y >= 30]).save(tmp_path / "model")
+    assert model.weights_["head.weight"].shape[1] == 16 + 12
+    loaded = load(tmp_path / "model")
+    assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
+    loaded.set_params(prototypes="learnt").partial_fit(X, y)
+    assert loaded.score(centres, np.arange(40)) > 0.95

@@ -151,3 +151,8 @@ def test_scenario_is_rebuilt_from_its_record():
 def test_bad_arguments_are_explained(arguments, cause):
     with pytest.raises(ValueError, match=cause):
         load_scenario(**({"name": "ring"} | arguments))
+
+
+def test_toy_tasks_that_share_their_labels_are_not_named_after_their_clusters():
+    assert [task.name for task in load_scenario("ring", tasks=2)] == ["task 1", "task 2"]
+    assert load_scenario("ring", setting="class")[1].name == "2, 3"

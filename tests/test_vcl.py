@@ -6,7 +6,7 @@ import torch
 from numpy.testing import assert_allclose
 from torch.testing import assert_close
 
-from bayescl import VCL
+from bayescl import VCL, load_scenario
 from bayescl.methods import variational
 from bayescl.methods.vcl import k_centre_ranks
 from bayescl.testing import check_learner
@@ -115,3 +115,14 @@ def test_bad_settings_are_named(setting):
 
 def test_the_defaults_relearn_an_old_class_from_forty_rows():
     check_learner(VCL(), ["any_labels"])
+
+
+def test_the_default_budget_converges_the_variances_and_keeps_permuted_digits():
+    digits = load_scenario("split-digits", classes_per_task=10)[0]
+    orders = [np.arange(64), *(np.random.default_rng(t).permutation(64) for t in range(3))]
+    model = VCL(hidden=100, random_state=0)
+    for order in orders:
+        model.partial_fit(digits.train.X.reshape(-1, 64)[:, order], digits.train.y)
+    X, y = digits.validation
+    assert np.mean([model.score(X.reshape(-1, 64)[:, order], y) for order in orders]) > 0.88
+    assert model.posterior_["hidden.0.log_variance"].median() > -2  # it starts at -6
