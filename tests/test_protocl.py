@@ -54,7 +54,8 @@ def test_a_rare_class_is_still_predicted():
 def test_more_classes_than_dimensions():
     y = np.arange(200) % 20
     X = np.eye(20)[y] + np.random.default_rng(0).normal(size=(200, 20)) / 20
-    assert ProtoCL(embedding_size=4, hidden=64, random_state=0).fit(X, y).score(X, y) > 0.95
+    model = ProtoCL(embedding_size=4, hidden=64, steps=600, random_state=0)
+    assert model.fit(X, y).score(X, y) > 0.95
 
 
 @pytest.mark.parametrize("augment", [True, "flip", lambda X: X + 0.1 * torch.randn_like(X)])

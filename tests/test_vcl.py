@@ -120,9 +120,12 @@ def test_the_defaults_relearn_an_old_class_from_forty_rows():
 def test_the_default_budget_converges_the_variances_and_keeps_permuted_digits():
     digits = load_scenario("split-digits", classes_per_task=10)[0]
     orders = [np.arange(64), *(np.random.default_rng(t).permutation(64) for t in range(3))]
+
+    def shuffled(part, order):
+        return part.X.reshape(-1, 64)[:, order].reshape(-1, 8, 8), part.y
+
     model = VCL(hidden=100, random_state=0)
     for order in orders:
-        model.partial_fit(digits.train.X.reshape(-1, 64)[:, order], digits.train.y)
-    X, y = digits.validation
-    assert np.mean([model.score(X.reshape(-1, 64)[:, order], y) for order in orders]) > 0.88
+        model.partial_fit(*shuffled(digits.train, order))
+    assert np.mean([model.score(*shuffled(digits.validation, order)) for order in orders]) > 0.88
     assert model.posterior_["hidden.0.log_variance"].median() > -2  # it starts at -6

@@ -53,11 +53,13 @@ _CNN = {
 _LONGER = _CNN | {"steps": 1000, "batch_size": 64}
 _CIFAR = _rows(
     "cifar10-png",
-    [label for label in _ROWS if label not in ("EWC", "VARGP", "Joint") and "1000" not in label],
+    [
+        *("FineTune", "VCL", "HIBNN", "HIBNN, head per batch", "ConjugateCL"),
+        *("Replay, 200", "VCL, 200", "ProtoCL, 200"),
+    ],
     finetune=_CNN,
     replay=_LONGER,
     protocl=_LONGER,
-    fromp=_CNN | {"fisher_rows": 1000},
     hibnn={"learning_rate": 3e-3},  # see "table-tuning"
 )
 
@@ -76,7 +78,7 @@ EXPERIMENTS = {
     "table-fashion": Experiment(
         "Every learner on Split Fashion-MNIST", _rows("split-fashion"), seeds_for=_TEN_SEEDS
     ),
-    "table-cifar": Experiment("Seven learners on CIFAR-10", _CIFAR, seeds=1),
+    "table-cifar": Experiment("Six learners on CIFAR-10", _CIFAR, seeds=1),
     "table-permuted": Experiment("Seven learners on Permuted MNIST", _PERMUTED, seeds=1),
     "table-tuning": Experiment(
         "Learning rates for HIBNN on CIFAR-10, on validation data",
