@@ -63,3 +63,11 @@ def test_an_entry_has_inherited_settings_and_methods():
     entry = reference.markdown("bayescl.ConjugateCL", alone=True)
     for anchor in ("random_state", "features", "class_count_", "unlearn", "predict", "save"):
         assert f"{{#ConjugateCL.{anchor}}}" in entry
+
+
+def test_the_settings_that_every_estimator_has_read_the_same_in_each():
+    def described(item):
+        return {(e.arg_name, e.description) for e in reference.read_docstring(item).parameters}
+
+    estimators = filter(is_estimator, map(resolve_name, PATHS))
+    assert all(described(bayescl.Learner) <= described(each) for each in estimators)
