@@ -29,7 +29,6 @@ _ROWS: dict[str, tuple[str, dict[str, Any]]] = {
     "ProtoCL, 1000": ("protocl", {"memory_per_task": 1000}),
     "Joint": ("joint", {}),
 }
-_TEN_SEEDS = {"ProtoCL, 200": 10, "ProtoCL, 1000": 10}
 
 
 def _rows(
@@ -71,13 +70,9 @@ _PERMUTED = _rows(
 
 EXPERIMENTS = {
     "table-mnist": Experiment(
-        "Every learner on Split MNIST (Kessler et al., Table 1)",
-        _rows("split-mnist"),
-        seeds_for=_TEN_SEEDS,
+        "Every learner on Split MNIST (Kessler et al., Table 1)", _rows("split-mnist")
     ),
-    "table-fashion": Experiment(
-        "Every learner on Split Fashion-MNIST", _rows("split-fashion"), seeds_for=_TEN_SEEDS
-    ),
+    "table-fashion": Experiment("Every learner on Split Fashion-MNIST", _rows("split-fashion")),
     "table-cifar": Experiment("Six learners on CIFAR-10", _CIFAR, seeds=1),
     "table-permuted": Experiment("Seven learners on Permuted MNIST", _PERMUTED, seeds=1),
     "table-tuning": Experiment(
