@@ -17,6 +17,7 @@ import bayescl
 
 # %% ../../nbs/experiments/provenance.ipynb #dff1fc01
 _ROOT = Path(bayescl.__file__).parents[1]
+_UNUSED_IN_A_RUN = ("__all__", "_tiny_settings", "_oversized_settings")
 
 
 def _path(module: str) -> Path:
@@ -25,8 +26,8 @@ def _path(module: str) -> Path:
 
 def _only_describes(line: ast.stmt) -> bool:
     is_docstring = isinstance(line, ast.Expr) and isinstance(line.value, ast.Constant)
-    lists_names = isinstance(line, ast.Assign) and ast.unparse(line.targets[0]) == "__all__"
-    return is_docstring or lists_names
+    is_unused = isinstance(line, ast.Assign) and ast.unparse(line.targets[0]) in _UNUSED_IN_A_RUN
+    return is_docstring or is_unused
 
 
 @cache

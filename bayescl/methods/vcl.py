@@ -108,7 +108,7 @@ class VCL(Learner):
 
     _revises_units = True
     _module_setting = "encoder"
-    _tiny_settings = TINY_NETWORK | {"steps": 40}
+    _tiny_settings = TINY_NETWORK | {"steps": 100}
     _oversized_settings = HUGE_NETWORK
     _grows_with_tasks = False
     _state_names = VARIATIONAL_STATE
