@@ -2,13 +2,16 @@
 
     python -m benchmarks.many_classes [validation|test]
 
-It takes about three minutes, and writes results/benchmarks/many_classes-SPLIT.json.
+It takes about three minutes, and writes results/benchmarks/many_classes-SPLIT.json. On validation
+data it also tries the constants that the default trains with.
 """
 
 import json
 import sys
 from functools import partial
+from itertools import product
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
@@ -59,6 +62,16 @@ def intents(model: Learner, split: str) -> dict[str, float]:
     return scores
 
 
+def try_constants() -> dict[str, dict[str, dict[str, float]]]:
+    """The default's validation scores with other amounts of noise and smoothing in training."""
+    record = {}
+    for noise, smoothing in product((0.5, 0.7, 1.0, 2.0), (0.02, 0.05)):
+        with patch.multiple("bayescl.methods.protocl", _TRAINING_NOISE=noise, _SMOOTHING=smoothing):
+            scores = intents(ProtoCL(random_state=0), "validation")
+        record[f"ProtoCL, noise {noise}, smoothing {smoothing}"] = {"clinc150": scores}
+    return record
+
+
 if __name__ == "__main__":
     split = sys.argv[1] if sys.argv[1:] else "test"
     record = {
@@ -68,5 +81,7 @@ if __name__ == "__main__":
         }
         for name, make in LEARNERS.items()
     }
+    if split == "validation":
+        record |= try_constants()
     print(text := json.dumps(record, indent=1))
     Path(f"results/benchmarks/many_classes-{split}.json").write_text(text + "\n")

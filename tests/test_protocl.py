@@ -95,3 +95,18 @@ def test_the_shortcut_is_added_when_classes_become_many_and_survives_a_checkpoin
     assert_array_equal(loaded.predict_proba(X), model.predict_proba(X))
     loaded.set_params(prototypes="learnt").partial_fit(X, y)
     assert loaded.score(centres, np.arange(40)) > 0.95
+
+
+def test_among_many_classes_a_common_one_keeps_its_lead_and_a_rare_one_counts_as_average():
+    counts = np.array([402, 2] + [10] * 38)
+    y = np.arange(40).repeat(counts)
+    X = np.random.default_rng(0).normal(size=(len(y), 6))
+    model = ProtoCL(hidden=8, steps=5, random_state=0).fit(X, y)
+    assert_array_equal(model.alpha_, 1 + counts)
+
+    spreads = np.sqrt(model.noise_variance + 1 / model.prototype_precisions_)
+    z = model.transform(X[:5])[:, None]
+    densities = stats.norm.logpdf(z, model.prototype_means_, spreads[:, None]).sum(2)
+    base_rates = np.array([403] + [20.6] * 39)  # the counts add up to 824
+    expected = special.softmax(densities + np.log(base_rates), axis=1)
+    assert_allclose(model.predict_proba(X[:5]), expected, rtol=1e-4)

@@ -73,7 +73,7 @@ def _scatter(z: Tensor, y: Tensor, at_most: float) -> float:
 # %% ../../nbs/methods/protocl.ipynb #f2740bfd
 _BatchLoss: TypeAlias = Callable[[Tensor], Tensor]
 _MOST_ANCHORS = 32  # for prototypes="auto"
-_SMOOTHING, _TRAINING_NOISE = 0.02, 2.0  # with more classes than that
+_SMOOTHING, _TRAINING_NOISE = 0.02, 0.7  # with more classes than that
 _LEARNT_STRENGTH = 0.01  # how many rows the prior of a learnt prototype is worth
 
 
@@ -93,7 +93,8 @@ class ProtoCL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  # ty
     prototypes : "learnt", "anchored" or "auto", default="auto"
         `"learnt"` is the paper's model: the prototypes lie where the embeddings put them.
         `"anchored"` is our variant, which trains the embeddings towards fixed anchors. `"auto"`
-        anchors up to 32 classes. Beyond that it learns the prototypes, with aids for rare classes.
+        anchors up to 32 classes. Beyond that it learns the prototypes, and counts no class as rarer
+        than the average one.
     embedding_size : int, default=32
         How many numbers the network turns a row into. It cannot change once set.
     noise_variance : float, default=1.0
@@ -229,6 +230,8 @@ class ProtoCL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  # ty
         absent = (rows.y.bincount(minlength=classes)[:known] == 0).nonzero()[:, 0]
         means[absent], precisions[absent] = old["means"][absent], old["precisions"][absent]
         self.posterior_ = {"alpha": alpha, "means": means, "precisions": precisions}
+        if many_classes:
+            self.posterior_["base_rates"] = alpha.clamp(min=alpha.mean())
 
     def _network(self, add_shortcut: bool = False) -> Network:
         """The network as learnt so far. Once it has a shortcut, it keeps it."""
@@ -294,10 +297,10 @@ class ProtoCL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  # ty
 
     @self_contained
     def _predictor(self, task: int | None) -> Predictor:
-        network = self._learnt_network()
-        return lambda X: log_joint(
-            network(X).cpu().double(), **self.posterior_, noise_variance=self.noise_variance
-        )
+        network, posterior = self._learnt_network(), self.posterior_
+        counts = posterior.get("base_rates", posterior["alpha"])
+        prototypes = posterior["means"], posterior["precisions"], self.noise_variance
+        return lambda X: log_joint(network(X).cpu().double(), counts, *prototypes)
 
     @reads_state
     def transform(self, X: Any) -> NDArray[np.float32]:

@@ -29,6 +29,7 @@ _ROWS: dict[str, tuple[str, dict[str, Any]]] = {
     "ProtoCL, 1000": ("protocl", {"memory_per_task": 1000}),
     "Joint": ("joint", {}),
 }
+_TEN_SEEDS = {"ProtoCL, 200": 10, "ProtoCL, 1000": 10}
 
 
 def _rows(
@@ -54,11 +55,12 @@ _CIFAR = _rows(
     "cifar10-png",
     [
         *("FineTune", "VCL", "HIBNN", "HIBNN, head per batch", "ConjugateCL"),
-        *("Replay, 200", "VCL, 200", "ProtoCL, 200"),
+        *("Replay, 200", "VCL, 200", "FROMP, 200", "ProtoCL, 200"),
     ],
     finetune=_CNN,
     replay=_LONGER,
     protocl=_LONGER,
+    fromp=_CNN | {"fisher_rows": 1000},
     hibnn={"learning_rate": 3e-3},  # see "table-tuning"
 )
 
@@ -70,10 +72,14 @@ _PERMUTED = _rows(
 
 EXPERIMENTS = {
     "table-mnist": Experiment(
-        "Every learner on Split MNIST (Kessler et al., Table 1)", _rows("split-mnist")
+        "Every learner on Split MNIST (Kessler et al., Table 1)",
+        _rows("split-mnist"),
+        seeds_for=_TEN_SEEDS,
     ),
-    "table-fashion": Experiment("Every learner on Split Fashion-MNIST", _rows("split-fashion")),
-    "table-cifar": Experiment("Six learners on CIFAR-10", _CIFAR, seeds=1),
+    "table-fashion": Experiment(
+        "Every learner on Split Fashion-MNIST", _rows("split-fashion"), seeds_for=_TEN_SEEDS
+    ),
+    "table-cifar": Experiment("Seven learners on CIFAR-10", _CIFAR, seeds=1),
     "table-permuted": Experiment("Seven learners on Permuted MNIST", _PERMUTED, seeds=1),
     "table-tuning": Experiment(
         "Learning rates for HIBNN on CIFAR-10, on validation data",
