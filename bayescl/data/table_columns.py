@@ -50,11 +50,21 @@ class Columns:
     table: TableFile
     names: Sequence[str]
 
-    def _count(self, name: str, *patterns: str) -> tuple[int, ...]:
+    @cached_property
+    def _counts(self) -> dict[tuple[str, ...], dict[str, list[int]]]:
+        """For each set of patterns asked so far, every field's counts."""
+        return {}
+
+    def _count(self, name: str, *patterns: str) -> list[int]:
         """How many of a column's cells match each pattern."""
-        field = self.table.field(name)
-        counts = ", ".join(f"count(*) FILTER ({_matches(field, p)})" for p in patterns)
-        return self.table.database.sql(f"SELECT {counts} FROM cells").fetchall()[0]
+        # One query counts all the columns, since a query for each takes minutes on a wide table.
+        if patterns not in self._counts:
+            fields = ", ".join(map(self.table.field, self.names))
+            stacked = f"UNPIVOT (SELECT {fields} FROM cells) ON * INTO NAME field VALUE cell"
+            counts = ", ".join(f"count(*) FILTER ({_matches('cell', p)})" for p in patterns)
+            query = f"SELECT field, [{counts}] FROM ({stacked}) GROUP BY field"
+            self._counts[patterns] = dict(self.table.database.sql(query).fetchall())
+        return self._counts[patterns][self.table.field(name)]
 
     @cached_property
     def _number(self) -> str:
