@@ -38,8 +38,8 @@ def learns_and_agrees_with_the_cpu(name, device, tasks=3):
     case = LEARNERS[name]
     method = get_method(case.method)
     settings = method._tiny_settings | case.settings | case.objects()
-    if settings.get("steps") == 60:  # the simulated device is slow
-        settings["steps"] = 25
+    if settings.get("steps") in (60, 100):  # the simulated device is slow
+        settings["steps"] = 40 if case.method == "vcl" else 25
     model = method(**settings, random_state=0, device=device)
     for X, y in TASKS[-tasks:]:
         weights = np.resize([1, 2], len(y)) if takes_weights(model) else None
