@@ -22,7 +22,7 @@ needs = $(if $(USE_ENV),,.venv/.installed-$(1))
 export PATH := $(shell cd "$(dir $(BIN))" 2>/dev/null && pwd || echo "$(CURDIR)/.venv")/bin:$(PATH):$(CURDIR)/.tools/bin
 export PYTHONPATH := $(CURDIR)
 
-.PHONY: help demo lab install test test-notebooks test-pytest lint export check-export docs readme \
+.PHONY: help demo lab install test test-notebooks test-pytest test-slow lint export check-export docs readme \
 	check-readme check-outputs quarto clean
 .NOTPARALLEL:
 
@@ -42,8 +42,11 @@ test: test-notebooks test-pytest ## Run every notebook, then pytest
 test-notebooks: $(call needs,dev) ## Run every notebook
 	$(ONE_THREAD) $(BIN)/nbdev-test --n-workers $(WORKERS) --timing
 
-test-pytest: $(call needs,dev) ## Run pytest
-	$(ONE_THREAD) $(BIN)/python -m pytest -q -n $(WORKERS) --dist worksteal
+test-pytest: $(call needs,dev) ## Run pytest, without the slow tests
+	$(ONE_THREAD) $(BIN)/python -m pytest -q -n $(WORKERS) --dist worksteal -m "not slow"
+
+test-slow: $(call needs,dev) ## Run the slow tests, which CI has no time for
+	$(ONE_THREAD) $(BIN)/python -m pytest -q -n $(WORKERS) --dist worksteal -m slow
 
 lint: $(call needs,dev) ## Check style with ruff and types with mypy
 	$(BIN)/ruff check .

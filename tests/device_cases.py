@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 from bayescl import ConjugateCL, ProtoCL, Replay
 from bayescl.core.estimator import takes_weights
-from bayescl.core.registry import get_method
+from bayescl.core.registry import METHODS, get_method
 from bayescl.inference import hmc
 from bayescl.inference.flat_network import Likelihood, parameter_count
 from tests.frozen import CASES, TASKS, Case, as_images
@@ -84,17 +84,30 @@ WORK = {
 }
 
 
-def report(like):
-    """The learners that fail, and the counts for a long and a short piece of work."""
+def failures_among(names, like):
     from tests.simulated_device import simulated
 
-    failures, counts = {}, {name: [] for name in WORK}
-    for name in LEARNERS:
+    failures = {}
+    for name in names:
         try:
             with simulated(like):
                 learns_and_agrees_with_the_cpu(name, "sim", tasks=2)
         except Exception:
             failures[name] = traceback.format_exc()
+    return failures
+
+
+def variants(like):
+    """The learners that fail with settings other than their usual ones."""
+    return {"failures": failures_among([name for name in LEARNERS if name not in METHODS], like)}
+
+
+def methods(like):
+    """The learners that fail, and the counts for a long and a short piece of work."""
+    from tests.simulated_device import simulated
+
+    failures = failures_among([name for name in LEARNERS if name in METHODS], like)
+    counts = {name: [] for name in WORK}
     for name, work in WORK.items():
         for size in (60, 10):
             with simulated(like) as count:
@@ -110,4 +123,5 @@ def report(like):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    print(json.dumps(report(sys.argv[1])))
+    like, part = sys.argv[1:]
+    print(json.dumps({"methods": methods, "variants": variants}[part](like)))

@@ -39,6 +39,7 @@ def test_contract(name, check):
     check_learner(method, [check])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", list(METHODS))
 def test_contract_with_the_other_kind_of_head(name):
     method = get_method(name)

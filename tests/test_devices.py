@@ -14,8 +14,8 @@ pytestmark = pytest.mark.skipif(
 )
 
 
-def run_on(like):
-    command = [sys.executable, "-m", "tests.device_cases", like]
+def run_on(like, part):
+    command = [sys.executable, "-m", "tests.device_cases", like, part]
     done = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[1])
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
@@ -23,7 +23,7 @@ def run_on(like):
 
 @pytest.mark.parametrize("like", ["cuda", "mps"])
 def test_every_learner_works_and_more_work_means_no_more_waiting(like):
-    report = run_on(like)
+    report = run_on(like, "methods")
     assert not report["failures"], "\n".join(report["failures"].values())
     for name, (long, short) in report["counts"].items():  # 60 and 10 steps, or 600 and 100 rows
         assert long["transfers"] == short["transfers"] < 40, name
@@ -33,3 +33,10 @@ def test_every_learner_works_and_more_work_means_no_more_waiting(like):
         elif like == "cuda":
             assert long["replays"] == short["replays"] + 50, name
             assert short["largest difference from eager"] < 1e-4, name
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("like", ["cuda", "mps"])
+def test_the_variants_work(like):
+    failures = run_on(like, "variants")["failures"]
+    assert not failures, "\n".join(failures.values())

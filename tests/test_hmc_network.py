@@ -83,6 +83,7 @@ def test_without_numba(monkeypatch):
     assert_matches_autograd(likelihood, theta)
 
 
+@pytest.mark.slow
 def test_the_kernel_compiles_with_nowhere_to_cache_it():
     # This locator serves only notebook cells, so Numba finds no folder for a module.
     environment = os.environ | {"NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator"}

@@ -277,6 +277,7 @@ def test_archives_and_tables_share_classes_that_are_numbers(run):
     assert "100.0%" in run("predict m first.npz").err
 
 
+@pytest.mark.slow
 def test_a_wide_table_of_numbers_is_left_to_the_learner(run):
     X = np.random.default_rng(0).normal(size=(6, 1100))
     pd.DataFrame(X).add_prefix("e").assign(label=list("aabbcc")).to_csv("wide.csv", index=False)

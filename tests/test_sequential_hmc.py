@@ -131,6 +131,7 @@ def test_chains_may_change_between_tasks_but_the_network_may_not():
         model.set_params(hidden=5).partial_fit(*task(0, 1))
 
 
+@pytest.mark.slow
 def test_a_flow_survives_a_checkpoint(tmp_path):
     pytest.importorskip("zuko")
     model = tiny(density="flow").fit(*task(0, 1))

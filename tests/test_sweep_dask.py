@@ -51,6 +51,7 @@ def cluster(tmp_path):
             process.wait()
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_gives_the_local_results(cluster, tmp_path, monkeypatch):
     address, _, workers = cluster
     victim = tmp_path / "victim"
