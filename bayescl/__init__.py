@@ -6,9 +6,9 @@ import sys
 
 import lazy_loader
 
-from .core.old_names import OldModules
+from .compat.old_names import OldNames
 
-sys.meta_path.append(OldModules())
+sys.meta_path.insert(0, OldNames())
 
 # Each name in __init__.pyi is imported on first use, so `import bayescl` does not wait for torch.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

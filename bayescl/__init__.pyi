@@ -1,7 +1,7 @@
 # The public names. Type checkers read this file, and so does lazy_loader.
-from .core.backbones import Backbone as Backbone
+from .encoders.backbones import Backbone as Backbone
 from .core.checkpoint import load as load
-from .core.images import read_images as read_images
+from .inputs.pictures import read_images as read_images
 from .core.learner import Learner as Learner
 from .core.registry import register as register
 from .data.catalogue import load_scenario as load_scenario
@@ -23,19 +23,19 @@ from .experiments.studies.index import Experiment as Experiment
 from .experiments.studies.index import load_results as load_results
 from .experiments.sweep import SweepError as SweepError
 from .experiments.sweep import sweep as sweep
-from .methods.baselines import FineTune as FineTune
-from .methods.baselines import Joint as Joint
-from .methods.baselines import Replay as Replay
-from .methods.conjugate import ConjugateCL as ConjugateCL
-from .methods.der import DERPlusPlus as DERPlusPlus
-from .methods.ewc import EWC as EWC
-from .methods.fromp import FROMP as FROMP
-from .methods.hibnn import HIBNN as HIBNN
-from .methods.kalman import KalmanCL as KalmanCL
-from .methods.kalman_regressor import KalmanRegressor as KalmanRegressor
+from .methods.baselines.replay import FineTune as FineTune
+from .methods.baselines.replay import Joint as Joint
+from .methods.baselines.replay import Replay as Replay
+from .methods.conjugate.classifier import ConjugateCL as ConjugateCL
+from .methods.baselines.der import DERPlusPlus as DERPlusPlus
+from .methods.curvature.ewc import EWC as EWC
+from .methods.curvature.fromp import FROMP as FROMP
+from .methods.variational.hibnn import HIBNN as HIBNN
+from .methods.kalman.classifier import KalmanCL as KalmanCL
+from .methods.kalman.regressor import KalmanRegressor as KalmanRegressor
 from .methods.protocl import ProtoCL as ProtoCL
-from .methods.sequential_hmc import SequentialHMC as SequentialHMC
-from .methods.vargp import VARGP as VARGP
-from .methods.vcl import VCL as VCL
+from .methods.hmc.learner import SequentialHMC as SequentialHMC
+from .methods.vargp.learner import VARGP as VARGP
+from .methods.variational.vcl import VCL as VCL
 
 __version__: str

@@ -3,9 +3,9 @@
 import numpy as np
 
 from bayescl import Backbone, Task, load_scenario
-from bayescl.core.backbones import reusing_embeddings
 from bayescl.data.downloads import data_folder
 from bayescl.data.scenario import Part, three_way
+from bayescl.encoders.backbones import reusing_embeddings
 
 TEXT, PHOTOGRAPHS = "sentence-transformers/all-MiniLM-L6-v2", "facebook/dinov2-small"
 TASKS = {"banking77": 7, "clinc150": 10, "split-cifar100": 10}

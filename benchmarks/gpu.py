@@ -16,7 +16,7 @@ from bayescl import ConjugateCL, Learner, ProtoCL, evaluate, load_scenario
 from bayescl.core.runtime import as_device
 from bayescl.experiments.evaluation import describe_hardware, describe_versions
 from bayescl.inference import hmc
-from bayescl.inference.flat_network import Likelihood, parameter_count
+from bayescl.methods.hmc.flat_network import Likelihood, parameter_count
 
 SIZES, LEAPFROG = (2, 10, 10, 2), 20
 

@@ -28,9 +28,10 @@ from torch import Tensor, nn
 from bayescl import load_scenario
 from bayescl.core.writing import prepare_folder, write_atomically
 from bayescl.experiments.evaluation import describe_hardware, describe_versions
-from bayescl.inference import hamiltorch_backend, hmc
-from bayescl.inference.diagnostics import ess, r_hat
-from bayescl.inference.flat_network import Likelihood, logits, parameter_count
+from bayescl.inference import hmc
+from bayescl.methods.hmc import hamiltorch_backend
+from bayescl.methods.hmc.diagnostics import ess, r_hat
+from bayescl.methods.hmc.flat_network import Likelihood, logits, parameter_count
 
 SIZES, PRECISION = (2, 10, 10, 2), 10.0
 CHAINS, HAMILTORCH_CHAINS, NUTS_CHAINS = 20, 4, 4

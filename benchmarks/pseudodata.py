@@ -21,7 +21,7 @@ from bayescl import SequentialHMC, load_scenario
 from bayescl.data.scenario import Part
 from bayescl.experiments.evaluation import describe_hardware
 from bayescl.experiments.studies.hmc import ADAPTED
-from bayescl.inference.pseudodata import Points
+from bayescl.methods.hmc.pseudodata import Points
 
 OUT = Path("results/benchmarks/pseudodata.json")
 SEEDS, CONTROL_SEEDS = 5, 2

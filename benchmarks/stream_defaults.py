@@ -9,7 +9,7 @@ from unittest.mock import patch
 
 from bayescl import KalmanCL, KalmanRegressor, prequential
 from bayescl.inference import waves
-from bayescl.methods import tracking
+from bayescl.methods.kalman import tracking
 from benchmarks.stream_data import AMOUNTS, REAL, made_up, real
 
 OUT = Path("results/benchmarks/stream_defaults.json")

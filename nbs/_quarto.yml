@@ -76,6 +76,12 @@ website:
       - benchmarks.ipynb
       - section: Internals
         contents:
+          - section: Inputs
+            contents:
+              - auto: "inputs/*.ipynb"
+          - section: Encoders
+            contents:
+              - auto: "encoders/*.ipynb"
           - section: Core
             contents:
               - auto: "core/*.ipynb"
@@ -85,6 +91,27 @@ website:
           - section: Methods
             contents:
               - auto: "methods/*.ipynb"
+          - section: The exact learner
+            contents:
+              - auto: "methods/conjugate/*.ipynb"
+          - section: Kalman learners
+            contents:
+              - auto: "methods/kalman/*.ipynb"
+          - section: Sequential HMC
+            contents:
+              - auto: "methods/hmc/*.ipynb"
+          - section: VAR-GP
+            contents:
+              - auto: "methods/vargp/*.ipynb"
+          - section: VCL and HIBNN
+            contents:
+              - auto: "methods/variational/*.ipynb"
+          - section: EWC and FROMP
+            contents:
+              - auto: "methods/curvature/*.ipynb"
+          - section: Baselines
+            contents:
+              - auto: "methods/baselines/*.ipynb"
           - section: Data
             contents:
               - auto: "data/*.ipynb"
@@ -100,3 +127,6 @@ website:
           - section: The contract
             contents:
               - auto: "testing/*.ipynb"
+          - section: Compatibility
+            contents:
+              - auto: "compat/*.ipynb"

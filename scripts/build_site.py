@@ -19,7 +19,7 @@ WIDGET_SCRIPTS = re.compile(
 )
 
 
-INTERNALS = ("cli", "core", "data", "experiments", "inference", "methods", "testing")
+INTERNALS = [folder.name for folder in (ROOT / "bayescl").glob("[a-z]*") if folder.is_dir()]
 NOTEBOOK_LINK = re.compile(r"\]\(([\w./]+\.ipynb)(#[\w-]+)?\)")
 
 

@@ -13,7 +13,7 @@ from bayescl import ConjugateCL, ProtoCL, Replay
 from bayescl.core.estimator import takes_weights
 from bayescl.core.registry import METHODS, get_method
 from bayescl.inference import hmc
-from bayescl.inference.flat_network import Likelihood, parameter_count
+from bayescl.methods.hmc.flat_network import Likelihood, parameter_count
 from tests.frozen import CASES, TASKS, Case, as_images
 
 SLOW_OR_REPEATED = (

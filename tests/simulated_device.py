@@ -174,7 +174,7 @@ def simulated(like):
         patch.multiple(torch.cuda, **cuda),
         patch.object(devices, "_WITH_GRAPHS", {"sim"} if like == "cuda" else set()),
         patch.object(devices, "_WITHOUT_FLOAT64", {"sim"} if like == "mps" else set()),
-        patch("bayescl.methods.variational.private_generator", cpu_generator),
+        patch("bayescl.methods.variational.training.private_generator", cpu_generator),
         torch.autograd.set_multithreading_enabled(False),
         Constructors(),
         device,

@@ -14,9 +14,9 @@ from PIL import Image
 from sklearn.datasets import load_sample_image
 
 from bayescl import Backbone, ConjugateCL, Replay, evaluate, load, make_scenario
-from bayescl.core import pretrained
 from bayescl.core.registry import get_method
 from bayescl.core.runtime import seeded
+from bayescl.encoders import pretrained
 
 transformers = pytest.importorskip("transformers")
 

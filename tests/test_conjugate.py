@@ -15,7 +15,7 @@ from sklearn.datasets import load_digits, load_wine
 from torch import nn
 
 from bayescl import ConjugateCL, load
-from bayescl.methods import conjugate
+from bayescl.methods.conjugate import classifier as conjugate
 
 RNG = np.random.default_rng(0)
 Y = RNG.integers(4, size=60)

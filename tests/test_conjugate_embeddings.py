@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import log_loss
 
 from bayescl import ConjugateCL, load
-from bayescl.methods import conjugate_choices
+from bayescl.methods.conjugate import choices as conjugate_choices
 from bayescl.testing import check_learner
 from tests.test_conjugate import QUERIES, X, Y, assert_same, quick
 

@@ -15,9 +15,9 @@ from sklearn.datasets import load_wine
 import bayescl
 from bayescl import FineTune, Learner, ProtoCL, Replay, load, register
 from bayescl.core import registry
-from bayescl.core.inputs import as_labels, as_rows
 from bayescl.core.memory import Memory
-from bayescl.core.scaling import fit_scaler
+from bayescl.encoders.units import fit_scaler
+from bayescl.inputs.rows import as_labels, as_rows
 from bayescl.testing import check_learner
 from tests.frozen import QUERIES, TASKS
 

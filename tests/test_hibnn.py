@@ -6,7 +6,7 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 from bayescl import HIBNN
-from bayescl.methods.hibnn import GatedNetwork
+from bayescl.methods.variational.hibnn import GatedNetwork
 from bayescl.testing import check_learner
 
 

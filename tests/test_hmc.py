@@ -11,7 +11,7 @@ from torch.testing import assert_close
 
 from bayescl.inference import hmc
 from bayescl.inference.adaptation import windows
-from bayescl.inference.diagnostics import MixingWarning, check_mixing, ess, r_hat
+from bayescl.methods.hmc.diagnostics import MixingWarning, check_mixing, ess, r_hat
 
 PRIOR = hmc.GaussianPrior(1.0)
 

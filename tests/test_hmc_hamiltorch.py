@@ -10,9 +10,10 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from bayescl.inference import hamiltorch_backend, hmc
-from bayescl.inference.diagnostics import ess
-from bayescl.inference.flat_network import Likelihood, logits, parameter_count
+from bayescl.inference import hmc
+from bayescl.methods.hmc import hamiltorch_backend
+from bayescl.methods.hmc.diagnostics import ess
+from bayescl.methods.hmc.flat_network import Likelihood, logits, parameter_count
 
 needs_hamiltorch = pytest.mark.skipif(not find_spec("hamiltorch"), reason="needs hamiltorch")
 PRIOR = hmc.GaussianPrior(4.0)

@@ -9,8 +9,8 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from bayescl.inference.flat_network import Likelihood, logits, parameter_count
 from bayescl.inference.hmc import autograd
+from bayescl.methods.hmc.flat_network import Likelihood, logits, parameter_count
 
 SIZES = (2, 10, 10, 2)
 
@@ -88,7 +88,7 @@ def test_the_kernel_compiles_with_nowhere_to_cache_it():
     # This locator serves only notebook cells, so Numba finds no folder for a module.
     environment = os.environ | {"NUMBA_CACHE_LOCATOR_CLASSES": "IPythonCacheLocator"}
     script = (
-        "import torch; from bayescl.inference import compiled_gradient as kernel\n"
+        "import torch; from bayescl.methods.hmc import compiled_gradient as kernel\n"
         "value, _ = kernel.Kernel(torch.ones(1, 1), torch.tensor([0]), (1, 2))(torch.zeros(1, 4))\n"
         "print(kernel._gradients.stats.cache_path, f'{value.exp().item():.3f}')"
     )

@@ -12,7 +12,7 @@ from sklearn.datasets import load_iris
 
 from bayescl import KalmanCL, KalmanRegressor, load, prequential
 from bayescl.cli.main import main
-from bayescl.inference.kalman_bank import FLAT, Bank
+from bayescl.methods.kalman.bank import FLAT, Bank
 from tests import frozen
 
 RNG = np.random.default_rng(0)

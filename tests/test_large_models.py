@@ -11,11 +11,11 @@ from torch.testing import assert_close
 
 from bayescl import FROMP, VARGP, ConjugateCL, Replay, load
 from bayescl.core.networks import mlp
+from bayescl.encoders.feature_maps import ConvMap
 from bayescl.inference import hmc
 from bayescl.inference.curvature import jacobian_kernel, kernel_traces, learnable
-from bayescl.inference.feature_maps import ConvMap
-from bayescl.inference.flat_network import Likelihood, parameter_count
 from bayescl.inference.functional_prior import functional_penalty, functional_prior
+from bayescl.methods.hmc.flat_network import Likelihood, parameter_count
 
 
 def pictures(rows, shape=(16, 16), seed=0):
@@ -41,7 +41,7 @@ def test_compiled_patches_match_torch(shape):
 
 @pytest.fixture
 def rounded(monkeypatch):
-    monkeypatch.setattr("bayescl.methods.conjugate._SLOW_PRODUCTS", 10**7)
+    monkeypatch.setattr("bayescl.methods.conjugate.classifier._SLOW_PRODUCTS", 10**7)
     return ConjugateCL(n_features=640, random_state=0).fit(*pictures(1500))
 
 

@@ -19,7 +19,7 @@ from bayescl import ConjugateCL, load
 from bayescl.cli import run as run_module
 from bayescl.cli.main import main
 from bayescl.cli.model_files import locked
-from bayescl.core import pretrained
+from bayescl.encoders import pretrained
 
 SMALL = "--set n_features=16"
 TINY_BACKBONE = Path(__file__).parent / "fixtures" / "backbone" / "network"

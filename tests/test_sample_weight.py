@@ -11,7 +11,7 @@ from sklearn.utils.validation import has_fit_parameter
 from torch.testing import assert_close
 
 from bayescl import EWC, VARGP, VCL, ConjugateCL, FineTune, Joint, ProtoCL, Replay
-from bayescl.inference.flat_network import Likelihood
+from bayescl.methods.hmc.flat_network import Likelihood
 
 RNG = np.random.default_rng(0)
 Y = np.arange(40) % 2

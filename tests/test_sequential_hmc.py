@@ -13,9 +13,9 @@ from bayescl import SequentialHMC, load
 from bayescl.core.learner import seeded
 from bayescl.inference import hmc
 from bayescl.inference.density import fit_mixture
-from bayescl.inference.diagnostics import MixingWarning
-from bayescl.inference.flat_network import logits, parameter_count
-from bayescl.methods.sequential_hmc import DensityWarning, Extended, align_units, propagate
+from bayescl.methods.hmc.diagnostics import MixingWarning
+from bayescl.methods.hmc.flat_network import logits, parameter_count
+from bayescl.methods.hmc.learner import DensityWarning, Extended, align_units, propagate
 from bayescl.testing import check_learner
 
 
@@ -162,7 +162,7 @@ def test_a_missing_package_is_reported_before_sampling(monkeypatch, module, sett
         tiny(**settings).fit(*task(0, 1))
 
 
-@pytest.mark.filterwarnings("ignore::bayescl.inference.diagnostics.MixingWarning")
+@pytest.mark.filterwarnings("ignore::bayescl.methods.hmc.diagnostics.MixingWarning")
 def test_pseudodata_keep_old_classes_when_new_ones_arrive(tmp_path):
     model = tiny(
         density="pseudodata", pseudo_points=2, pseudo_steps=30, warmup=60, leapfrog_steps=10

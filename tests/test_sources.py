@@ -12,7 +12,7 @@ from scipy import sparse
 from torch.utils.data import DataLoader, Dataset, TensorDataset
 
 from bayescl import ConjugateCL, Replay, make_scenario, read_images
-from bayescl.core.inputs import as_rows
+from bayescl.inputs.rows import as_rows
 
 RNG = np.random.default_rng(0)
 Y = np.arange(60) % 3

@@ -18,15 +18,22 @@ MODULES = {
     for path in ROOT.glob("bayescl/*/**/*.py")
     if path.stem != "__init__"
 }
-MAY_IMPORT = {
-    "core": [],
-    "data": ["core"],
-    "inference": ["core"],
-    "methods": ["core", "inference"],
-    "testing": ["core"],
-    "experiments": ["core", "data", "inference", "methods"],
-    "cli": ["core", "data", "experiments"],
+# The estimator and its networks build on the encoders. The rest of `core` lies under everything.
+ABOVE_ENCODERS = {"checkpoint", "early_rows", "estimator", "learner", "networks"}
+LAYERS = ["base", "inputs", "encoders", "core", "inference", "methods", "experiments", "cli"]
+MAY_IMPORT = {layer: LAYERS[:i] for i, layer in enumerate(LAYERS)} | {
+    "data": LAYERS[:3],
+    "testing": LAYERS[:4],
+    "experiments": [*LAYERS[:6], "data"],
+    "cli": [*LAYERS[:4], "data", "experiments"],
+    "compat": LAYERS[:6],
 }
+REACH_COMPAT = {"bayescl.core.checkpoint", "bayescl.core.estimator"}
+
+
+def layer_of(module):
+    _, package, *_, name = module.split(".")
+    return "base" if package == "core" and name not in ABOVE_ENCODERS else package
 
 
 def imported_by(module):
@@ -42,8 +49,9 @@ def test_imports_point_one_way():
     graph = {module: set(imported_by(module)) for module in MODULES}
     assert set(graphlib.TopologicalSorter(graph).static_order()) == set(MODULES)
     for module, imports in graph.items():
-        package = module.split(".")[1]
-        assert {other.split(".")[1] for other in imports} <= {package, *MAY_IMPORT[package]}, module
+        allowed = {layer_of(module), *MAY_IMPORT[layer_of(module)]}
+        allowed |= {"compat"} if module in REACH_COMPAT else set()
+        assert set(map(layer_of, imports)) <= allowed, module
 
 
 def test_a_notebook_in_a_folder_is_named_for_its_module():

@@ -8,7 +8,7 @@ from sklearn.model_selection import train_test_split
 
 from bayescl import ConjugateCL, FineTune, ProtoCL, Replay, load
 from bayescl.core.early_rows import MOST_ROWS
-from bayescl.core.scaling import fit_scaler
+from bayescl.encoders.units import fit_scaler
 from tests.frozen import TASKS
 
 X, X_TEST, Y, Y_TEST = train_test_split(*load_digits(return_X_y=True), random_state=0)

@@ -17,9 +17,9 @@ import numpy as np
 from .examples import as_model_labels, open_data
 from .learn import with_flags
 from .model_files import counted, listed, locked, notes_of, open_model
-from ..core.cells import category_name
 from ..core.registry import method_name
 from ..core.writing import prepare_folder
+from ..inputs.cells import category_name
 
 # %% ../../nbs/cli/edit.ipynb #59de3843
 def _open_sums(path: Path, verb: str) -> Any:

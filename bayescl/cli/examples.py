@@ -20,15 +20,15 @@ from numpy.typing import NDArray
 from sklearn.base import is_regressor
 
 from .model_files import Notes, counted, listed
-from ..core.cells import Cells, category_name
-from ..core.images import DEFAULT_SIDE, SUFFIXES, image_source, is_readable, longest_side
-from ..core.inputs import as_source
-from ..core.labels import as_labels
-from ..core.sources import Source, array_source
 from ..data.files import open_npz, read_array
 from ..data.layouts import find_images, list_files
 from ..data.table_columns import Columns
 from ..data.table_files import READERS, TableFile, open_table
+from ..inputs.cells import Cells, category_name
+from ..inputs.labels import as_labels
+from ..inputs.pictures import DEFAULT_SIDE, SUFFIXES, image_source, is_readable, longest_side
+from ..inputs.rows import as_source
+from ..inputs.sources import Source, array_source
 
 # %% ../../nbs/cli/examples.ipynb #ad0e5763
 @dataclass(frozen=True)

@@ -29,11 +29,11 @@ from bayescl.cli.model_files import (
     open_model,
 )
 from .run import allow_local_methods, parse_setting
-from ..core.cells import Cells
 from ..core.registry import get_method, method_name
 from ..core.writing import prepare_folder
 from ..data.table_columns import Columns
 from ..experiments.learners import build_estimator, check_names, default_settings
+from ..inputs.cells import Cells
 
 # %% ../../nbs/cli/learn.ipynb #e9fc618e
 TEXT_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"

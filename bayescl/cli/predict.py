@@ -26,10 +26,10 @@ from tqdm import tqdm
 from .examples import Examples, as_model_labels, is_missing, open_data
 from .learn import with_flags
 from .model_files import counted, notes_of, open_model
-from ..core.amounts import student_interval
 from ..core.checkpoint import is_checkpoint
-from ..core.sources import Source
 from ..core.writing import replacing
+from ..inputs.sources import Source
+from ..inputs.targets import student_interval
 
 # %% ../../nbs/cli/predict.ipynb #f21817a1
 _ROWS_AT_ONCE = 2048

@@ -88,9 +88,9 @@ _MOST_PIXELS = 2**26  # of a whole folder, at its pictures' own size
 
 def _affordable_size(scenario: str) -> int | None:
     """A smaller side for a folder's pictures, if they are too many to hold at their own."""
-    from bayescl.core.images import DEFAULT_SIDE, LARGEST_KEPT_SIDE, longest_side
     from bayescl.data.catalogue import SCENARIOS
     from bayescl.data.layouts import list_files
+    from bayescl.inputs.pictures import DEFAULT_SIDE, LARGEST_KEPT_SIDE, longest_side
 
     folder = os.path.expanduser(scenario)
     if scenario in SCENARIOS or not os.path.isdir(folder) or not (files := list_files(folder)[0]):

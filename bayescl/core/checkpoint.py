@@ -21,12 +21,11 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from .. import __version__
-from .backbones import as_backbone
 from .identity import changed_attribute, describe, layer_names, plain_attributes
-from .old_names import keep_old_names
 from .records import decode, encode, encode_state
 from .registry import known_method, method_name
 from .writing import write_atomically
+from ..encoders.backbones import as_backbone
 
 # %% ../../nbs/core/checkpoint.ipynb #3e1880ec
 FORMAT = 3
@@ -236,6 +235,3 @@ def format_of(path: Path) -> int:
     """The format version of a checkpoint that `load` accepts."""
     with safe_open(path, "pt") as file:
         return int(json.loads(file.metadata()["bayescl"])["format"])
-
-# %% ../../nbs/core/checkpoint.ipynb #ed2491dc
-keep_old_names(__name__)

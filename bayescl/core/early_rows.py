@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .records import storable
-from .sources import Source, array_source
+from ..inputs.sources import Source, array_source
 
 # %% ../../nbs/core/early_rows.ipynb #95c70ddf
 ENOUGH_ROWS = 16

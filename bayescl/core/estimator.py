@@ -26,23 +26,23 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 from torch import Tensor, nn
 
+from ..compat.old_names import warn_of_idle_overrides
 from . import checkpoint
-from .backbones import Backbone, as_backbone, same_backbone
 from .devices import algebra_device
 from .early_rows import ENOUGH_ROWS, TOO_FEW_ROWS, Call, can_keep, have_doubled, pooled
-from .encoders import ModuleUse, check_module, inspect_module, is_frozen
 from .identity import forget_hash
-from .inputs import Like, as_source, check_columns
-from .labels import as_weights
-from .old_names import warn_of_idle_overrides
 from .records import encode_state, learnt_state
 from .registry import DEFINED
 from .runtime import TURN, Stream, as_device, borrowed, full_precision
-from .scaling import Scaled, Scaler, fit_scaler, misfit
 from .settings import FLAG, NONE, Rule, check_settings, one_of, whole
-from .sources import Source, array_source, chunks
-from .table_encoding import TableEncoding, fit_table_scaler
-from .words import hashed_words
+from ..encoders.backbones import Backbone, as_backbone, same_backbone
+from ..encoders.modules import ModuleUse, check_module, inspect_module, is_frozen
+from ..encoders.tables import TableEncoding, fit_table_scaler
+from ..encoders.units import Scaled, Scaler, fit_scaler, misfit
+from ..encoders.words import hashed_words
+from ..inputs.labels import as_weights
+from ..inputs.rows import Like, as_source, check_columns
+from ..inputs.sources import Source, array_source, chunks
 
 # %% ../../nbs/core/estimator.ipynb #c08dc1de
 Predictor: TypeAlias = Callable[[Tensor], Tensor]

@@ -14,7 +14,6 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
-from .old_names import keep_old_names
 from .records import storable
 
 # %% ../../nbs/core/heads.ipynb #e6a36382
@@ -112,6 +111,3 @@ class Heads:
             labels = self.label[units]
             by_class[:, labels] = by_class[:, labels].logaddexp(log_p[:, units])
         return by_class
-
-# %% ../../nbs/core/heads.ipynb #82fc9915
-keep_old_names(__name__)

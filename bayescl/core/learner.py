@@ -22,10 +22,9 @@ from torch import Tensor
 
 from .early_rows import ENOUGH_OTHERS, Call
 from .estimator import Estimator, Predictor, reads_state, takes_weights
-from .inputs import as_examples, labels_of
-from .labels import as_labels, extend_labels, number_labels, warn_if_measured
-from .old_names import keep_old_names
 from .settings import whole
+from ..inputs.labels import as_labels, extend_labels, number_labels, warn_if_measured
+from ..inputs.rows import as_examples, labels_of
 
 # %% ../../nbs/core/learner.ipynb #b8093d32
 class _ShowsWeightsIfTaken:
@@ -220,6 +219,3 @@ class Learner(ClassifierMixin, Estimator):  # type: ignore[misc]
             return self._in_class_order(logits.log_softmax(1), dim=1)
 
         return log_probabilities
-
-# %% ../../nbs/core/learner.ipynb #2f80d925
-keep_old_names(__name__)

@@ -14,14 +14,13 @@ from typing import Protocol, Self, TypeAlias, cast
 import torch
 from torch import Tensor, nn
 
-from .backbones import BACKBONE, Backbone
 from .devices import fits_on_device, row_picker
-from .encoders import MODULE, Frozen, ModuleUse, is_frozen, own_encoder
-from .old_names import keep_old_names
 from .runtime import Uninitialised
 from .settings import FLAG, FRACTION, MAX_NUMBERS, WIDTHS, Rule, check_size, one_of
-from .sources import chunks
 from .training import TRAINING_RULES, TrainsByGradient
+from ..encoders.backbones import BACKBONE, Backbone
+from ..encoders.modules import MODULE, Frozen, ModuleUse, is_frozen, own_encoder
+from ..inputs.sources import chunks
 
 # %% ../../nbs/core/networks.ipynb #c148ccad
 _LARGE_BATCH = 2**13  # values
@@ -266,6 +265,3 @@ def is_capturable(learner: HasNetwork, X: Tensor) -> bool:
     """Whether `batch_outputs` runs only our own code, and only on the device."""
     users_code = isinstance(learner.encoder, nn.Module) or callable(learner.augment)
     return not users_code and fits_on_device(X)
-
-# %% ../../nbs/core/networks.ipynb #ad7673b9
-keep_old_names(__name__)

@@ -32,19 +32,27 @@ class Method:
 METHODS: dict[str, Method] = {
     name: Method(f"bayescl.methods.{target}", summary)
     for name, target, summary in [
-        ("finetune", "baselines:FineTune", "trains on the newest task only: the floor"),
-        ("replay", "baselines:Replay", "rehearses a class-balanced memory"),
-        ("der", "der:DERPlusPlus", "rehearses stored labels and logits (DER++)"),
-        ("joint", "baselines:Joint", "keeps all data: the ceiling"),
-        ("hmc", "sequential_hmc:SequentialHMC", "samples a small network, and passes on a density"),
-        ("vcl", "vcl:VCL", "passes on a Gaussian posterior over the weights"),
-        ("hibnn", "hibnn:HIBNN", "VCL with gates that learn how many units to use"),
-        ("vargp", "vargp:VARGP", "a sparse Gaussian process whose inducing points carry the past"),
-        ("ewc", "ewc:EWC", "ties each weight to its old value, by its curvature"),
-        ("fromp", "fromp:FROMP", "holds its predictions on a few memorable points"),
+        ("finetune", "baselines.replay:FineTune", "trains on the newest task only: the floor"),
+        ("replay", "baselines.replay:Replay", "rehearses a class-balanced memory"),
+        ("der", "baselines.der:DERPlusPlus", "rehearses stored labels and logits (DER++)"),
+        ("joint", "baselines.replay:Joint", "keeps all data: the ceiling"),
+        ("hmc", "hmc.learner:SequentialHMC", "samples a small network, and passes on a density"),
+        ("vcl", "variational.vcl:VCL", "passes on a Gaussian posterior over the weights"),
+        ("hibnn", "variational.hibnn:HIBNN", "VCL with gates that learn how many units to use"),
+        (
+            "vargp",
+            "vargp.learner:VARGP",
+            "a sparse Gaussian process whose inducing points carry the past",
+        ),
+        ("ewc", "curvature.ewc:EWC", "ties each weight to its old value, by its curvature"),
+        ("fromp", "curvature.fromp:FROMP", "holds its predictions on a few memorable points"),
         ("protocl", "protocl:ProtoCL", "Gaussian class prototypes in a learnt embedding"),
-        ("conjugate", "conjugate:ConjugateCL", "exact Bayes over fixed features; stores no rows"),
-        ("kalman", "kalman:KalmanCL", "tracks a stream, and infers how fast to forget"),
+        (
+            "conjugate",
+            "conjugate.classifier:ConjugateCL",
+            "exact Bayes over fixed features; stores no rows",
+        ),
+        ("kalman", "kalman.classifier:KalmanCL", "tracks a stream, and infers how fast to forget"),
     ]
 }
 
@@ -105,7 +113,7 @@ def get_method(name: str) -> type[Any]:
 # %% ../../nbs/core/registry.ipynb #fbc41da5
 REGRESSORS = {
     "kalman-regressor": Method(
-        "bayescl.methods.kalman_regressor:KalmanRegressor", "the same for amounts; not for 'run'"
+        "bayescl.methods.kalman.regressor:KalmanRegressor", "the same for amounts; not for 'run'"
     )
 }
 

@@ -15,8 +15,6 @@ from typing import Any
 
 import numpy as np
 
-from .old_names import keep_old_names
-
 # %% ../../nbs/core/settings.ipynb #3ca7b1e4
 @dataclass(frozen=True)
 class Rule:
@@ -82,6 +80,3 @@ def check_size(numbers: int, what: str, advice: str) -> None:
         raise ValueError(
             f"{what} would hold {numbers:,} numbers, and the limit is {MAX_NUMBERS:,}. {advice}"
         )
-
-# %% ../../nbs/core/settings.ipynb #7e241a7c
-keep_old_names(__name__)

@@ -17,7 +17,6 @@ from torch.optim.adam import adam
 from tqdm import tqdm
 
 from .devices import Captured, Step, has_graphs
-from .old_names import keep_old_names
 from .settings import POSITIVE, one_of, whole
 
 # %% ../../nbs/core/training.ipynb #2c5dd7ae
@@ -236,6 +235,3 @@ def train_on_batches(
         label=f"{type(learner).__name__}, task {task + 1}",
         **{"learning_rate": learner.learning_rate, **options},
     )
-
-# %% ../../nbs/core/training.ipynb #d1d0ef46
-keep_old_names(__name__)

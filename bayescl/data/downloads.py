@@ -13,8 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from ..core.old_names import keep_old_names
-from ..core.sources import DataError
+from ..inputs.sources import DataError
 
 # %% ../../nbs/data/downloads.ipynb #45193aac
 def data_folder() -> Path:
@@ -94,6 +93,3 @@ def fetch(
                 f"Cannot use {path}: {error}. Delete it, and it will be downloaded again"
             ) from error
     return contents
-
-# %% ../../nbs/data/downloads.ipynb #ba0f62dd
-keep_old_names(__name__)

@@ -19,12 +19,11 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.images import read_images
-from ..core.old_names import keep_old_names
-from ..core.sources import DataError
 from .downloads import data_folder
 from .layouts import find_images, name_splits, split_of
 from .scenario import Part, Task, as_part, three_way
+from ..inputs.pictures import read_images
+from ..inputs.sources import DataError
 
 # %% ../../nbs/data/files.ipynb #3bb1db9e
 CACHE_FROM = 5000
@@ -137,6 +136,3 @@ def read_npz(path: Path, seed: int) -> Task:
         suffixes = {"train": ""} | {part: f"_{name}" for part, name in splits.items()}
         parts = {part: _read_pair(archive, suffix, path) for part, suffix in suffixes.items()}
     return _complete(parts, path, seed)
-
-# %% ../../nbs/data/files.ipynb #c3e11799
-keep_old_names(__name__)

@@ -15,7 +15,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from ..core.images import SUFFIXES
+from ..inputs.pictures import SUFFIXES
 
 # %% ../../nbs/data/layouts.ipynb #162328e1
 _WORDS = {

@@ -20,11 +20,10 @@ import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.inputs import as_examples, as_frame, column_names
-from ..core.labels import as_labels
-from ..core.old_names import keep_old_names
 from ..core.settings import whole_number
-from ..core.sources import Source
+from ..inputs.labels import as_labels
+from ..inputs.rows import as_examples, as_frame, column_names
+from ..inputs.sources import Source
 
 # %% ../../nbs/data/scenario.ipynb #a2349eb3
 class Part(NamedTuple):
@@ -59,7 +58,7 @@ def as_part(
     what: str = "The data",  # What an error should call it
 ) -> Part:
     """Check a pair of inputs and labels."""
-    from bayescl.core.table_encoding import neutral_like  # it imports torch
+    from bayescl.encoders.tables import neutral_like  # it imports torch
 
     if not isinstance(pair, tuple | list) or len(pair) != 2:
         raise ValueError(f"{what} must be a pair (X, y), not {type(pair).__name__}")
@@ -352,6 +351,3 @@ def make_scenario(
         key: given for key, (given, default) in given_and_default.items() if given != default
     }
     return Scenario(name, tasks, setting, seed, options)
-
-# %% ../../nbs/data/scenario.ipynb #387abda9
-keep_old_names(__name__)

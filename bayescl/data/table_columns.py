@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.cells import Cells, Kinds, as_kind
-from ..core.sources import Positions, Source
 from .table_files import TableFile
+from ..inputs.cells import Cells, Kinds, as_kind
+from ..inputs.sources import Positions, Source
 
 # %% ../../nbs/data/table_columns.ipynb #0fcc50ca
 _MISSING = r"(?i)|na|n/a|#n/a|<na>|nan|nat|null|none|-|\?"

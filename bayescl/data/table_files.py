@@ -20,7 +20,7 @@ import duckdb
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.sources import DataError, Positions
+from ..inputs.sources import DataError, Positions
 
 # %% ../../nbs/data/table_files.ipynb #c06de2fc
 _CSV = "all_varchar = true, header = true, quote = '\"', escape = '\"', comment = ''"

@@ -28,14 +28,14 @@ import numpy as np
 import torch
 
 from ..core.identity import describe, weights_hash
-from ..core.images import is_picture
-from ..core.inputs import as_source, column_names
-from ..core.row_digests import row_digests
-from ..core.sources import without_tensors
-from ..core.table_encoding import neutral_like
 from ..data.catalogue import SCENARIOS, load_scenario
 from ..data.layouts import find_images
 from ..data.scenario import Part, Scenario
+from ..encoders.tables import neutral_like
+from ..inputs.digests import row_digests
+from ..inputs.pictures import is_picture
+from ..inputs.rows import as_source, column_names
+from ..inputs.sources import without_tensors
 
 # %% ../../nbs/experiments/digests.ipynb #24394e11
 def identify(value: Any) -> Any:

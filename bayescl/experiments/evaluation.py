@@ -20,12 +20,12 @@ import torch
 from numpy.typing import NDArray
 
 from .. import __version__
-from ..core.backbones import reusing_embeddings
 from ..core.identity import describe_settings
 from ..core.learner import Learner
 from ..core.registry import method_name
 from ..data.downloads import data_folder
 from ..data.scenario import Scenario
+from ..encoders.backbones import reusing_embeddings
 from .metrics import calibration_error, reliability, true_log_probability
 from .provenance import code_version
 from .result import Result

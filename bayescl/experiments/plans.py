@@ -24,12 +24,12 @@ from typing import Any
 
 from ..core.identity import describe
 from ..core.learner import Learner
-from ..core.pretrained import hash_files
 from ..core.registry import method_name
 from ..core.settings import whole_number
 from ..data.catalogue import SCENARIOS, load_scenario
 from ..data.downloads import data_folder
 from ..data.scenario import Scenario
+from ..encoders.pretrained import hash_files
 from .digests import code_digest, data_digest, identify
 from .evaluation import evaluate
 from .learners import build_learner, default_settings

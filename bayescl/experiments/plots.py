@@ -20,7 +20,6 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from ..core.old_names import keep_old_names
 from .result import Result, Results, describe_problem, group
 from .run_plots import canvas
 from .style import PALETTE, colour, subplots
@@ -176,6 +175,3 @@ def plot_predictions(
     for panel in axes[::5]:
         panel.set_ylabel(names[1])
     return figure
-
-# %% ../../nbs/experiments/plots.ipynb #cadc70d9
-keep_old_names(__name__)

@@ -17,12 +17,12 @@ from numpy.typing import NDArray
 from sklearn.base import is_regressor
 from tqdm import tqdm
 
-from ..core.amounts import as_amounts, student_interval, student_log_density
 from ..core.estimator import Estimator
-from ..core.inputs import as_frame, as_source, labels_of
 from ..core.settings import whole_number
-from ..core.sources import Source
 from .stream_scores import AmountStream, ClassStream
+from ..inputs.rows import as_frame, as_source, labels_of
+from ..inputs.sources import Source
+from ..inputs.targets import as_amounts, student_interval, student_log_density
 
 # %% ../../nbs/experiments/prequential.ipynb #46891c17
 _COVERAGE = 0.9

@@ -16,7 +16,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 from ..core.learner import Learner
-from ..core.old_names import keep_old_names
 from ..core.settings import whole_number
 from ..data.scenario import Scenario
 
@@ -90,6 +89,3 @@ def grid(
         replace(run, seed=seed, params={**run.params, **dict(zip(settings, values, strict=True))})
         for seed, *values in itertools.product(seeds, *settings.values())
     ]
-
-# %% ../../nbs/experiments/runs.ipynb #b2fd517f
-keep_old_names(__name__)

@@ -13,7 +13,6 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from ..core.old_names import keep_old_names
 from .moments import Moments
 from .triangular import factorise_in_place, invert_lower, lower_times
 
@@ -133,6 +132,3 @@ def loss_curve(
     logits = (log_p / T + log_prior for T in temperatures)
     losses = (torch.nn.functional.cross_entropy(each, y, reduction="none") for each in logits)
     return torch.stack([weights @ loss for loss in losses])
-
-# %% ../../nbs/11_conjugate.ipynb #0922bca2
-keep_old_names(__name__)

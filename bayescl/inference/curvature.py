@@ -17,8 +17,7 @@ import torch
 from torch import Tensor, nn
 
 from ..core.devices import algebra_device, doubled
-from ..core.old_names import keep_old_names
-from ..core.sources import chunks
+from ..inputs.sources import chunks
 
 # %% ../../nbs/inference/curvature.ipynb #d423c0eb
 def learnable(network: nn.Module) -> dict[str, Tensor]:
@@ -272,6 +271,3 @@ def thin(importance: Tensor, rows: int | None) -> tuple[Tensor, Tensor]:
     chance[chance.argmax()] = 1  # never an empty sample
     kept = (torch.rand(n) < chance).nonzero()[:, 0]
     return kept, 1 / chance[kept]
-
-# %% ../../nbs/inference/curvature.ipynb #ee68289b
-keep_old_names(__name__)

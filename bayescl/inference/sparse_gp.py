@@ -15,8 +15,8 @@ from torch import Tensor, nn
 
 from ..core.devices import row_picker
 from ..core.records import storable
-from ..core.sources import chunks
 from .gp_kernels import Covariance, cholesky, solve
+from ..inputs.sources import chunks
 
 # %% ../../nbs/09_vargp.ipynb #a82a8139
 def moments(

@@ -32,7 +32,12 @@ from bayescl.core.networks import (
 )
 from ..core.settings import Rule
 from ..core.training import TRAINING_RULES, USUAL_STEPS, step_budget, train_on_batches
-from .consolidation import FISHER_RULES, consolidate, fisher_so_far, training_mode
+from bayescl.methods.curvature.consolidation import (
+    FISHER_RULES,
+    consolidate,
+    fisher_so_far,
+    training_mode,
+)
 from .softmax import SOFTMAX_RULES
 
 # %% ../../nbs/methods/bases.ipynb #47932b33

@@ -36,10 +36,8 @@ from bayescl.core.networks import (
     weights_of,
     with_head,
 )
-from ..core.old_names import keep_old_names
 from ..core.runtime import Uninitialised
 from ..core.settings import NON_NEGATIVE, POSITIVE, check_size, one_of, whole
-from ..core.sources import Source
 from ..core.training import partner_picker, step_budget, train_on_batches
 from bayescl.inference.prototypes import (
     anchor_radius,
@@ -49,6 +47,7 @@ from bayescl.inference.prototypes import (
     update_counts,
     update_prototypes,
 )
+from ..inputs.sources import Source
 
 # %% ../../nbs/methods/protocl.ipynb #1a94cf6f
 class _WithShortcut(nn.Sequential):
@@ -350,6 +349,3 @@ class ProtoCL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  # ty
     def prototype_precisions_(self) -> NDArray[np.float64]:
         """The posterior precision λ of each prototype, the same in every direction."""
         return self._by_class("precisions")
-
-# %% ../../nbs/methods/protocl.ipynb #f9fb5e11
-keep_old_names(__name__)

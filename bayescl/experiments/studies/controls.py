@@ -15,12 +15,12 @@ from torch import Tensor
 from ...core.estimator import Predictor
 from ...core.learner import Learner
 from ...core.records import learnt_state
-from ...core.sources import Source
+from ...encoders.feature_maps import ConvMap
 from ..runs import Run
 from .index import Experiment
-from ...inference.feature_maps import ConvMap
-from ...inference.gp_parameters import spread_over
-from ...methods.baselines import Replay
+from ...inputs.sources import Source
+from ...methods.baselines.replay import Replay
+from ...methods.vargp.parameters import spread_over
 
 # %% ../../../nbs/experiments/studies/controls.ipynb #5f26fd0e
 @dataclass(kw_only=True, eq=False, repr=False)

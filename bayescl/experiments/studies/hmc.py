@@ -13,17 +13,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...core.labels import number_labels
 from ...core.memory import Memory
 from ...core.runtime import seeded
-from ...core.sources import Source
 from ...data.scenario import Part, Scenario
 from ..runs import Run
 from .index import Experiment
-from ...inference.flat_network import Likelihood
 from ...inference.hmc import GaussianPrior, LogDensity
-from ...inference.propagation import accuracies
-from ...methods.sequential_hmc import SequentialHMC
+from ...inputs.labels import number_labels
+from ...inputs.sources import Source
+from ...methods.hmc.flat_network import Likelihood
+from ...methods.hmc.learner import SequentialHMC
+from ...methods.hmc.propagation import accuracies
 
 # %% ../../../nbs/experiments/studies/hmc.ipynb #e0f2d566
 @dataclass(kw_only=True, eq=False, repr=False)
