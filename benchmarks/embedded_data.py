@@ -5,7 +5,7 @@ import numpy as np
 from bayescl import Backbone, Task, load_scenario
 from bayescl.data.downloads import data_folder
 from bayescl.data.scenario import Part, three_way
-from bayescl.encoders.backbones import reusing_embeddings
+from bayescl.experiments.embedding_cache import reusing_embeddings
 
 TEXT, PHOTOGRAPHS = "sentence-transformers/all-MiniLM-L6-v2", "facebook/dinov2-small"
 TASKS = {"banking77": 7, "clinc150": 10, "split-cifar100": 10}

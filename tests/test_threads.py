@@ -8,9 +8,10 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from torch import nn
 
-from bayescl import ConjugateCL, Learner, Replay
+from bayescl import ConjugateCL, KalmanCL, Learner, Replay
 from bayescl.core.identity import fingerprint
 from bayescl.core.registry import METHODS, get_method
+from bayescl.core.runtime import borrowed
 from bayescl.testing.materials import FIRST, QUERIES, SECOND
 from tests.test_encoders import network, tiny
 
@@ -90,15 +91,24 @@ def test_your_own_random_predictions_are_seeded_in_any_thread(model):
             assert_array_equal(p, alone)
 
 
-def test_a_hook_may_wait_for_learners_in_other_threads(monkeypatch):
-    monkeypatch.setattr("bayescl.core.runtime._GLANCES", 2)
-
+def test_a_hook_may_wait_for_exact_learners_in_other_threads():
     class Committee(Guesser):
         def _learn(self, X, y, task):
             super()._learn(X, y, task)
             with ThreadPoolExecutor(2) as pool:
-                members = pool.map(lambda _: tiny(ConjugateCL).fit(X, y), range(2))
+                members = pool.map(lambda m: tiny(m).fit(X, y), [ConjugateCL, KalmanCL])
                 self.scores_ = [member.score(X, y) for member in members]
 
-    with pytest.warns(UserWarning, match="goes ahead"):
-        assert Committee().fit(*FIRST).scores_ == [1, 1]
+    assert Committee().fit(*FIRST).scores_ == [1, 1]
+
+
+def test_a_learner_that_waits_long_says_why_and_keeps_its_turn(monkeypatch):
+    monkeypatch.setattr("bayescl.core.runtime._LONG_WAIT", 0.01)
+    alone, warned = Guesser(random_state=0).fit(*FIRST).noise_, threading.Event()
+    monkeypatch.setattr("warnings.warn", lambda text, **_: "use processes" in text and warned.set())
+    with ThreadPoolExecutor(1) as pool:
+        with borrowed(1, device=torch.device("cpu")):
+            waiting = pool.submit(Guesser(random_state=0).fit, *FIRST)
+            assert warned.wait(60)
+            assert not waiting.done()
+        assert torch.equal(waiting.result().noise_, alone)

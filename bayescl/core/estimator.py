@@ -33,7 +33,7 @@ from .early_rows import ENOUGH_ROWS, TOO_FEW_ROWS, Call, can_keep, have_doubled,
 from .identity import forget_hash
 from .records import encode_state, learnt_state
 from .registry import DEFINED
-from .runtime import TURN, Stream, as_device, borrowed, full_precision
+from .runtime import Stream, as_device, borrowed, full_precision, updating
 from .settings import FLAG, NONE, Rule, check_settings, one_of, whole
 from ..encoders.backbones import Backbone, as_backbone, same_backbone
 from ..encoders.modules import ModuleUse, check_module, inspect_module, is_frozen
@@ -357,7 +357,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _commit_call(self, call: Call) -> None:
         """Learn one call. If anything goes wrong, the model is as before."""
-        with TURN.take(), torch.inference_mode(False):
+        with updating(self), torch.inference_mode(False):
             for doubt in call.rows.doubts:
                 warnings.warn(doubt, stacklevel=3)
             draft = copy.copy(self)

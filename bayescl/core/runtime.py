@@ -6,13 +6,13 @@
 __all__ = ['as_device', 'seeded']
 
 # %% ../../nbs/core/runtime.ipynb #ad6f4bec
-import sys
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from enum import IntEnum
-from typing import Any
+from typing import Any, cast
+from weakref import WeakValueDictionary
 
 import numpy as np
 import torch
@@ -63,60 +63,45 @@ def seeded(*keys: int, device: torch.device | None = None) -> Iterator[None]:
         yield
 
 # %% ../../nbs/core/runtime.ipynb #63bd3e5d
-_GLANCE, _GLANCES = 0.1, 20  # seconds between looks at the holder, and looks before going ahead
+_GLOBAL_STATE = threading.RLock()
+_LONG_WAIT = 60.0  # seconds
 
 
-_WAITS_IN = ("threading", "joblib.parallel")
-
-
-class Turns:
-    """A lock that its holder may take again, and that a waiting holder cannot keep for ever."""
-
-    def __init__(self) -> None:
-        self.lock, self.holder = threading.Lock(), 0
-        self.inside: set[int] = set()  # the holder, and any threads that went ahead
-
-    @contextmanager
-    def take(self) -> Iterator[None]:
-        thread = threading.get_ident()
-        with ExitStack() as undo:
-            if thread not in self.inside:
-                if self._acquire():
-                    self.holder = thread
-                    undo.callback(self.lock.release)
-                self.inside.add(thread)
-                undo.callback(self.inside.remove, thread)
-            yield
-
-    def _acquire(self) -> bool:
-        still = 0
-        while not self.lock.acquire(timeout=_GLANCE):
-            frame = sys._current_frames().get(self.holder)
-            waiting = frame is None or frame.f_globals.get("__name__") in _WAITS_IN
-            still = still + 1 if waiting else 0
-            if still >= _GLANCES:
-                warnings.warn(
-                    "A learner in another thread is waiting in the middle of a call, so this one "
-                    "goes ahead. They share torch's generator, so results may not be repeatable.",
-                    stacklevel=1,
-                )
-                return False
-        return True
-
-
-TURN = Turns()  # held by whoever is using torch's global state
+@contextmanager
+def _turn() -> Iterator[None]:
+    if not _GLOBAL_STATE.acquire(timeout=_LONG_WAIT):
+        warnings.warn(
+            "This learner is waiting for one in another thread, which has torch's generator. If "
+            "that one is waiting for this one, neither will finish: use processes, not threads.",
+            stacklevel=1,
+        )
+        _GLOBAL_STATE.acquire()
+    try:
+        yield
+    finally:
+        _GLOBAL_STATE.release()
 
 
 @contextmanager
 def borrowed(*keys: int, device: torch.device) -> Iterator[None]:
     """Within the block, torch's generator is seeded from `keys`, and its default is float32."""
-    with TURN.take(), seeded(*keys, device=device):
+    with _turn(), seeded(*keys, device=device):
         callers = torch.get_default_dtype()
         try:
             torch.set_default_dtype(torch.float32)
             yield
         finally:
             torch.set_default_dtype(callers)
+
+# %% ../../nbs/core/runtime.ipynb #998468bc
+_updates: WeakValueDictionary[int, Any] = WeakValueDictionary()
+_finding = threading.Lock()
+
+
+def updating(model: object) -> AbstractContextManager[Any]:
+    """Within the block, no other thread updates this model."""
+    with _finding:
+        return cast(AbstractContextManager[Any], _updates.setdefault(id(model), threading.RLock()))
 
 # %% ../../nbs/core/runtime.ipynb #c64cf8d0
 def full_precision(device: torch.device) -> AbstractContextManager[Any]:

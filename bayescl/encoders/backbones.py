@@ -9,10 +9,8 @@ __all__ = []
 import math
 import os
 import re
-import sqlite3
 import tempfile
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -28,46 +26,19 @@ from bayescl.core.records import storable
 from bayescl.core.runtime import as_device
 from bayescl.core.settings import Rule, check_settings, one_of
 from bayescl.encoders.pretrained import Pretrained, find_folder, model_files
-from bayescl.inputs.digests import row_digests
 from bayescl.inputs.pictures import is_picture
 from bayescl.inputs.rows import as_source
 from bayescl.inputs.sources import Source, array_source
 
 # %% ../../nbs/encoders/backbones.ipynb #3a785da4
-_database: ContextVar[Path | None] = ContextVar("database", default=None)
-
-
-@contextmanager
-def reusing_embeddings(path: Path) -> Iterator[None]:
-    """Within the block, embeddings are looked up in this file, and added to it."""
-    token = _database.set(path)
-    try:
-        yield
-    finally:
-        _database.reset(token)
-
-
-def _recall_or_embed(network: Pretrained, batch: NDArray[Any], path: Path) -> NDArray[np.float32]:
-    model = f"{network.fingerprint} {network.pooling}"
-    keys = [(model, int(key)) for key in row_digests(array_source(batch), not network.takes_text)]
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with closing(sqlite3.connect(path, timeout=600)) as database, database:
-        database.execute("PRAGMA synchronous = OFF")
-        database.execute(
-            "CREATE TABLE IF NOT EXISTS seen (model, row, vector, PRIMARY KEY (model, row))"
-        )
-        query = "SELECT vector FROM seen WHERE model = ? AND row = ?"
-        found = [database.execute(query, key).fetchone() for key in keys]
-        if new := [i for i, entry in enumerate(found) if entry is None]:
-            for i, vector in zip(new, network(batch[new]), strict=True):
-                found[i] = (vector.tobytes(),)
-                database.execute("REPLACE INTO seen VALUES (?, ?, ?)", (*keys[i], *found[i]))
-    return np.stack([np.frombuffer(vector, np.float32) for (vector,) in found])
-
-# %% ../../nbs/encoders/backbones.ipynb #40876cc8
 _TEXTS_AT_ONCE, _PICTURES_AT_ONCE = 64, 16
 _TEXTS_SORTED = 4096
 _HELD_IN_MEMORY = 2**24  # numbers
+
+# How a network is run on a batch. A caller that has seen the rows before may put a cache here.
+EMBED_BATCH: ContextVar[Callable[[Pretrained, NDArray[Any]], NDArray[np.float32]]] = ContextVar(
+    "embed_batch", default=lambda network, batch: network(batch)
+)
 
 
 def _room_for(shape: tuple[int, int]) -> NDArray[np.float32]:
@@ -105,12 +76,12 @@ def _batches(rows: Source, are_texts: bool) -> Iterator[tuple[NDArray[Any], NDAr
 def embed(network: Pretrained, rows: Source, name: str, progress: bool) -> Source:
     """The vector of each row."""
     _check_kind(network, rows, name)
-    vectors, path = None, _database.get()
+    vectors, embed_batch = None, EMBED_BATCH.get()
     # Unless it was asked for, the bar appears only on a terminal, and only if there is a wait.
     shown: dict[str, Any] = {} if progress else {"disable": None, "delay": 2}
     with tqdm(desc="Embedding", total=len(rows), unit="row", leave=False, **shown) as bar:
         for part, items in _batches(rows, network.takes_text):
-            batch = network(items) if path is None else _recall_or_embed(network, items, path)
+            batch = embed_batch(network, items)
             vectors = _room_for((len(rows), batch.shape[1])) if vectors is None else vectors
             vectors[part] = batch
             bar.update(len(part))

@@ -7,6 +7,7 @@ __all__ = []
 
 # %% ../../nbs/encoders/modules.ipynb #86aff9fb
 import copy
+import math
 import threading
 import warnings
 import weakref
@@ -21,7 +22,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
 
 from bayescl.core.devices import algebra_device, doubled
 from bayescl.core.identity import changed_attribute, fingerprint, plain_attributes, weights_hash
@@ -107,42 +107,40 @@ def frozen(module: nn.Module, device: torch.device) -> Iterator[Callable[[Tensor
         yield lambda X: function(X.to(dtype))
 
 # %% ../../nbs/encoders/modules.ipynb #0390dbc8
-class _Lookups(TorchFunctionMode):
-    """Notes the indices at which tables are read."""
-
-    def __init__(self) -> None:
-        self.indices: list[Any] = []
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        readers = ("embedding", "embedding_bag", "one_hot", "index_select", "__getitem__")
-        if getattr(func, "__name__", "") in readers:
-            tensors = (arg for arg in args if isinstance(arg, Tensor))
-            self.indices += [t.tolist() for t in tensors if t.dtype in (torch.int32, torch.int64)]
-        return func(*args, **(kwargs or {}))
+_TRIED_COLUMNS = 16
 
 
-def _lookups(function: Frozen, X: Tensor) -> list[Any] | None:
-    """What the module looks up for these rows, or None if it cannot take them."""
-    watcher = _Lookups()
+def _output(function: Frozen, X: Tensor) -> Tensor | None:
+    """The module's output, or None if it cannot take these rows."""
     try:
-        with watcher:
-            function(X)
+        return function(X)
     except Exception:  # the learner reports this, if it happens with the rows that it then gives
         return None
-    return watcher.indices
+
+
+def _changes(function: Frozen, X: Tensor, step: Tensor) -> bool:
+    with torch.random.fork_rng(devices=[]):  # a random module makes the same draws for both
+        before = _output(function, X)
+    after = _output(function, X + step)
+    return before is None or after is None or not torch.equal(before, after)
 
 
 def _takes_ids(function: Frozen, X: Tensor) -> bool:
-    ids = X.long()
-    if not torch.equal(ids.to(X), X) or (indices := _lookups(function, ids)) is None:
+    ids, width = X.long(), X[0].numel()
+    if not torch.equal(ids.to(X), X) or _output(function, ids) is None:
         return False
-    moved = _lookups(function, ids - ids.sign())
-    return moved != indices or _lookups(function, X.float()) is None
+    if _output(function, X.float()) is None:
+        return True
+    for column in range(0, width, math.ceil(width / _TRIED_COLUMNS)):
+        step = ids.sign() * (torch.arange(width) == column).view(ids.shape[1:])
+        if not _changes(function, X.float(), step / 2) and _changes(function, ids, -step):
+            return True
+    return False
 
 
 def _takes_floats(function: Frozen, X: Tensor) -> bool:
     precise = function.dtype in (None, torch.float32, torch.float64)
-    return precise and _lookups(function, X.float()) is not None
+    return precise and _output(function, X.float()) is not None
 
 # %% ../../nbs/encoders/modules.ipynb #92f2466e
 @storable("module-use")
@@ -189,7 +187,7 @@ def inspect_module(
 
     before, seen = torch.get_rng_state(), []
     for trial in (X[[0]], X[[-1, -1]]):
-        _lookups(function, trial)
+        _output(function, trial)
         seen.append(plain_attributes(module).items())
     use = ModuleUse(takes_ids, is_random=not torch.equal(torch.get_rng_state(), before))
     steady = dict(sorted(seen[0] & seen[1]))

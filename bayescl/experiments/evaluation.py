@@ -25,7 +25,7 @@ from ..core.learner import Learner
 from ..core.registry import method_name
 from ..data.downloads import data_folder
 from ..data.scenario import Scenario
-from ..encoders.backbones import reusing_embeddings
+from .embedding_cache import reusing_embeddings
 from .metrics import calibration_error, reliability, true_log_probability
 from .provenance import code_version
 from .result import Result

@@ -23,7 +23,7 @@ from bayescl.core.early_rows import Call
 from bayescl.core.estimator import Predictor, reads_in_chunks, reads_state, self_contained
 from bayescl.core.learner import Learner
 from bayescl.core.memory import MEMORY_RULES, Memory, or_ones, ranks
-from bayescl.core.runtime import TURN, as_device
+from bayescl.core.runtime import as_device, updating
 from bayescl.core.settings import FLAG, POSITIVE, Rule, one_of, whole
 from bayescl.encoders.backbones import BACKBONE
 from bayescl.encoders.feature_maps import (
@@ -281,7 +281,7 @@ class ConjugateCL(Learner):
         """
         if not self.ledger:
             return super().partial_fit(X, y, classes, sample_weight, task=task)
-        with TURN.take():
+        with updating(self):
             self._check_settings()
             draft, ledger = copy.copy(self), self._ledger()
             rows, labels = as_examples(X, y, self._like())
@@ -296,7 +296,7 @@ class ConjugateCL(Learner):
 
     def recalibrate(self, X: Any, y: Any = None) -> Self:
         """Fit the temperature and `typicality` afresh, on rows that were not learnt. In place."""
-        with TURN.take():
+        with updating(self):
             self._check_fitted()
             if not self.calibrate:
                 raise ValueError(
@@ -358,7 +358,7 @@ class ConjugateCL(Learner):
         sample_weight
             The weights that they were learnt with. A ledger knows them already.
         """
-        with TURN.take():
+        with updating(self):
             self._check_fitted()
             self._check_own_module()
             draft, (rows, labels) = copy.copy(self), as_examples(X, y, self._like())
@@ -370,7 +370,7 @@ class ConjugateCL(Learner):
 
     def unlearn_class(self, label: Any) -> Self:
         """Remove a class without its rows, in place. Its spread may stay in what classes share."""
-        with TURN.take():
+        with updating(self):
             self._check_fitted()
             labels, draft = as_labels([label]), copy.copy(self)
             j = int(self._known_numbers(labels))
