@@ -93,7 +93,7 @@ def test_the_frozen_checkpoint_predicts_as_it_did():
 def test_the_ledger_knows_texts_before_they_are_embedded(embedded):
     model = small(ledger=True).fit(TEXTS, LABELS).partial_fit(TEXTS[::-1], LABELS[::-1])
     assert sum(embedded) == len(TEXTS)
-    assert model.unlearn(TEXTS[:7], LABELS[:7]).moments_.counts.sum() == 53
+    assert model.unlearn(TEXTS[:7], LABELS[:7]).sums_.moments.counts.sum() == 53
 
 
 @pytest.fixture(scope="module")
@@ -118,7 +118,7 @@ def test_files_images_and_arrays_give_the_same_vectors(vit, tmp_path):
     expected = Backbone(vit).embed(images)
     for X in (paths, pixels, pixels.transpose(0, 3, 1, 2), pixels / 255):
         assert_allclose(Backbone(vit).embed(X), expected, atol=1e-5)
-    assert small(features=vit).fit(paths, [0, 1]).backbone_.pooling == "cls"
+    assert small(features=vit).fit(paths, [0, 1]).encoder_.backbone.pooling == "cls"
     for X, cause in [(pixels - 128.0, "Do not normalise"), (["a cat"], "takes image files")]:
         with pytest.raises(ValueError, match=cause):
             Backbone(vit).embed(X)

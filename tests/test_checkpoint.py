@@ -95,8 +95,8 @@ def test_every_record_has_a_frozen_file():
 
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
 def test_a_constant_that_changes_does_not_change_a_saved_model(version, monkeypatch):
-    monkeypatch.setattr("bayescl.encoders.feature_maps.THRESHOLD", 2.0)
-    monkeypatch.setattr("bayescl.methods.conjugate.calibration.TEMPERATURES", torch.full((3,), 9.0))
+    monkeypatch.setattr("bayescl.encoders.conv.THRESHOLD", 2.0)
+    monkeypatch.setattr("bayescl.methods.conjugate.calibrator.TEMPERATURES", torch.full((3,), 9.0))
     monkeypatch.setattr("bayescl.methods.vargp.learner.JITTER", 0.5)
     for name in ("conjugate-conv", "vargp"):
         file = FOLDER / f"v{version}-{name}.safetensors"

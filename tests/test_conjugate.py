@@ -73,7 +73,7 @@ def test_the_density_is_scipys_student_t():
         means.append((1e-3 * centre + X[j == Y].sum(0)) / kappa[j])
         psi = psi + X[j == Y].T @ X[j == Y] + 1e-3 * np.outer(centre, centre)
         psi = psi - kappa[j] * np.outer(means[j], means[j])
-    df = model._head().posterior.nu - 6 + 1
+    df = model.panel_.experts[0].fit(model._given()).posterior.nu - 6 + 1
     joint = np.log((counts + 1) / 64) + np.column_stack(
         [
             stats.multivariate_t(means[j], psi * (1 + 1 / kappa[j]) / df, df).logpdf(QUERIES)
@@ -174,15 +174,15 @@ def test_mismatched_models_are_not_merged():
 
 def test_single_rows_neither_factorise_nor_copy_the_scatter(monkeypatch, tmp_path):
     model = ConjugateCL(n_features=256, random_state=0).fit(X[:-3], Y[:-3])
-    scatter, temperature = model.moments_.scatter, model.temperature_
+    scatter, temperature = model.sums_.moments.scatter, model.temperature_
     with monkeypatch.context() as patch:
         patch.setattr(conjugate, "SharedHead", None)
         for i in (-3, -2, -1):
             model.partial_fit(X[i, None], Y[i, None], task=0)
-    assert model.moments_.scatter is scatter
+    assert model.sums_.moments.scatter is scatter
     assert model.temperature_ == temperature
     model.save(tmp_path / "model")
-    assert len(load(tmp_path / "model").moments_.pending) == 0
+    assert len(load(tmp_path / "model").sums_.moments.pending) == 0
     assert_same(load(tmp_path / "model"), model)
 
 
@@ -262,9 +262,9 @@ def test_a_sliding_window_in_which_columns_fall_constant(unit, offset):
 
 def test_a_pickle_holds_no_more_than_a_checkpoint():
     model = ConjugateCL(n_features=256, random_state=0).fit(X, Y).partial_fit(QUERIES[:1], [0])
-    assert len(model.moments_.pending)
+    assert len(model.sums_.moments.pending)
     twin = pickle.loads(pickle.dumps(model))
-    assert not len(twin.moments_.pending)
+    assert not len(twin.sums_.moments.pending)
     assert_same(twin, model)
 
 

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import log_loss
 
 from bayescl import ConjugateCL, load
-from bayescl.methods.conjugate import choices as conjugate_choices
+from bayescl.methods.conjugate import sums
 from bayescl.testing import check_learner
 from tests.test_conjugate import QUERIES, X, Y, assert_same, quick
 
@@ -69,7 +69,7 @@ def test_the_contract(kind):
 def test_auto_takes_embeddings_for_what_they_are_from_one_row():
     rows, y = clouds(1, seed=1)
     model = ConjugateCL(n_features=0).fit(rows[:1], y[:1])
-    assert model.class_scatters_ is not None
+    assert model.sums_.scatters is not None
     assert not model.early_calls_
 
 
@@ -133,7 +133,7 @@ def test_otherwise_the_class_goes_and_the_rest_hardly_moves(settings, tmp_path):
     model.unlearn_class(2).save(tmp_path / "model")
     model = load(tmp_path / "model")
     assert np.abs(model.predict_proba(X) - expected).mean() < 0.05
-    assert model.partial_fit(X, Y).moments_.counts.sum() == 60  # the ledger let class 2 back in
+    assert model.partial_fit(X, Y).sums_.moments.counts.sum() == 60  # the ledger let class 2 back in
     with pytest.raises(ValueError, match="no class 9"):
         model.unlearn_class(9)
 
@@ -142,7 +142,7 @@ def test_the_ledger_skips_what_it_has_and_counts_true_repeats():
     model = exact("table", slice(40), ledger=True).partial_fit(X.astype(object), Y.astype(float))
     assert_same(model, exact("table"))
     assert len(model.partial_fit(X, Y).task_classes_) == 2
-    assert model.partial_fit(X[[0, 0, 0]], Y[[0, 0, 0]]).moments_.counts.sum() == 62
+    assert model.partial_fit(X[[0, 0, 0]], Y[[0, 0, 0]]).sums_.moments.counts.sum() == 62
 
 
 def test_the_ledger_refuses_a_repeated_or_mistaken_deletion():
@@ -168,7 +168,7 @@ def test_a_ledger_cannot_have_gaps_or_count_a_row_twice():
 
 def test_scatters_that_grow_too_large_are_dropped_or_refused(monkeypatch):
     model = exact("light", slice(8))
-    monkeypatch.setattr(conjugate_choices, "MOST_SCATTER_NUMBERS", 100)
+    monkeypatch.setattr(sums, "MOST_SCATTER_NUMBERS", 100)
     with pytest.warns(UserWarning, match="share one covariance"):
         model.partial_fit(X[8:], Y[8:])
     assert_same(model, exact("light", covariance="shared"))

@@ -134,7 +134,7 @@ def test_pixels_are_not_taken_for_ids_by_a_module_with_a_table_of_positions():
             return X.float() + super().forward(torch.arange(4))[:, 0]
 
     model = tiny(Replay, Positioned(4, 1)).fit((10 * FIRST[0]).astype(int), FIRST[1])
-    assert not model.module_use_.takes_ids
+    assert not model.encoder_.module_use.takes_ids
 
 
 def test_one_column_of_ids_among_counts_arrives_whole():
@@ -143,4 +143,4 @@ def test_one_column_of_ids_among_counts_arrives_whole():
             return torch.cat([super().forward(X[:, 2].long()), X[:, :2].float()], dim=1)
 
     X = np.random.default_rng(0).integers(1, 9, size=(40, 4))
-    assert tiny(Replay, Mixed(9, 2)).fit(X, FIRST[1]).module_use_.takes_ids
+    assert tiny(Replay, Mixed(9, 2)).fit(X, FIRST[1]).encoder_.module_use.takes_ids

@@ -97,7 +97,7 @@ def test_a_column_that_was_constant_at_first_is_used_later(later):
     assert prequential(regressor(), np.c_[column, noise], 3 * x + noise)[3000:].mae < 0.3
 
 
-def test_a_wild_target_is_tamed_and_a_new_level_is_believed():
+def test_a_wild_target_is_clipped_and_a_new_level_is_believed():
     model = regressor().fit(X[:500], Y[:500])
     with pytest.warns(UserWarning, match="-9999"):
         model.partial_fit(X[500:510], np.r_[-9999, Y[501:510]])
@@ -107,7 +107,7 @@ def test_a_wild_target_is_tamed_and_a_new_level_is_believed():
 
 
 @pytest.mark.filterwarnings("ignore:The target")
-def test_spikes_that_recur_are_learnt_and_an_early_one_is_tamed():
+def test_spikes_that_recur_are_learnt_and_an_early_one_is_clipped():
     promotion = np.arange(1500) % 100 == 99
     model = regressor().fit(np.c_[X, promotion], Y + 1000 * promotion)
     assert model.predict([[0, 0, 0, 1]])[0] > 750

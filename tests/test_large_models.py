@@ -11,7 +11,7 @@ from torch.testing import assert_close
 
 from bayescl import FROMP, VARGP, ConjugateCL, Replay, load
 from bayescl.core.networks import mlp
-from bayescl.encoders.feature_maps import ConvMap
+from bayescl.encoders.conv import ConvMap
 from bayescl.inference import hmc
 from bayescl.inference.curvature import jacobian_kernel, kernel_traces, learnable
 from bayescl.inference.functional_prior import functional_penalty, functional_prior
@@ -49,7 +49,7 @@ def test_float32_factor_agrees_with_float64(rounded):
     X, y = pictures(200, seed=1)
     exact = ConjugateCL(n_features=640, random_state=0, dtype="float64").fit(*pictures(1500))
     p = rounded.predict_proba(X)
-    assert rounded._head().posterior.whiten.dtype == torch.float32
+    assert rounded.panel_.experts[0].fit(rounded._given()).posterior.whiten.dtype == torch.float32
     assert 0.4 < p[np.arange(200), y].mean() < 0.98  # so that differences would show
     assert_allclose(p, exact.predict_proba(X), atol=1e-3)
     assert_allclose(rounded.score_samples(X), exact.score_samples(X), rtol=1e-4)
@@ -69,7 +69,7 @@ def test_rounded_model_is_saved_small_and_goes_on(rounded, tmp_path):
 
 def test_a_weak_prior_is_factorised_in_float64(rounded):
     weak = copy.copy(rounded).set_params(prior_strength=0.01)
-    assert weak._head().posterior.whiten.dtype == torch.float64
+    assert weak.panel_.experts[0].fit(weak._given()).posterior.whiten.dtype == torch.float64
 
 
 def test_a_few_rows_make_a_small_file(tmp_path):

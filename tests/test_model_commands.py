@@ -181,7 +181,7 @@ def test_codes_ignored_columns_and_missing_labels(run):
     report = run(f"learn m coded.csv --ignore id,day --categories zip {SMALL}").out
     assert "Skipped 2 rows with no label: 4, 8" in report
     kinds = {"member": "number", "price": "number", "shop": "category", "zip": "category"}
-    assert load("m").table_encoding_.kinds == kinds
+    assert load("m").encoder_.columns == kinds
     assert "new to the model" not in run("learn m coded.csv").out
     frame.assign(price="cheap").to_csv("later.csv", index=False)
     run("learn m later.csv", refused="'price' holds 'cheap' in row 1")

@@ -83,8 +83,8 @@ class Clipped(ConjugateCL):
 
 
 def test_a_subclass_gets_its_learn_called_with_a_tensor():
-    expected = ConjugateCL(features="identity").fit(X.clip(-1, 1), Y).moments_.means
-    assert_close(Clipped(features="identity").fit(X, Y).moments_.means, expected)
+    expected = ConjugateCL(features="identity").fit(X.clip(-1, 1), Y).sums_.moments.means
+    assert_close(Clipped(features="identity").fit(X, Y).sums_.moments.means, expected)
 
 
 def test_a_learn_without_weights_refuses_them_and_ensembles_know():

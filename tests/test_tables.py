@@ -84,7 +84,7 @@ def test_the_container_and_the_order_of_columns_do_not_matter(form):
 def test_an_empty_column_takes_its_kind_later(tmp_path):
     learnt = model().fit(X.assign(town=None), Y)
     learnt.partial_fit(X, Y).save(tmp_path / "model")
-    assert load(tmp_path / "model").table_encoding_.kinds["town"] == "category"
+    assert load(tmp_path / "model").encoder_.columns["town"] == "category"
     same(load(tmp_path / "model"), learnt)
 
 
@@ -102,7 +102,7 @@ def test_changed_columns_are_named():
 
 def test_a_tables_map_is_refused_for_other_rows():
     with pytest.raises(ValueError, match="features='table'"):
-        ConjugateCL(features=model().fit(X, Y).map_).fit(np.eye(2), [0, 1])
+        ConjugateCL(features=model().fit(X, Y).encoder_.maps[0]).fit(np.eye(2), [0, 1])
 
 
 @pytest.mark.parametrize("name", [n for n in METHODS if get_method(n)._module_setting == "encoder"])

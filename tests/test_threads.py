@@ -66,7 +66,7 @@ def test_two_threads_that_teach_one_model_lose_nothing():
     model = tiny(ConjugateCL).fit(*FIRST)
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda _: model.partial_fit(*SECOND), range(10)))
-    assert model.moments_.counts.sum() == 11 * 40
+    assert model.sums_.moments.counts.sum() == 11 * 40
 
 
 class Guesser(Learner):

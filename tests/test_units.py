@@ -58,7 +58,7 @@ def test_rows_one_at_a_time():
         model.partial_fit(X[i : i + 1], Y[i : i + 1], task=0)
     at_once = ConjugateCL(random_state=0).fit(X[:300], Y[:300])
     assert model.score(X_TEST, Y_TEST) > at_once.score(X_TEST, Y_TEST) - 0.02
-    assert (model.n_updates_, model.moments_.counts.sum()) == (300, 300)
+    assert (model.n_updates_, model.sums_.moments.counts.sum()) == (300, 300)
 
 
 def test_a_narrow_first_class():
@@ -131,7 +131,7 @@ def test_unlearnt_rows_do_not_come_back_with_the_early_calls():
     rows, y = TASKS[0]
     model = ConjugateCL(n_features=8).fit(rows[:8], y[:8]).unlearn(rows[:3], y[:3])
     assert not model.early_calls_
-    assert model.partial_fit(rows[8:], y[8:]).moments_.counts.sum() == 13
+    assert model.partial_fit(rows[8:], y[8:]).sums_.moments.counts.sum() == 13
 
 
 def test_a_subclass_with_its_own_learn_is_not_taught_twice_but_is_warned():

@@ -54,10 +54,7 @@ def is_missing(labels: NDArray[Any]) -> NDArray[np.bool_]:
 
 
 def takes_text(model: Any) -> bool:
-    backbone = model._backbone()
-    return bool(
-        model._front() == "words" or (backbone and backbone._network(model.device).takes_text)
-    )
+    return bool(model.get_encoder().takes == "texts")
 
 # %% ../../nbs/cli/examples.ipynb #1e8df174
 def _labelled_files(
@@ -75,9 +72,10 @@ def _labelled_files(
 
 
 def _sized(files: list[str], model: Any, image_size: int | None) -> Source:
-    if takes_text(model) or model._front() == "table":
+    takes = model.get_encoder().takes
+    if takes in ("texts", "table"):
         raise ValueError("The model takes a table file, and DATA holds pictures.")
-    if model._backbone() is not None:
+    if takes == "pictures":
         if image_size is not None:
             raise ValueError("A backbone sizes pictures itself. Leave out --image-size.")
         return array_source(np.array(files, dtype=object))
@@ -135,20 +133,20 @@ def _table_rows(
         return Source((table.length,), partial(table.texts, notes.text), dense=False)
     if notes.text is not None:
         raise ValueError("The model's features take no text. Leave out --text.")
-    fitted = model.__sklearn_is_fitted__()
-    if model._backbone() is not None or (fitted and len(model.input_shape_) > 1):
+    encoder, fitted = model.get_encoder(), model.__sklearn_is_fitted__()
+    if encoder.takes == "pictures" or (fitted and len(model.input_shape_) > 1):
         raise ValueError("The model takes pictures, and DATA is a table.")
     named = hasattr(model, "feature_names_in_")
     names = model.feature_names_in_.tolist() if named else input_columns(table, notes)
     if not names:
         raise ValueError(f"{table.path} has no column to learn from, beside the label.")
-    known = model.table_encoding_.kinds if fitted and model.table_encoding_ else {}
+    known = encoder.columns
     for name in categories:
         table.field(name)
-        if model._front() != "table" or known.get(name, "empty") not in ("category", "empty"):
+        if encoder.takes != "table" or known.get(name, "empty") not in ("category", "empty"):
             raise ValueError(f"The model does not take {name!r} as categories. Start a new one.")
     columns = Columns(table, names)
-    return columns.cells(known, categories) if model._front() == "table" else columns.numbers()
+    return columns.cells(known, categories) if encoder.takes == "table" else columns.numbers()
 
 
 def read_table(

@@ -34,6 +34,7 @@ from ..core.writing import prepare_folder
 from ..data.table_columns import Columns
 from ..experiments.learners import build_estimator, check_names, default_settings
 from ..inputs.cells import Cells
+from ..inputs.digests import row_digests
 
 # %% ../../nbs/cli/learn.ipynb #e9fc618e
 TEXT_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
@@ -138,7 +139,7 @@ def _refuse_measurements(labels: NDArray[Any]) -> None:
 
 # %% ../../nbs/cli/learn.ipynb #245a8ce5
 _MAY_MEAN_MISSING = ("na", "n/a", "#n/a", "<na>", "nan", "null")
-_TWIN_SHARE = 0.05
+_DUPLICATE_SHARE = 0.05
 
 
 def _describe_columns(rows: Cells) -> None:
@@ -165,10 +166,12 @@ def _report(examples: Examples, learnt: Counter[Any], known: set[Any], model: An
         print(f"Skipped {counted(repeats, 'row')} that the model had learnt before.")
 
 
-def _refuse_twins(model: Any, rows: Cells, y: NDArray[Any], skipped: int) -> None:
+def _refuse_duplicates(model: Any, rows: Cells, y: NDArray[Any], skipped: int) -> None:
     """If rows are often equal within a table, those that the ledger knows may be new."""
-    keys = model._entries(model._like()(rows), y, None).keys
-    if len(np.unique(keys)) < (1 - _TWIN_SHARE) * len(keys):
+    distinct = set(
+        zip(row_digests(model.get_encoder().read(rows), False).tolist(), y.tolist(), strict=True)
+    )
+    if len(distinct) < (1 - _DUPLICATE_SHARE) * len(y):
         raise ValueError(
             f"{counted(skipped, 'row')} equal rows learnt before, but rows of this table are often "
             "equal by chance. Add --set ledger=false to learn them all, or --set ledger=true to "
@@ -177,7 +180,7 @@ def _refuse_twins(model: Any, rows: Cells, y: NDArray[Any], skipped: int) -> Non
 
 
 def _learn_classes(
-    model: Any, examples: Examples, y: NDArray[Any], skip_twins: bool
+    model: Any, examples: Examples, y: NDArray[Any], skip_duplicates: bool
 ) -> Counter[Any]:
     """Teach the model, and count the rows of each class that it did not skip."""
     _refuse_measurements(y)
@@ -188,8 +191,8 @@ def _learn_classes(
         return Counter(dict(zip(labels.tolist(), counts.tolist(), strict=True)))
     learnt = Counter(class_counts(model)) - before
     repeats = len(y) - round(learnt.total())
-    if learnt and repeats and isinstance(examples.rows, Cells) and not skip_twins:
-        _refuse_twins(model, examples.rows, y, repeats)
+    if learnt and repeats and isinstance(examples.rows, Cells) and not skip_duplicates:
+        _refuse_duplicates(model, examples.rows, y, repeats)
     return learnt
 
 
@@ -238,7 +241,7 @@ def _learn(data: Data, args: argparse.Namespace) -> None:
         print(f"Learnt {counted(len(y), 'row')}.")
     else:
         asked_for_ledger = "ledger" in _asked_settings(type(model), args)
-        if learnt := _learn_classes(model, examples, y, skip_twins=asked_for_ledger):
+        if learnt := _learn_classes(model, examples, y, skip_duplicates=asked_for_ledger):
             save(_with_counts(notes, learnt, model))
         _report(examples, learnt, known, model)
     if is_new and isinstance(examples.rows, Cells):

@@ -29,7 +29,6 @@ from .model_files import counted, notes_of, open_model
 from ..core.checkpoint import is_checkpoint
 from ..core.writing import replacing
 from ..inputs.sources import Source
-from ..inputs.targets import student_interval
 
 # %% ../../nbs/cli/predict.ipynb #f21817a1
 _ROWS_AT_ONCE = 2048
@@ -62,12 +61,12 @@ def _blocks(model: Any, examples: Examples) -> Iterator[tuple[list[str], Source]
         for start in range(0, count, _ROWS_AT_ONCE):
             block = np.arange(start, min(start + _ROWS_AT_ONCE, count))
             ids = [as_text(examples.files[i] if examples.files else i + 1) for i in block.tolist()]
-            yield ids, model._rows_to_predict(examples.rows.take(block))
+            yield ids, model.get_encoder().read(examples.rows.take(block))
             bar.update(len(block))
 
 # %% ../../nbs/cli/predict.ipynb #cee1ff9e
 def _has_typicality(model: Any) -> bool:
-    return hasattr(model, "typicality") and model.calibration_.scored > 0
+    return hasattr(model, "typicality") and model.calibrator_.histogram.scored > 0
 
 
 def _write_classes(
@@ -116,11 +115,11 @@ def _report_accuracy(model: Any, predicted: NDArray[Any], examples: Examples) ->
     print(*lines, sep="\n", file=sys.stderr)
 
 # %% ../../nbs/cli/predict.ipynb #cdf93c3f
-def _predict_amounts(model: Any, examples: Examples, out: TextIO) -> None:
+def _predict_targets(model: Any, examples: Examples, out: TextIO) -> None:
     writer, blocks = csv.writer(out, lineterminator="\n"), list[NDArray[Any]]()
     for ids, rows in _blocks(model, examples):
-        student = model._student(rows)
-        values = np.column_stack([student[:, :2], student_interval(student, coverage=0.9)])
+        mean, std = model.predict(rows, return_std=True)
+        values = np.column_stack([mean, std, model.predict_interval(rows, coverage=0.9)])
         if not blocks:
             writer.writerow(["id", "prediction", "std", "low", "high"])
         writer.writerows(
@@ -158,7 +157,7 @@ def predict_command(args: argparse.Namespace) -> None:
             data.table.field(args.label)
         examples = data.examples(model, notes, learning=False)
         if is_regressor(model):
-            _predict_amounts(model, examples, out)
+            _predict_targets(model, examples, out)
         else:
             _report_accuracy(model, _write_classes(model, examples, args, out), examples)
     for skipped in examples.skipped:

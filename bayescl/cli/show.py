@@ -16,23 +16,22 @@ from ..experiments.tables import format_bytes
 
 # %% ../../nbs/cli/show.ipynb #2b0f888b
 def _features(model: Any) -> str:
-    if (backbone := model.backbone_) is not None:
-        return f"{backbone.name}" + (f" at {backbone.revision[:12]}" if backbone.revision else "")
-    if (chosen := getattr(model, "map_", None)) is not None and model._front() == "auto":
-        return f"auto ({chosen._tag.removesuffix('-map')})"
-    return str(model._front() or "none")
+    encoder = model.get_encoder()
+    asked = encoder.context.value
+    if asked == "auto" and encoder.name:
+        return f"auto ({encoder.name})"
+    return str(encoder.reader.name or asked or "none")
 
 
 def _inputs(model: Any) -> str:
-    if model.table_encoding_ is not None:
-        return listed(
-            [f"{name} ({kind})" for name, kind in model.table_encoding_.kinds.items()], 50
-        )
+    encoder = model.get_encoder()
+    if encoder.columns:
+        return listed([f"{name} ({kind})" for name, kind in encoder.columns.items()], 50)
     if (text := notes_of(model).text) is not None:
         return f"{text} (text)"
     if hasattr(model, "feature_names_in_"):
         return listed(model.feature_names_in_.tolist(), 50)
-    if model.backbone_ is not None or model._front() == "words":
+    if encoder.takes != "numbers":
         return ""
     return " x ".join(map(str, model.input_shape_)) + " numbers"
 

@@ -55,7 +55,9 @@ MOVED = {
     "inference.curvature": {"methods.bases": "CurvatureLearner"},
     "inference.diagnostics": {"methods.hmc.diagnostics": "MixingWarning check_mixing ess r_hat"},
     "inference.feature_maps": {
-        "encoders.feature_maps": ("ConvMap FeatureMap FourierMap IdentityMap ModuleMap THRESHOLD"),
+        "encoders.conv": "ConvMap THRESHOLD",
+        "encoders.feature_maps": "FeatureMap IdentityMap ModuleMap",
+        "encoders.fourier": "FourierMap",
         "encoders.modules": "frozen",
     },
     "inference.flat_network": {"methods.hmc.flat_network": "Likelihood logits parameter_count"},
@@ -108,17 +110,41 @@ MOVED = {
     "methods.vcl": {"methods.variational.vcl": "VCL", "inference.coresets": "k_centre_ranks"},
 }
 
+# %% ../../nbs/compat/old_names.ipynb #05627ad7
+PICKLED = {
+    "core.encoders": {"encoders.modules": "ModuleUse"},
+    "core.ledger": {"methods.conjugate.ledger": "Ledger"},
+    "core.table_encoding": {"encoders.tables": "TableEncoding TableScaler"},
+    "inference.calibration": {"compat.migrations": "Calibration"},
+    "inference.class_scatters": {"methods.conjugate.class_scatters": "ClassScatters"},
+    "inference.conjugate_heads": {"compat.migrations": "ClassPrior"},
+    "inference.drift_amounts": {"methods.kalman.student_mixture": "AmountJudge=StudentMixture"},
+    "inference.drift_classes": {"methods.kalman.class_mixture": "ClassJudge=ClassMixture"},
+    "inference.feature_maps": {"encoders.embeddings": "EmbeddingMap"},
+    "inference.kalman_bank": {"methods.kalman.bank": "Bank"},
+    "inference.pseudodata": {"methods.hmc.pseudodata": "Pseudodata"},
+    "inference.table_head": {"compat.migrations": "TableMap=OldTableMap"},
+    "inference.waves": {"compat.migrations": "WaveMap", "encoders.unit_checks": "UnitWatch"},
+}
+
 # %% ../../nbs/compat/old_names.ipynb #bdf05d3e
+def _homes(moved: dict[str, str]) -> dict[str, tuple[str, str]]:
+    """The module and the present name of each old name."""
+    pairs = ((home, name.split("=")) for home, names in moved.items() for name in names.split())
+    return {names[0]: (f"bayescl.{home}", names[-1]) for home, names in pairs}
+
+
 def _add_old_names(module: types.ModuleType) -> None:
-    moved = MOVED[module.__name__.removeprefix("bayescl.")]
-    homes = {name: f"bayescl.{home}" for home, names in moved.items() for name in names.split()}
+    old = module.__name__.removeprefix("bayescl.")
+    exported = _homes(MOVED.get(old, {}))
+    homes = exported | _homes(PICKLED.get(old, {}))
 
     def find(name: str) -> Any:
         if name not in homes:
             raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
-        return getattr(import_module(homes[name]), name)
+        return getattr(import_module(homes[name][0]), homes[name][1])
 
-    vars(module).update(__getattr__=find, __all__=[*vars(module).get("__all__", []), *homes])
+    vars(module).update(__getattr__=find, __all__=[*vars(module).get("__all__", []), *exported])
 
 
 class _WithOldNames(Loader):
@@ -136,7 +162,7 @@ class _WithOldNames(Loader):
 
 class OldNames(MetaPathFinder):
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if not name.startswith("bayescl.") or name.removeprefix("bayescl.") not in MOVED:
+        if not name.startswith("bayescl.") or name.removeprefix("bayescl.") not in MOVED | PICKLED:
             return None
         spec = PathFinder.find_spec(name, path) or ModuleSpec(name, None)
         spec.loader = _WithOldNames(spec.loader)

@@ -11,6 +11,7 @@ import json
 import os
 import warnings
 from collections.abc import Mapping
+from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,7 +29,7 @@ from .writing import write_atomically
 from ..encoders.backbones import as_backbone
 
 # %% ../../nbs/core/checkpoint.ipynb #3e1880ec
-FORMAT = 3
+FORMAT = 4
 
 
 def _checksum(text: str, tensors: Mapping[str, Tensor]) -> str:
@@ -62,7 +63,7 @@ def save(learner: Any, path: str | os.PathLike[str]) -> None:
             plain = as_backbone(value) if is_backbone else plain
             settings[name] = encode(plain, tensors, name)
         except TypeError:
-            frozen = name == learner._module_setting and learner.module_use_.is_frozen
+            frozen = name == learner._module_setting and learner.get_encoder().module_use.is_frozen
             objects[name] = _describe_object(value, frozen)
     header = {
         "format": FORMAT,
@@ -80,34 +81,6 @@ def save(learner: Any, path: str | os.PathLike[str]) -> None:
     text = json.dumps(header)
     metadata = {"bayescl": text, "sha256": _checksum(text, copies)}
     write_atomically(path, safetensors.torch.save(copies, metadata))
-
-# %% ../../nbs/core/checkpoint.ipynb #61ce0213
-_ADDED_FIELDS: dict[int, dict[str, dict[str, Any]]] = {  # by the format that added them
-    2: {
-        "conv-map": {
-            "threshold": 0.5,
-            "contrast_floor": 0.05,
-            "root_floor": 1e-4,
-            "longest_side": 40,
-        },
-        "memory": {"weight": None},
-        "moments": {"peak": None, "orphans": 0.0},
-    },
-    3: {"moments": {"rounded": False}, "inducing-block": {"source": None}},
-}
-
-
-def _with_fields(data: Any, added: dict[str, dict[str, Any]]) -> Any:
-    """Encoded data, with more fields in its records."""
-    match data:
-        case list():
-            return [_with_fields(item, added) for item in data]
-        case {"record": [tag, {"dict": fields}]}:
-            more = map(list, added.get(tag, {}).items())
-            return {"record": [tag, {"dict": [*_with_fields(fields, added), *more]}]}
-        case dict():
-            return {key: _with_fields(value, added) for key, value in data.items()}
-    return data
 
 # %% ../../nbs/core/checkpoint.ipynb #4e73a00c
 def _read(path: Path) -> tuple[dict[str, Any], dict[str, Tensor], bool]:
@@ -135,9 +108,8 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[str, Tensor], bool]:
             f"{path} has format {header['format']}, from a newer bayescl. "
             f"This one reads formats up to {FORMAT}: upgrade it."
         )
-    for version, added in _ADDED_FIELDS.items():
-        if header["format"] < version:
-            header = _with_fields(header, added)
+    if header["format"] < FORMAT:
+        header = import_module("bayescl.compat.migrations").upgrade_header(header)
     if header["format"] == 1 and "sha256" not in metadata:
         return header, tensors, True
     return header, tensors, metadata.get("sha256") == _checksum(metadata["bayescl"], tensors)
@@ -216,8 +188,7 @@ def load(path: str | os.PathLike[str], **settings: Any) -> Any:
         )
     learner = saved.method(**saved.settings).set_params(**settings)
     learner._take_state(saved.state, header["format"], str(path))
-    if settings or learner.backbone_ is not None:
-        learner._check_loaded_settings()
+    learner._check_loaded(has_new_settings=bool(settings))
     for name, description in saved.objects.items():
         _warn_if_changed(name, settings[name], description)
     return learner

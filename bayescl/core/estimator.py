@@ -16,6 +16,7 @@ from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cache, wraps
+from importlib import import_module
 from typing import Any, ClassVar, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -24,8 +25,9 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
-from torch import Tensor, nn
+from torch import Tensor
 
+from ..compat.old_attributes import with_old_attributes
 from ..compat.old_names import warn_of_idle_overrides
 from . import checkpoint
 from .devices import algebra_device
@@ -35,13 +37,13 @@ from .records import encode_state, learnt_state
 from .registry import DEFINED
 from .runtime import Stream, as_device, borrowed, full_precision, updating
 from .settings import FLAG, NONE, Rule, check_settings, one_of, whole
-from ..encoders.backbones import Backbone, as_backbone, same_backbone
-from ..encoders.modules import ModuleUse, check_module, inspect_module, is_frozen
-from ..encoders.tables import TableEncoding, fit_table_scaler
-from ..encoders.units import Scaled, Scaler, fit_scaler, misfit
-from ..encoders.words import hashed_words
+from ..encoders.encoder import Encoder
+from ..encoders.modules import is_frozen
+from ..encoders.readers import Context
+from ..encoders.unit_checks import misfit
+from ..encoders.units import Scaled, Scaler
 from ..inputs.labels import as_weights
-from ..inputs.rows import Like, as_source, check_columns
+from ..inputs.rows import Like, check_columns
 from ..inputs.sources import Source, array_source, chunks
 
 # %% ../../nbs/core/estimator.ipynb #c08dc1de
@@ -58,7 +60,7 @@ def reads_in_chunks(learn: _Hook) -> _Hook:
 
 
 def self_contained(predictor: _Hook) -> _Hook:
-    """Mark a `_predictor` or `_learn` that needs no global generator and no default dtype."""
+    """Mark a hook that needs no global generator and no default dtype."""
     vars(predictor)["self_contained"] = True
     return predictor
 
@@ -102,6 +104,7 @@ class _NotANumber(ValueError):
 _PROBE_ROWS = 8
 
 # %% ../../nbs/core/estimator.ipynb #53c2e730
+@with_old_attributes
 @dataclass(kw_only=True, eq=False, repr=False)
 class Estimator(BaseEstimator):  # type: ignore[misc]
     """A scikit-learn estimator that learns from one call after another."""
@@ -124,8 +127,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     _exemptions: ClassVar[Mapping[str, str]] = {}  # the name of a check, and why it cannot apply
     # Subclasses list only the names and the rules that they add.
     _state_names: ClassVar[tuple[str, ...]] = (
-        *("input_shape_", "n_features_in_", "seed_", "module_use_"),
-        *("backbone_", "table_encoding_", "scaler_", "early_calls_", "n_updates_"),
+        *("input_shape_", "n_features_in_", "seed_", "encoder_", "early_calls_", "n_updates_"),
     )
     _rules: ClassVar[Mapping[str, Rule]] = {
         "scale": one_of("auto") | FLAG,
@@ -142,6 +144,47 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         if "_learn" in vars(cls) and "_revises_units" not in vars(cls):
             cls._revises_units = False  # this `_learn` may keep state that nothing would reset
         warn_of_idle_overrides(cls)
+
+    # The encoder.
+
+    def get_encoder(self) -> Encoder:
+        """The fitted encoder, or before the first call the one that the settings ask for."""
+        name = self._module_setting
+        context = Context(name, getattr(self, name) if name else None, self.device, self.progress)
+        fitted: Encoder | None = self.__dict__.get(self._encoder_key)
+        return Encoder.asked_for(context) if fitted is None else fitted.following(context)
+
+    def _keep_encoder(self, encoder: Encoder) -> None:
+        self.__dict__[self._encoder_key] = encoder
+
+    @property
+    def _encoder_key(self) -> str:
+        return "input_encoder_" if "input_encoder_" in self.__dict__ else "encoder_"
+
+    @property
+    def encoder_(self) -> Any:
+        """What turns the user's data into what the method learns from."""
+        if "encoder_" not in self.__dict__:
+            raise NotFittedError(f"This {type(self).__name__} has no encoder_ until it is fitted.")
+        return self.get_encoder() if self._encoder_key == "encoder_" else self.__dict__["encoder_"]
+
+    @encoder_.setter
+    def encoder_(self, value: Any) -> None:
+        state = self.__dict__  # a subclass may keep something of its own under this name
+        if isinstance(state.get("encoder_"), Encoder) and not isinstance(value, Encoder):
+            state["input_encoder_"] = state["encoder_"]
+        state["encoder_"] = value
+
+    @property
+    def scaler_(self) -> Scaler:
+        """The units of the rows that `_learn` is given."""
+        if self._encoder_key not in self.__dict__:
+            raise NotFittedError(f"This {type(self).__name__} has no scaler_ until it is fitted.")
+        return self.get_encoder().units
+
+    @scaler_.setter
+    def scaler_(self, units: Scaler) -> None:
+        self._keep_encoder(replace(self.get_encoder(), units=units))
 
     # The hooks of a method.
 
@@ -186,9 +229,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     @reads_state
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one safetensors file, which `load` reads."""
-        if (module := self._own_module()) is not None:
+        if (module := self.get_encoder().module) is not None:
             forget_hash(module)  # a full look, before its identity is written down
-        self._check_own_module()
+        self.get_encoder().check_module()
         checkpoint.save(self, path)
 
     def stored_bytes(self) -> int:
@@ -198,40 +241,40 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return len(rest) + sum(tensor.nbytes for tensor in tensors.values())
 
     def __copy__(self) -> Self:
-        twin = object.__new__(type(self))
-        twin.__dict__.update(self.__dict__)
-        return twin
+        duplicate = object.__new__(type(self))
+        duplicate.__dict__.update(self.__dict__)
+        return duplicate
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        if "n_updates_" in state and "module_use_" not in state:  # a pickle from before format 2
-            self._take_state({}, 1, "The pickle")
+        if "n_updates_" in state and not isinstance(state.get(self._encoder_key), Encoder):
+            self._take_state({}, 3 if "module_use_" in state else 1, "The pickle")
 
     def _take_state(self, state: dict[str, Any], version: int, origin: str) -> None:
         self.__dict__.update(state)
         try:
-            if version == 1:
-                self.early_calls_: list[Call] = []
-                self.module_use_ = ModuleUse()
-                self.backbone_: Backbone | None = None
-                self.table_encoding_: TableEncoding | None = None
             if version < checkpoint.FORMAT:
+                import_module("bayescl.compat.migrations").upgrade_state(self, version)
                 self._upgrade(version)
-        except AttributeError as error:
-            raise ValueError(f"{origin} is damaged: its state lacks {error.name}.") from None
+        except (AttributeError, KeyError) as error:
+            lacking = error.name if isinstance(error, AttributeError) else error.args[0]
+            raise ValueError(f"{origin} is damaged: its state lacks {lacking}.") from None
         needed = [name for names in self._declared("_state_names") for name in names]
         if missing := [name for name in needed if name not in vars(self)]:
             raise ValueError(f"{origin} is damaged: its state lacks {', '.join(missing)}.")
 
-    def _check_loaded_settings(self) -> None:
+    def _check_loaded(self, has_new_settings: bool) -> None:
+        """Make sure that the encoder and the settings that `load` was given can run."""
+        self._keep_encoder(encoder := self.get_encoder())
+        if not has_new_settings and encoder.backbone is None:
+            return
         self._check_settings()
-        blank = np.zeros((1, *self.input_shape_))
-        if self._own_module() is not None:  # a trial run also fills a new module's caches
-            is_random = self._inspect_own_module(blank, self.module_use_.is_frozen).is_random
-            self.module_use_ = replace(self.module_use_, is_random=is_random)
-        self._check_own_module()
-        if (backbone := self._backbone()) is not None:
-            backbone._network(self.device)
+        blank, use = np.zeros((1, *self.input_shape_)), encoder.module_use
+        # A trial run also fills a new module's caches.
+        tried = encoder.try_module(blank, use.is_frozen, self._scales, self.seed_)
+        self._keep_encoder(replace(encoder, module_use=replace(use, is_random=tried.is_random)))
+        encoder.check_module()
+        encoder.reader.takes(encoder.context)  # which opens a backbone, and checks it
         self._probe(replace(array_source(blank), embedded=True))
 
     # Checks.
@@ -262,36 +305,16 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         rules = {name: rule for own in self._declared("_rules") for name, rule in own.items()}
         check_settings(self.get_params(deep=False), rules)
 
-    def _front(self) -> Any:
-        """The setting that says what the rows meet first: `features` or `encoder`."""
-        return getattr(self, self._module_setting) if self._module_setting else None
-
     def _like(self) -> Like:
-        """How to take the user's rows: see `as_source`."""
-        if self._backbone() is not None:
-            return None
-        if self._front() == "words":
-            return hashed_words
-        if self.__sklearn_is_fitted__():
-            return self.table_encoding_ or self.input_shape_
-        return TableEncoding() if self._front() == "table" else ()
-
-    def _backbone(self) -> Backbone | None:
-        named = as_backbone(self._front())
-        if not self.__sklearn_is_fitted__() or (named is None and self.backbone_ is None):
-            return named
-        if named is None or self.backbone_ is None:
-            raise ValueError(f"`{self._module_setting}` cannot change. Call fit to start afresh.")
-        return same_backbone(named, self.backbone_)
+        """How to take rows to learn: see `as_source`."""
+        return self.get_encoder().reader.like
 
     def _encoded(self, rows: Source) -> Source:
-        """The rows as the model takes them: through its backbone, and checked against the first."""
-        if not rows.embedded and (backbone := self._backbone()) is not None:
-            rows = backbone._embed(rows, self.device, self.progress)
-        self._check_like_first(rows)
-        return rows
+        """The rows as numbers, checked against the first."""
+        encoder = self.get_encoder()
+        return self._check_like_first(encoder.reader.numbers(rows, encoder.context))
 
-    def _check_like_first(self, rows: Source) -> None:
+    def _check_like_first(self, rows: Source) -> Source:
         if rows.columns is not None and "feature_names_in_" in vars(self):
             check_columns(rows.columns, self.feature_names_in_.tolist())
         if self.__sklearn_is_fitted__() and rows.shape[1:] != self.input_shape_:
@@ -300,6 +323,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
                 f"{self.n_features_in_} features as input: rows of shape {self.input_shape_}, "
                 f"not {rows.shape[1:]}."
             )
+        return rows
 
     def _checked_call(self, rows: Source, y: NDArray[Any], weights: Any, **options: Any) -> Call:
         """The call, without the rows whose weight is zero."""
@@ -325,34 +349,18 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             options,
         )
 
-    # The user's module.
-
-    def _own_module(self) -> nn.Module | None:
-        module = self._front()
-        return module if isinstance(module, nn.Module) else None
-
-    def _inspect_own_module(self, rows: NDArray[Any], fixed: bool | None = None) -> ModuleUse:
-        if (module := self._own_module()) is None:
-            return ModuleUse()
-        fixed = is_frozen(module) or not self._trains_module if fixed is None else fixed
-        device = as_device(self.device)
-        with borrowed(self.seed_, Stream.INSPECTION, device=device):
-            return inspect_module(
-                module, rows, fixed, device, bool(self.scale) and self._scales_rows
-            )
-
-    def _check_own_module(self) -> None:
-        check_module(self._own_module(), self.module_use_, str(self._module_setting))
+    @property
+    def _scales(self) -> bool:
+        return bool(self.scale) and self._scales_rows
 
     def _scaled(self, rows: Source) -> Scaled:
-        dtype = torch.int64 if self.module_use_.takes_ids else self._dtype
-        return Scaled(rows, self.scaler_, dtype)
+        return self.get_encoder().scaled(rows, self._dtype)
 
     # Learning.
 
     def _forget_state(self) -> Self:
         for name in learnt_state(self):
-            delattr(self, name)
+            del self.__dict__[name]
         return self
 
     def _commit_call(self, call: Call) -> None:
@@ -361,7 +369,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             for doubt in call.rows.doubts:
                 warnings.warn(doubt, stacklevel=3)
             draft = copy.copy(self)
-            draft.table_encoding_ = call.rows.table
+            draft._keep_encoder(self.get_encoder().after(call.rows))
             if self.__sklearn_is_fitted__():
                 draft._learn_later_call(call)
             else:
@@ -370,17 +378,17 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             self.__dict__ = draft.__dict__
 
     def _learn_first_call(self, call: Call) -> None:
-        rows = call.rows
+        rows, encoder = call.rows, self.get_encoder()
         self.input_shape_: tuple[int, ...] = rows.shape[1:]
         self.n_features_in_: int = rows.width
-        if columns := list(rows.table.kinds) if rows.table else rows.columns:
+        if columns := list(encoder.columns) or rows.columns:
             self.feature_names_in_ = np.array(columns, dtype=object)
         self.seed_ = _as_seed(self.random_state)
-        backbone = self._backbone()
-        self.backbone_ = None if backbone is None else backbone._pinned(self.device)
-        self.module_use_ = self._inspect_own_module(rows.sample(_PROBE_ROWS))
+        sample = rows.sample(_PROBE_ROWS)
+        use = encoder.try_module(sample, not self._trains(encoder), self._scales, self.seed_)
+        self._keep_encoder(replace(encoder, module_use=use))
         self._learn_afresh([call])
-        self.early_calls_ = self._calls_to_keep([call])
+        self.early_calls_: list[Call] = self._calls_to_keep([call])
         if len(rows) < TOO_FEW_ROWS and self._units().is_learnt and not self.early_calls_:
             _warn_about_units(f"The units are now fixed on only {len(rows)} rows, so later ones")
 
@@ -396,18 +404,20 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             self._learn_call(call)
         self.early_calls_ = kept
 
+    def _trains(self, encoder: Encoder) -> bool:
+        return self._trains_module and encoder.module is not None and not is_frozen(encoder.module)
+
     def _follow_own_module(self) -> None:
         """Check a frozen module, and start to train it if the user has unfrozen it."""
-        self._check_own_module()
-        if (
-            self._trains_module
-            and (module := self._own_module()) is not None
-            and not is_frozen(module)
-        ):
-            self.module_use_ = replace(self.module_use_, weights=None, attributes={})
+        encoder = self.get_encoder()
+        encoder.check_module()
+        if self._trains(encoder):
+            use = replace(encoder.module_use, weights=None, attributes={})
+            self._keep_encoder(replace(encoder, module_use=use))
 
     def _can_revise(self) -> bool:
-        return self._revises_units and self.scale == "auto" and not self.module_use_.takes_ids
+        takes_ids = self.get_encoder().module_use.takes_ids
+        return self._revises_units and self.scale == "auto" and not takes_ids
 
     def _calls_to_keep(self, early: list[Call]) -> list[Call]:
         """The calls so far, or none if they settle the units."""
@@ -418,30 +428,26 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             return []
         return [*early[:-1], early[-1].kept(self.get_params(deep=False))]
 
-    def _fit_scaler(self, rows: Source) -> Scaler:
-        if self.table_encoding_ is None:
-            return fit_scaler(rows)
-        return fit_table_scaler(rows, len(self.table_encoding_.kinds))
-
     def _learn_afresh(self, calls: list[Call]) -> None:
         """Fit the units to all the calls, and learn each in turn."""
         rows = pooled(calls)
-        scales = self.scale and self._scales_rows and not self.module_use_.takes_ids
-        self.scaler_: Scaler = self._fit_scaler(rows) if scales else Scaler()
+        self._keep_encoder(self.get_encoder().fit(rows, self._scales))
         self.n_updates_ = 0  # completed calls of `partial_fit`
         current = self.get_params(deep=False)
         for call in calls:
             self.__dict__.update(current | call.settings)
             self._learn_call(call, first_rows=None if self.n_updates_ else rows)
 
-    def _needs_no_seed(self, hook: Callable[..., Any]) -> bool:
-        return hasattr(hook, "self_contained") and not self.module_use_.is_random
+    def _needs_no_seed(self, *hooks: Callable[..., Any]) -> bool:
+        is_random = self.get_encoder().module_use.is_random
+        return not is_random and all(hasattr(hook, "self_contained") for hook in hooks)
 
     def _learn_call(self, call: Call, first_rows: Source | None = None) -> None:
         y, task = self._enter_call(call)
         scaled, device = self._scaled(call.rows), as_device(self.device)
         weights = {} if call.weight is None else {"weight": torch.tensor(call.weight)}
-        alone = first_rows is None and self._needs_no_seed(self._learn)
+        hooks = [self._learn] if first_rows is None else [self._set_initial_state, self._learn]
+        alone = self._needs_no_seed(*hooks)
         keys = self.seed_, Stream.LEARNING, self.n_updates_
         with (
             nullcontext() if alone else borrowed(*keys, device=device),
@@ -456,18 +462,13 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     # Predicting.
 
-    def _rows_to_predict(self, X: Any) -> Source:
-        """`X`, checked and encoded. Every method that predicts takes the result in its place."""
-        if self.table_encoding_ is not None:
-            return self.table_encoding_(X, learning=False)
-        return self._encoded(as_source(X, self._like()))
-
     def _map(self, X: Any, prepare: Callable[[], Predictor]) -> NDArray[Any]:
         """Check and scale `X`, and pass it in chunks to the function that `prepare` returns."""
         self._check_fitted()
-        self._check_own_module()
-        rows, device = self._rows_to_predict(X), as_device(self.device)
-        scaled, output = self._scaled(rows), None
+        encoder, device = self.get_encoder(), as_device(self.device)
+        encoder.check_module()
+        rows = self._check_like_first(encoder.read(X))
+        scaled, output = encoder.scaled(rows, self._dtype), None
         alone = self._needs_no_seed(self._predictor)
         with (
             nullcontext() if alone else borrowed(self.seed_, Stream.PREDICTION, device=device),

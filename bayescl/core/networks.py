@@ -19,7 +19,8 @@ from .runtime import Uninitialised
 from .settings import FLAG, FRACTION, MAX_NUMBERS, WIDTHS, Rule, check_size, one_of
 from .training import TRAINING_RULES, TrainsByGradient
 from ..encoders.backbones import BACKBONE, Backbone
-from ..encoders.modules import MODULE, Frozen, ModuleUse, is_frozen, own_encoder
+from ..encoders.encoder import Encoder
+from ..encoders.modules import MODULE, Frozen, is_frozen, own_encoder
 from ..inputs.sources import chunks
 
 # %% ../../nbs/core/networks.ipynb #c148ccad
@@ -166,8 +167,9 @@ class HasEncoder(TrainsByGradient, Protocol):
     encoder: EncoderSetting
     input_shape_: tuple[int, ...]
     n_features_in_: int
-    module_use_: ModuleUse
     weights_: dict[str, Tensor]
+
+    def get_encoder(self) -> Encoder: ...
 
 
 class HasNetwork(HasEncoder, Protocol):
@@ -179,7 +181,7 @@ class HasNetwork(HasEncoder, Protocol):
 def build_encoder(learner: HasEncoder, hidden: Sequence[int], dropout: float) -> nn.Module:
     """The learner's encoder, as it was before any training."""
     if isinstance(learner.encoder, nn.Module):
-        return own_encoder(learner.encoder, learner.module_use_, learner.device)
+        return own_encoder(learner.encoder, learner.get_encoder().module_use, learner.device)
     if learner.encoder == "cnn":
         layers = cnn(learner.input_shape_, hidden, dropout)
     else:
@@ -195,7 +197,7 @@ def with_head(learner: HasEncoder, encoder: nn.Module, outputs: int) -> Network:
     if learner.weights_:
         features = learner.weights_["head.weight"].shape[1]
     else:
-        dtype = torch.int64 if learner.module_use_.takes_ids else torch.float32
+        dtype = torch.int64 if learner.get_encoder().module_use.takes_ids else torch.float32
         features = feature_count(encoder, learner.input_shape_, dtype)
     network = Network(encoder, features, outputs).float()
     if learner.weights_:

@@ -15,7 +15,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -26,8 +26,10 @@ from bayescl.core.records import storable
 from bayescl.core.runtime import as_device
 from bayescl.core.settings import Rule, check_settings, one_of
 from bayescl.encoders.pretrained import Pretrained, find_folder, model_files
+from bayescl.encoders.readers import Context, Reader
+from bayescl.inputs.digests import row_digests
 from bayescl.inputs.pictures import is_picture
-from bayescl.inputs.rows import as_source
+from bayescl.inputs.rows import Like, as_source
 from bayescl.inputs.sources import Source, array_source
 
 # %% ../../nbs/encoders/backbones.ipynb #3a785da4
@@ -161,10 +163,50 @@ def as_backbone(setting: object) -> Backbone | None:
 BACKBONE = Rule("a backbone such as 'owner/model'", lambda value: as_backbone(value) is not None)
 
 
-def same_backbone(setting: Backbone, pinned: Backbone) -> Backbone:
-    """What to run for a model that has learnt: the pinned one, or a copy of it elsewhere."""
-    if setting.pooling not in ("auto", pinned.pooling):
-        raise ValueError("A backbone's pooling cannot change. Call fit to start afresh.")
-    if setting.name != pinned.name:
-        return replace(pinned, name=setting.name, revision=setting.revision)
-    return pinned
+@storable("backbone-reader")
+@dataclass(frozen=True)
+class BackboneReader(Reader):
+    backbone: Backbone
+    pinned: bool = False
+
+    gives = "embedding"
+    may_round = True
+
+    @property
+    def name(self) -> str:  # type: ignore[override]
+        revision = self.backbone.revision
+        return self.backbone.name + (f" at {revision[:12]}" if revision else "")
+
+    @property
+    def like(self) -> Like:
+        return None
+
+    def takes(self, context: Context) -> str:
+        return "texts" if self.backbone._network(context.device).takes_text else "pictures"
+
+    def numbers(self, rows: Source, context: Context) -> Source:
+        if rows.embedded:
+            return rows
+        return self.backbone._embed(rows, context.device, context.progress)
+
+    def digests(self, rows: Source, context: Context) -> NDArray[np.int64]:
+        return row_digests(rows, self.takes(context) == "pictures")
+
+    def after(self, rows: Source, context: Context) -> Self:
+        return self if self.pinned else type(self)(self.backbone._pinned(context.device), True)
+
+    def following(self, context: Context) -> Self:
+        """The pinned backbone, or a copy of it in the place that the setting now names."""
+        named, pinned = as_backbone(context.value), self.backbone
+        if named is None or named.pooling not in ("auto", pinned.pooling):
+            what = f"`{context.name}`" if named is None else "A backbone's pooling"
+            raise ValueError(f"{what} cannot change. Call fit to start afresh.")
+        if named.name == pinned.name:
+            return self
+        return replace(self, backbone=replace(pinned, name=named.name, revision=named.revision))
+
+    def joined(self, other: Any) -> Self | None:
+        if not isinstance(other, BackboneReader):
+            return None
+        networks = {(each.backbone.fingerprint, each.backbone.pooling) for each in (self, other)}
+        return self if len(networks) == 1 else None

@@ -113,7 +113,7 @@ _TRIED_COLUMNS = 16
 def _output(function: Frozen, X: Tensor) -> Tensor | None:
     """The module's output, or None if it cannot take these rows."""
     try:
-        return function(X)
+        return function.forward(X)
     except Exception:  # the learner reports this, if it happens with the rows that it then gives
         return None
 

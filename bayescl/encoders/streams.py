@@ -7,30 +7,34 @@ __all__ = []
 
 # %% ../../nbs/encoders/streams.ipynb #5534eda2
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from bayescl.core.compiling import Doubles, compiled
 from bayescl.core.records import storable
+from bayescl.encoders.feature_maps import FeatureMap
+from bayescl.encoders.fourier import fourier_features
 from bayescl.encoders.units import Scaler
 
-# %% ../../nbs/encoders/streams.ipynb #b0e38da4
-_WAVE_SHARE = 0.6  # of the nonlinear features
-_MOST_WAVES, _WAVES_IF_CONSTANT = 24, 2
+# %% ../../nbs/encoders/streams.ipynb #00b35247
+_BASIS_SHARE = 0.6  # of the nonlinear features
+_MOST_TERMS, _TERMS_IF_CONSTANT = 24, 2
 _SQUEEZE = 1.5  # spreads from the centre, at which u is 0.15 or 0.85
 _STRAIGHT = 30.0  # spreads from the centre, up to which a column is passed on as it is
-_WAVE_HEIGHT = 0.6
+_TERM_HEIGHT = 0.6
 _OCTAVES = (-2.0, 1.0)  # the range of the cosines' frequencies
 
 
-def _deal_waves(sample: NDArray[Any], count: int) -> NDArray[np.int64]:
-    """The column and the order k of each wave."""
+def _deal_terms(sample: NDArray[Any], count: int) -> NDArray[np.int64]:
+    """The column and the order k of each term of the bases."""
     distinct = np.array([len(np.unique(column)) for column in sample.T])
-    most = np.select([distinct == 1, distinct == 2], [_WAVES_IF_CONSTANT, 0], distinct - 1)
-    orders, columns = np.nonzero(np.arange(_MOST_WAVES)[:, None] < most)
+    most = np.select([distinct == 1, distinct == 2], [_TERMS_IF_CONSTANT, 0], distinct - 1)
+    orders, columns = np.nonzero(np.arange(_MOST_TERMS)[:, None] < most)
     return np.stack([columns[:count], orders[:count] + 1])
 
 
@@ -58,18 +62,18 @@ def _features(
     columns: int,
     knee: float,
     squeeze: float,
-    waves: NDArray[np.int64],
+    terms: NDArray[np.int64],
     heights: Doubles,
-    directions: Doubles,
-    phases: Doubles,
-) -> Doubles:
-    slots, gaps = len(directions) - columns, columns * (standardised.shape[1] > columns)
-    first_wave = 1 + len(directions)
-    first_cosine = first_wave + len(heights)
-    first_gap = first_cosine + len(phases)
+    slots: int,
+    cosines: int,
+) -> tuple[Doubles, Doubles]:
+    """The features, with room left for the cosines, and the values that those are made from."""
+    gaps = columns * (standardised.shape[1] > columns)
+    first_term = 1 + columns + slots
+    first_gap = first_term + len(heights) + cosines
     features = np.ones((len(standardised), first_gap + gaps))
-    for row, out in zip(standardised, features):  # noqa: B905 (numba has no `strict`)
-        z, angles = np.zeros(len(directions)), phases.copy()
+    values = np.zeros((len(standardised), columns + slots))
+    for row, z, out in zip(standardised, values, features):  # noqa: B905 (numba has no `strict`)
         for j in range(columns):
             z[j] = knee * math.asinh(row[j] / knee) if knee else row[j]
         for j in range(len(row) - 2 * columns if slots else 0):
@@ -77,100 +81,58 @@ def _features(
         for j in range(len(z)):
             straight = _nearly_straight(row[j]) if knee and j < columns else z[j]
             out[1 + j] = straight / math.sqrt(columns)
-            for i in range(len(angles)):
-                angles[i] += z[j] * directions[j, i]
         for i in range(len(heights)):
-            u = 0.5 + 0.5 * z[waves[0, i]] / math.hypot(z[waves[0, i]], squeeze)
-            out[first_wave + i] = heights[i] * math.cos(math.pi * waves[1, i] * u)
-        for i in range(len(angles)):
-            out[first_cosine + i] = math.sqrt(2 / len(angles)) * math.cos(angles[i])
+            u = 0.5 + 0.5 * z[terms[0, i]] / math.hypot(z[terms[0, i]], squeeze)
+            out[first_term + i] = heights[i] * math.cos(math.pi * terms[1, i] * u)
         for j in range(gaps):
             out[first_gap + j] = row[columns + j] / math.sqrt(columns)
-    return features
+    return features, values
 
 
-@storable("wave-map")
-@dataclass(frozen=True, eq=False)
-class WaveMap:
+@storable("stream-map")
+@dataclass(frozen=True, eq=False, repr=False)
+class StreamMap(FeatureMap):
     scaler: Scaler
     columns: int  # the values that a row starts with
-    slots: int  # what a table's slots are folded into
-    waves: NDArray[np.int64]  # (2, waves)
-    heights: Doubles  # (waves,)
+    slots: int  # what a table's slots are hashed into
+    terms: NDArray[np.int64]  # (2, terms)
+    heights: Doubles  # (terms,)
     directions: Doubles  # (columns + slots, cosines)
     phases: Doubles
     squeeze: float = _SQUEEZE
+
+    kind = "stream"
 
     @classmethod
     def fit(cls, sample: NDArray[Any], scaler: Scaler, count: int, slots: int, seed: int) -> Self:
         """A map with `count` nonlinear features, for values like those in the sample."""
         columns, generator = sample.shape[1], np.random.RandomState(seed)
-        waves = _deal_waves(sample, round(_WAVE_SHARE * count))
-        heights = _WAVE_HEIGHT / np.sqrt(waves[1] * columns)
+        terms = _deal_terms(sample, round(_BASIS_SHARE * count))
+        heights = _TERM_HEIGHT / np.sqrt(terms[1] * columns)
         directions = _directions(columns, slots, count - len(heights), generator)
         phases = generator.uniform(0, 2 * math.pi, (count - len(heights),))
-        return cls(scaler, columns, slots, waves, heights, directions, phases)
+        return cls(scaler, columns, slots, terms, heights, directions, phases)
 
     def standardised(self, X: Doubles) -> Doubles:
         return np.asarray((self.scaler.filled(X) - self.scaler.centre) / self.scaler.spread)
 
-    def __call__(self, standardised: Doubles) -> Doubles:
-        arrays = self.waves, self.heights, self.directions, self.phases
-        return _features(standardised, self.columns, self.scaler.knee or 0.0, self.squeeze, *arrays)
+    def of_standardised(self, standardised: Doubles) -> Doubles:
+        knee, count = self.scaler.knee or 0.0, len(self.phases)
+        bases = self.squeeze, self.terms, self.heights
+        features, z = _features(standardised, self.columns, knee, *bases, self.slots, count)
+        if count:
+            first = 1 + len(self.directions) + len(self.heights)
+            cosines = fourier_features(z, self.directions, self.phases)
+            features[:, first : first + count] = cosines / math.sqrt(count)
+        return features
+
+    def __call__(self, X: Tensor) -> Tensor:
+        rows = X.numpy(force=True).reshape(len(X), -1)
+        return torch.from_numpy(self.of_standardised(self.standardised(rows)))
 
     def depends_on(self, changed: NDArray[np.bool_], size: int) -> NDArray[np.bool_]:
         """Which of the `size` features depend on any of these columns."""
         in_cosine = self.directions[: self.columns][changed].any(0)
         constant, slots = np.zeros(1, bool), np.zeros(self.slots, bool)
-        found = np.concatenate([constant, changed, slots, changed[self.waves[0]], in_cosine])
+        found = np.concatenate([constant, changed, slots, changed[self.terms[0]], in_cosine])
         return np.pad(found, (0, size - len(found)))
-
-# %% ../../nbs/encoders/streams.ipynb #12201bfc
-CHECK_EVERY = 128
-_FAR, _NEAR, _ROUNDING, _CLIP = 6.0, 0.05, 1e-9, 30.0
-_USUAL = 2.0  # spreads from the centre, at which new units put the values that prompted them
-
-
-@storable("unit-watch")
-@dataclass(frozen=True, eq=False)
-class UnitWatch:
-    """How the standardised columns have looked."""
-
-    squares: Doubles  # since the last check, as are `low` and `high`
-    low: Doubles
-    high: Doubles
-    peaks: Doubles  # before the last check
-    was_far: NDArray[np.bool_]
-
-    @classmethod
-    def of_size(cls, columns: int) -> Self:
-        none = np.full(columns, np.inf)
-        return cls(np.zeros(columns), none, -none, np.zeros(columns), np.zeros(columns, bool))
-
-    def after(self, standardised: Doubles) -> Self:
-        z = standardised[:, : len(self.squares)]
-        squares = self.squares + np.minimum(z * z, _CLIP**2).sum(0)
-        low, high = np.minimum(self.low, z.min(0)), np.maximum(self.high, z.max(0))
-        return type(self)(squares, low, high, self.peaks, self.was_far)
-
-    def check(self, scaler: Scaler) -> tuple[Self, Scaler, NDArray[np.bool_]]:
-        """The watch and the units for the next rows, and which columns have changed."""
-        typical, n = np.sqrt(self.squares / CHECK_EVERY), len(self.squares)
-        peaks = np.maximum(self.peaks, np.maximum(self.high, -self.low))
-        far, near = (typical > _FAR) & self.was_far, (peaks > _ROUNDING) & (peaks < _NEAR)
-        moved, half_range = (
-            far & ((self.low > _CLIP) | (self.high < -_CLIP)),
-            (self.high - self.low) / 2,
-        )
-        if (changed := far | near).any():
-            reach = np.select([moved, far, near], [half_range, typical, peaks], _USUAL)
-            centre, spread = np.array(scaler.centre), np.array(scaler.spread)
-            centre[:n] += moved * (self.low + half_range) * spread[:n]
-            spread[:n] *= np.where(reach > 0, reach / _USUAL, 1.0)
-            scaler = replace(scaler, centre=centre, spread=spread)
-        peaks = np.where(changed, np.where(moved, 0.0, _USUAL), peaks)
-        return (
-            replace(self.of_size(n), peaks=peaks, was_far=(typical > _FAR) & ~far),
-            scaler,
-            changed,
-        )

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from sklearn.feature_extraction import FeatureHasher
 
 from bayescl.core.records import storable
+from bayescl.encoders.readers import Context, Reader
 from bayescl.encoders.units import Scaler, fit_scaler
 from bayescl.inputs.cells import Cells, as_cells
 from bayescl.inputs.rows import Like, as_frame, as_source
@@ -43,14 +44,14 @@ def _calendar(dates: NDArray[np.datetime64]) -> Iterator[NDArray[np.str_]]:
         yield np.where(np.isnat(dates), "", np.char.add(unit, place.astype(str)))
 
 # %% ../../nbs/encoders/tables.ipynb #6a20c29d
-_ROWS_TO_JUDGE, _JUDGED_ROWS, _MOSTLY = 50, 2000, 0.8
+_FEWEST_ROWS, _CHECKED_ROWS, _MOSTLY = 50, 2000, 0.8
 
 
 def _doubts_about_names(cells: Cells, kinds: Mapping[str, str]) -> Iterator[str]:
     categories = {name: kind for name, kind in kinds.items() if kind == "category"}
-    for name, values in cells.read(categories, slice(_JUDGED_ROWS)).items():
+    for name, values in cells.read(categories, slice(_CHECKED_ROWS)).items():
         given = values[values != ""]
-        if len(given) >= _ROWS_TO_JUDGE and len(set(given)) > _MOSTLY * len(given):
+        if len(given) >= _FEWEST_ROWS and len(set(given)) > _MOSTLY * len(given):
             yield (
                 f"Nearly every row has its own value in column {name!r}, such as {given[0]!r:.40}, "
                 "so as a category it is only noise. Leave it out, or make it numbers or dates."
@@ -59,11 +60,34 @@ def _doubts_about_names(cells: Cells, kinds: Mapping[str, str]) -> Iterator[str]
 # %% ../../nbs/encoders/tables.ipynb #84c4ff58
 @storable("table-encoding")
 @dataclass(frozen=True)
-class TableEncoding:
+class TableEncoding(Reader):
     """The kind of each column, by name. With no columns, it takes those of the first table."""
 
     kinds: dict[str, str] = field(default_factory=dict)
     slots: int = _SLOTS
+
+    name, gives = "table", "table"
+
+    @property
+    def like(self) -> Like:
+        return self
+
+    @property
+    def like_to_predict(self) -> Like:
+        return partial(self, learning=False)
+
+    @property
+    def columns(self) -> dict[str, str]:
+        return self.kinds
+
+    def takes(self, context: Context) -> str:
+        return "table"
+
+    def after(self, rows: Source, context: Context) -> Self:
+        return rows.table or self
+
+    def fit_units(self, rows: Source) -> Scaler:
+        return fit_table_scaler(rows, len(self.kinds))
 
     def __call__(self, X: Any, learning: bool = True) -> Source:
         """The encoded rows, still unread. Rows to learn may settle an empty column's kind."""
@@ -79,7 +103,7 @@ class TableEncoding:
                 "Rename them, or add them with empty cells."
             )
         seen = replace(self, kinds={name: cells.kinds[name] for name in known})
-        settled = self.joined(seen) if learning else self
+        settled = self._settled_by(seen) if learning else self
         if self.kinds:
             unused = [name for name in cells.kinds if name not in known]
             doubts = [f"The columns {unused} are new to this model, and are left out."] * bool(
@@ -90,7 +114,18 @@ class TableEncoding:
         shape, read = (len(cells), 2 * len(known) + self.slots), partial(settled._encode, cells)
         return Source(shape, read, dense=False, embedded=True, table=settled, doubts=tuple(doubts))
 
-    def joined(self, other: Self) -> Self:
+    def joined(self, other: Any) -> Self | None:
+        if not isinstance(other, type(self)) or self.kinds.keys() != other.kinds.keys():
+            return None
+        for name, kind in self.kinds.items():
+            if len({kind, other.kinds[name]} - {"empty"}) > 1:
+                raise ValueError(
+                    f"Column {name!r} is a {kind} in one model and a {other.kinds[name]} in the "
+                    "other. Learn one of them again, with that column as it is in the other."
+                )
+        return self._settled_by(other)
+
+    def _settled_by(self, other: Self) -> Self:
         """This encoding, with the other's kinds for the columns that have been empty so far."""
         settled = {name: kind for name, kind in self.kinds.items() if kind != "empty"}
         return replace(self, kinds=other.kinds | settled)

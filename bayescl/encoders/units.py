@@ -163,25 +163,3 @@ def fit_scaler(X: NDArray[Any] | Source) -> Scaler:
     if sample.ndim == 2:
         return _table_scaler(values)
     return _image_scaler(values, may_be_wild=sample.dtype.itemsize > 1)
-
-# %% ../../nbs/encoders/units.ipynb #d2acde96
-_FAR = 20.0  # spreads from the centre
-_NEAR = 0.02  # spreads between the extremes
-_CHECKED_ROWS = 64
-
-
-def misfit(scaler: Scaler, rows: Source) -> str | None:
-    """How the rows do not suit these units, in words, or None if they do."""
-    if not scaler.is_learnt:
-        return None
-    z = (scaler.filled(rows.sample(_CHECKED_ROWS)) - np.asarray(scaler.centre)) / scaler.spread
-    z = z.reshape(len(z), -1)
-    if len(z) >= 8 and 0 < np.ptp(z, axis=0).max() < _NEAR:
-        return "These rows vary far less than"
-    if rows.ndim > 2:
-        return "These images lie far from" if np.median(np.abs(z).mean(1)) > _FAR else None
-    distance = np.median(np.abs(z), axis=0)
-    column = int(distance.argmax())
-    names = list(rows.table.kinds) if rows.table else rows.columns
-    name = names[column] if names else column
-    return f"In column {name!r} these rows lie far from" if distance[column] > _FAR else None

@@ -6,6 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/encoders/words.ipynb #bccea31e
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -13,7 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.feature_extraction.text import HashingVectorizer
 
-from bayescl.inputs.rows import as_source
+from bayescl.core.records import storable
+from bayescl.encoders.readers import Context, Reader
+from bayescl.inputs.rows import Like, as_source
 from bayescl.inputs.sources import Positions, Source
 
 # %% ../../nbs/encoders/words.ipynb #1ef46ec8
@@ -33,3 +36,16 @@ def hashed_words(X: Any) -> Source:
     if not isinstance(texts[:1][0], str):
         raise ValueError("features='words' takes a list of strings, and X holds none.")
     return Source((len(texts), _WIDTH), partial(_hashed, texts), dense=False, embedded=True)
+
+
+@storable("words")
+@dataclass(frozen=True)
+class Words(Reader):
+    name, gives = "words", "embedding"
+
+    @property
+    def like(self) -> Like:
+        return hashed_words
+
+    def takes(self, context: Context) -> str:
+        return "texts"

@@ -216,7 +216,9 @@ def make_plan(
         digests[run.scenario] = None if run.scenario in _COPIES else data_digest(run.scenario)
     values = {"method": method_name(type(learner)), "params": identify(settings), **problem}
     code = code_digest(type(learner), *settings.values())
-    if (backbone := learner._backbone()) is not None and Path(backbone.name).expanduser().is_dir():
+    if (backbone := learner.get_encoder().backbone) is not None and Path(
+        backbone.name
+    ).expanduser().is_dir():
         code = f"{code or ''}{hash_files(Path(backbone.name).expanduser())}"
     recorders = _recorders(run.recorder)
     recorder_digests = {name: code_digest(recorder) for name, recorder in recorders.items()}

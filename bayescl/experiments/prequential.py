@@ -22,7 +22,7 @@ from ..core.settings import whole_number
 from .stream_scores import AmountStream, ClassStream
 from ..inputs.rows import as_frame, as_source, labels_of
 from ..inputs.sources import Source
-from ..inputs.targets import as_amounts, student_interval, student_log_density
+from ..inputs.targets import as_targets, student_interval, student_log_density
 
 # %% ../../nbs/experiments/prequential.ipynb #46891c17
 _COVERAGE = 0.9
@@ -63,7 +63,7 @@ class _Classes:
         )
 
 
-class _Amounts:
+class _Targets:
     def __init__(self, y: NDArray[Any]) -> None:
         self.y, self.student = y, np.full((len(y), 3), np.nan)
 
@@ -93,7 +93,7 @@ _ROWS_AT_ONCE = 2048
 
 def _row_reader(model: Any, X: Any) -> tuple[int, Callable[[slice], Any]]:
     """The number of rows, and a function that gives some in a form that the model takes."""
-    if isinstance(model, Estimator) and model._front() != "table":
+    if isinstance(model, Estimator) and model.get_encoder().takes != "table":
         source = as_source(X, like=None)
         return len(source), lambda rows: _window(source, rows)
     if (frame := as_frame(X)) is not None:
@@ -156,10 +156,10 @@ def prequential(
     if delay and getattr(model, "horizon", None) == "auto":
         model.horizon = 2 * delay + batch_size  # so that forecasts are as old, on average
     count, read = _row_reader(model, X)
-    y = as_amounts(y, count) if is_regressor(model) else labels_of(X, y)
+    y = as_targets(y, count) if is_regressor(model) else labels_of(X, y)
     if len(y) != count:
         raise ValueError(f"X has {count} rows but y has {len(y)} labels.")
-    kept = _Amounts(y) if is_regressor(model) else _Classes(y)
+    kept = _Targets(y) if is_regressor(model) else _Classes(y)
     declared = {} if ours or is_regressor(model) else {"classes": np.unique(y)}
     arrived, drift = np.zeros(count, np.int64), np.full(count, np.nan)
 

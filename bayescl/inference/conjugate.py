@@ -81,7 +81,7 @@ def infer_empirically(
     shared_unit: bool,  # whether to pull the features' variances towards their median
 ) -> Posterior:
     """The posterior under a prior that is read from the moments themselves."""
-    rows, centre = float(moments.counts.sum()) + moments.orphans, moments.centre
+    rows, centre = moments.rows, moments.centre
     variance = moments.spread / rows
     varies = moments.varies
     if shared_unit and varies.any():

@@ -89,8 +89,8 @@ class Moments:
 
     def for_storage(self) -> Self:
         """What a checkpoint holds."""
-        kept, rows = self.at_rest(), float(self.counts.sum()) + self.orphans
-        return replace(kept, scatter=cast(Any, packed_scatter(kept.scatter, rows)))
+        kept = self.at_rest()
+        return replace(kept, scatter=cast(Any, packed_scatter(kept.scatter, self.rows)))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self.settled()).items() if name != "cache"}
@@ -104,6 +104,11 @@ class Moments:
     def size(self) -> int:
         """The number of features, D."""
         return len(self.scatter)
+
+    @property
+    def rows(self) -> float:
+        """The rows in the scatter, with those of classes that have been dropped."""
+        return float(self.counts.sum()) + self.orphans
 
     @property
     def centre(self) -> Tensor:
@@ -137,6 +142,7 @@ class Moments:
         classes: int,
         products: torch.dtype = torch.float64,  # float32 is twice as fast
         device: torch.device | str = "cpu",  # where to work; the result is on the CPU
+        most_pending: int | None = None,  # by default, a thirty-second of the features
     ) -> Self:
         """These moments with more rows. Only a few chunks are in memory at a time."""
         grown = self.renumbered(torch.arange(len(self.counts)), classes)
@@ -162,7 +168,7 @@ class Moments:
             offsets = new_means[y].sub_(z).mul_(-weight.sqrt().to(z)[:, None])
             waiting += [offsets if spread_out.all() else offsets[spread_out], gaps]
             fold(most=3000)  # one large product is quicker than several small ones
-        fold(most=self.size // 32)
+        fold(most=self.size // 32 if most_pending is None else most_pending)
         return replace(
             self,
             counts=counts.cpu(),

@@ -20,7 +20,7 @@ from bayescl.inputs.sources import without_tensors
 _LARGEST = 1e100  # its square, summed over many rows, is still finite
 
 
-def as_amounts(y: Any, rows: int) -> NDArray[np.float64]:
+def as_targets(y: Any, rows: int) -> NDArray[np.float64]:
     """`y` as one finite number for each row, in an array of its own."""
     if y is None:
         raise ValueError("Learning requires y to be passed, but the target y is None.")

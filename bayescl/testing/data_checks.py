@@ -206,7 +206,7 @@ def _poor_start(learner: Learner) -> None:
             expect(
                 model.score(unit * X, y, task=1) > 0.85, f"One row in units of {unit} spoilt it."
             )
-        elif model.scaler_.knee is not None:
+        elif model.get_encoder().units.knee is not None:
             expect(any("units" in str(w.message) for w in caught), "Bad units gave no warning.")
     if learner._revises_units:
         wild = np.vstack([X, np.full((2, 4), -9999.0)]), np.r_[y, 0, 1]

@@ -15,7 +15,7 @@ from torch import Tensor
 from ...core.estimator import Predictor
 from ...core.learner import Learner
 from ...core.records import learnt_state
-from ...encoders.feature_maps import ConvMap
+from ...encoders.conv import ConvMap
 from ..runs import Run
 from .index import Experiment
 from ...inputs.sources import Source

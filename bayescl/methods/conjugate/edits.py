@@ -12,49 +12,34 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
 from bayescl.core.memory import Memory
-from bayescl.encoders.modules import check_module
+from bayescl.encoders.encoder import Encoder
 from bayescl.encoders.units import Scaled
 from bayescl.inputs.rows import check_columns
 from bayescl.inputs.sources import chunks
 from bayescl.methods.conjugate.ledger import Ledger
 
 # %% ../../../nbs/methods/conjugate/edits.ipynb #894023a5
-def _check_same_features(ours: Any, theirs: Any) -> None:
+def joined_encoder(ours: Any, theirs: Any) -> Encoder:
+    """An encoder that serves both `ConjugateCL`, or an error that says why there is none."""
     if "feature_names_in_" in vars(ours).keys() & vars(theirs).keys():
         check_columns(theirs.feature_names_in_.tolist(), ours.feature_names_in_.tolist())
-    backbones = {
-        m.backbone_ and (m.backbone_.fingerprint, m.backbone_.pooling) for m in (ours, theirs)
-    }
-    if (
-        ours.input_shape_ != theirs.input_shape_
-        or not ours.map_.matches(theirs.map_)
-        or len(backbones) > 1
-    ):
+    encoder: Encoder | None = ours.get_encoder().joined(theirs.get_encoder())
+    if encoder is None or ours.input_shape_ != theirs.input_shape_:
         raise ValueError(
             "The two models have different feature maps. Train the second with "
             "features=first.feature_map_, or both with features='identity'. "
             "A model that has seen very little still revises its map, unless it has scale=True."
         )
-    check_module(ours._own_module(), theirs.module_use_, "features")
-    for name, kind in ours.table_encoding_.kinds.items() if ours.table_encoding_ else ():
-        other = theirs.table_encoding_.kinds[name]
-        if len({kind, other} - {"empty"}) > 1:
-            raise ValueError(
-                f"Column {name!r} is a {kind} in one model and a {other} in the other. "
-                "Learn one of them again, with that column as it is in the other."
-            )
+    return encoder
 
 
 def check_mergeable(ours: Any, theirs: Any) -> None:
-    """Raise an error that says why these two `ConjugateCL` cannot be merged, if they cannot."""
-    theirs._check_fitted()
-    _check_same_features(ours, theirs)
-    if ours.class_prior_ != theirs.class_prior_ or (
-        ours.class_scatters_ and not theirs.class_scatters_
-    ):
+    """Raise an error that says why their sums cannot be added, if they cannot."""
+    experts = [[type(expert) for expert in model.panel_.experts] for model in (ours, theirs)]
+    if experts[0] != experts[1] or (ours.sums_.scatters and not theirs.sums_.scatters):
         raise ValueError("The two models differ in `covariance`. Train both with the same.")
     if ours.ledger_ is not None:
         if theirs.ledger_ is None:
@@ -74,6 +59,16 @@ def struck_out(ledger: Ledger, entries: Ledger) -> tuple[Ledger, NDArray[np.floa
         )
     weights[counted] = ledger.weights[positions]
     return ledger.without(positions), weights
+
+
+def check_enough_rows(asked: Tensor, learnt: Tensor, labels: NDArray[Any]) -> None:
+    """Refuse to take more from a class than it has. `labels` may go on past those learnt."""
+    learnt = nn.functional.pad(learnt, (0, len(labels) - len(learnt)))
+    for j in (asked > learnt * (1 + 1e-10)).nonzero()[:1, 0].tolist():
+        raise ValueError(
+            f"Cannot unlearn {asked[j]:.10g} rows of class {labels[j].item()!r}: "
+            f"only {learnt[j]:.10g} were learnt."
+        )
 
 
 def among(memory: Memory, X: Scaled, y: Tensor) -> Tensor:

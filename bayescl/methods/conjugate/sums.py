@@ -6,15 +6,19 @@
 __all__ = []
 
 # %% ../../../nbs/methods/conjugate/sums.ipynb #9e46e6ca
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import islice
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
+from bayescl.core.records import storable
 from bayescl.inference.moments import Moments
 from bayescl.methods.conjugate.class_scatters import ClassScatters
 
@@ -24,21 +28,37 @@ Widen: TypeAlias = Callable[[Tensor], Tensor]
 _CHUNKS_AT_ONCE = 8
 
 
-class Statistics(NamedTuple):
+@storable("sums")
+@dataclass(frozen=True, eq=False)
+class Sums:
     moments: Moments
     scatters: ClassScatters | None = None
     wide: Moments | None = None
 
-    def emptied(self) -> "Statistics":
-        """The same kinds of statistic, of no rows."""
-        wide = self.wide and Moments.empty(self.wide.size)
-        return Statistics(
-            Moments.empty(self.moments.size), self.scatters and ClassScatters([]), wide
-        )
+    @classmethod
+    def empty(cls, size: int, by_class: bool = False, wide_size: int = 0) -> "Sums":
+        """The sums of no rows with `size` features."""
+        scatters = ClassScatters([]) if by_class else None
+        return cls(Moments.empty(size), scatters, Moments.empty(wide_size) if wide_size else None)
 
-    def renumbered(self, numbers: Tensor, classes: int) -> "Statistics":
+    def emptied(self) -> "Sums":
+        """The same kinds of sum, of no rows."""
+        wide_size = self.wide.size if self.wide else 0
+        return self.empty(self.moments.size, self.scatters is not None, wide_size)
+
+    @property
+    def rows(self) -> float:
+        """The total weight of the classes' rows."""
+        return float(self.moments.counts.sum())
+
+    def deviations(self) -> NDArray[np.float64]:
+        """Each feature's standard deviation within the classes."""
+        within = self.moments.scatter.diagonal() + self.moments.pending.square().sum(0)
+        return (within / max(self.rows, 1)).sqrt().numpy()
+
+    def renumbered(self, numbers: Tensor, classes: int) -> "Sums":
         """Class j becomes `numbers[j]` of `classes`, or is dropped if that is negative."""
-        return Statistics(
+        return Sums(
             self.moments.renumbered(numbers, classes),
             self.scatters and self.scatters.renumbered(numbers, classes, self.moments.size),
             self.wide and self.wide.renumbered(numbers, classes),
@@ -51,12 +71,13 @@ class Statistics(NamedTuple):
         widen: Widen | None = None,
         products: torch.dtype = torch.float64,
         device: torch.device | str = "cpu",  # for the largest scatter
-    ) -> "Statistics":
-        """These statistics with more rows. Only a few chunks are in memory at a time."""
+    ) -> "Sums":
+        """These sums with more rows. Only a few chunks are in memory at a time."""
         if self.scatters is None and self.wide is None:
-            return Statistics(self.moments.update(chunks, classes, products, device))
+            return Sums(self.moments.update(chunks, classes, products, device))
         known = torch.arange(len(self.moments.counts))
-        moments, scatters, _ = self._replace(wide=None).renumbered(known, classes)
+        narrow = replace(self, wide=None).renumbered(known, classes)
+        moments, scatters = narrow.moments, narrow.scatters
         changed = set[int]()
 
         def learnt() -> Iterator[Chunk]:
@@ -64,7 +85,7 @@ class Statistics(NamedTuple):
             nonlocal moments, scatters
             stream = iter(chunks)
             while block := list(islice(stream, _CHUNKS_AT_ONCE)):
-                z, y, weight = map(torch.cat, zip(*block, strict=True))
+                z, y, weight = (torch.cat(parts).cpu() for parts in zip(*block, strict=True))
                 scatters = scatters and scatters.extended(moments, z, y, weight)
                 moments = moments.update(block, classes, products)
                 changed.update(y.tolist())
@@ -73,29 +94,30 @@ class Statistics(NamedTuple):
         wide = None
         if self.wide and widen:
             widened = ((widen(z.to(device)), y, weight) for z, y, weight in learnt())
-            wide = self.wide.update(widened, classes, device=device)
+            pending = None if self.wide.scatter.trace() else self.wide.size // 4
+            wide = self.wide.update(widened, classes, device=device, most_pending=pending)
         else:
             deque(learnt(), maxlen=0)
-        return Statistics(moments, scatters and scatters.compressed(changed), wide)
+        return Sums(moments, scatters and scatters.compressed(changed), wide)
 
-    def joined(self, other: "Statistics") -> "Statistics":
-        """The statistics of both sets of rows. A kind that either lacks is dropped."""
+    def joined(self, other: "Sums") -> "Sums":
+        """The sums of both sets of rows. A kind that either lacks is dropped."""
         scatters = None
         if self.scatters and other.scatters:
             scatters = self.scatters.joined(self.moments, other.scatters, other.moments)
         wide = self.wide and other.wide and self.wide + other.wide
-        return Statistics(self.moments + other.moments, scatters, wide)
+        return Sums(self.moments + other.moments, scatters, wide)
 
-    def without(self, other: "Statistics", tolerance: float | None) -> "Statistics":
-        """These statistics less those of `other`, whose rows must be among them."""
+    def without(self, other: "Sums", tolerance: float | None) -> "Sums":
+        """These sums less those of `other`, whose rows must be among them."""
         moments, scatters = self.moments.without(other.moments, tolerance), None
         if self.scatters and other.scatters:
             scatters = self.scatters.without(self.moments, other.scatters, other.moments, tolerance)
         wide = self.wide and other.wide and self.wide.without(other.wide, None)
-        return Statistics(moments, scatters, wide)
+        return Sums(moments, scatters, wide)
 
-    def without_class(self, j: int) -> "Statistics":
-        """These statistics with class j emptied. Its part of a shared scatter stays if unknown."""
+    def without_class(self, j: int) -> "Sums":
+        """These sums with class j emptied. Its part of a shared scatter stays if unknown."""
 
         def emptied(moments: Moments, root: Tensor | None) -> Moments:
             counts, whole = moments.counts.index_fill(0, torch.tensor(j), 0), moments.settled()
@@ -106,4 +128,26 @@ class Statistics(NamedTuple):
             return replace(whole, counts=counts, scatter=whole.scatter - root.T @ root, peak=peak)
 
         moments = emptied(self.moments, self.scatters.roots[j] if self.scatters else None)
-        return Statistics(moments, self.scatters, self.wide and emptied(self.wide, None))
+        return Sums(moments, self.scatters, self.wide and emptied(self.wide, None))
+
+# %% ../../../nbs/methods/conjugate/sums.ipynb #001ebecc
+MOST_SCATTER_NUMBERS = 2**26
+
+
+def affordable(sums: Sums, y: Tensor, covariance: str) -> Sums:
+    """The sums, without the classes' scatters if these rows would make them too large."""
+    if sums.scatters is None:
+        return sums
+    size, ranks = sums.moments.size, torch.tensor([*map(len, sums.scatters.roots), 0])
+    rows = y.bincount(minlength=len(ranks))
+    rows[: len(ranks)] += ranks
+    if (numbers := size * int(rows.clamp(max=size).sum())) <= MOST_SCATTER_NUMBERS:
+        return sums
+    problem = (
+        f"A scatter for each class would hold {numbers:,} numbers, "
+        f"and the limit is {MOST_SCATTER_NUMBERS:,}."
+    )
+    if covariance == "class":
+        raise ValueError(f"{problem} Use covariance='auto' or 'shared'.")
+    warnings.warn(f"{problem} From now on the classes share one covariance.", stacklevel=1)
+    return replace(sums, scatters=None)

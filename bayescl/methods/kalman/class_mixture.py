@@ -65,7 +65,7 @@ def _mix(
 
 # %% ../../../nbs/methods/kalman/class_mixture.ipynb #4250e40b
 @compiled
-def _judge(
+def _run(
     scores: Doubles,
     labels: NDArray[np.int64],
     sharpness: Doubles,
@@ -133,9 +133,9 @@ def _judge(
 _USUAL_OCTAVE, _OCTAVE_SPREAD = 3.0, 1.5  # the prior on log2 of the sharpness
 
 
-@storable("class-judge")
+@storable("class-mixture")
 @dataclass(frozen=True, eq=False)
-class ClassJudge:
+class ClassMixture:
     sharpness: Doubles
     log_prior: Doubles  # (filters + 1, sharpnesses)
     record: Doubles
@@ -148,7 +148,7 @@ class ClassJudge:
 
     @classmethod
     def prior(cls, log_prior: Doubles, fading: float, offset_step: float) -> Self:
-        """A judge of filters with this prior, before any class is known."""
+        """A mixture of filters with this prior, before any class is known."""
         octaves = np.arange(-1, 7.5, 0.5)
         usual = -(((octaves - _USUAL_OCTAVE) / _OCTAVE_SPREAD) ** 2) / 2
         both = np.append(log_prior, 0.0)[:, None] + usual
@@ -162,10 +162,10 @@ class ClassJudge:
         return replace(self, offsets=np.pad(self.offsets, (0, new)), gaps=gaps)
 
     def learn(self, scores: Doubles, labels: NDArray[np.int64]) -> tuple[Self, Doubles, Doubles]:
-        """The judge after these rows, and the probabilities and filters' shares before each."""
+        """The mixture after these rows, and the probabilities and filters' shares before each."""
         record, offsets, gaps = self.record.copy(), self.offsets.copy(), self.gaps.copy()
         constants = self.fading, self.offset_step, self.offset_fading, self.slack
-        p, shares = _judge(
+        p, shares = _run(
             scores, labels, self.sharpness, self.log_prior, record, offsets, gaps, *constants
         )
         return replace(self, record=record, offsets=offsets, gaps=gaps), p, shares

@@ -23,7 +23,7 @@ from bayescl.encoders.units import Scaler
 from bayescl.inputs.sources import Source
 from bayescl.methods.kalman import tracking
 from bayescl.methods.kalman.bank import Bank
-from bayescl.methods.kalman.class_mixture import ClassJudge
+from bayescl.methods.kalman.class_mixture import ClassMixture
 
 # %% ../../../nbs/methods/kalman/classifier.ipynb #51a5b1db
 _MOST_TASKS = 256
@@ -40,10 +40,10 @@ class KalmanCL(Learner):
     Parameters
     ----------
     features : str, Backbone or torch.nn.Module, default="auto"
-        What the linear model sees. `"waves"` is the columns and random cosines of them, and
-        `"identity"` the columns alone. `"table"`, `"words"`, `"embedding"`, `"fourier"`, `"conv"`,
-        a pretrained network and a module are as for `ConjugateCL`. `"auto"` chooses `"conv"` for
-        images, `"embedding"` for rows that look like embeddings, and otherwise `"waves"`.
+        What the linear model sees. `"stream"`, also called `"waves"`, is the columns and cosines of
+        them, and `"identity"` the columns alone. `"table"`, `"words"`, `"embedding"`, `"fourier"`,
+        `"conv"`, a pretrained network and a module are as for `ConjugateCL`. `"auto"` chooses
+        `"conv"` for images, `"embedding"` for rows that look like embeddings, or else `"stream"`.
     n_features : int, default=128
         How many nonlinear features to add. The time for a row grows as their square.
     drift : float or "auto", default="auto"
@@ -51,7 +51,7 @@ class KalmanCL(Learner):
         nothing. `"auto"` runs six drifts, and weights them by how well they have predicted recent
         rows.
     horizon : int or "auto", default="auto"
-        How many rows ahead the drift is judged. About twice the delay of the labels suits. `"auto"`
+        How many rows ahead the drift is scored. About twice the delay of the labels suits. `"auto"`
         is the length of the call, up to 256.
     prior_variance : float, default=10.0
         The variance of each weight before any row, in units of the noise's variance.
@@ -112,7 +112,7 @@ class KalmanCL(Learner):
     def drift_(self) -> float:
         """The drift that the recent rows favour: 0 in a still world, and up to 10."""
         self._check_fitted()
-        return float(tracking.median_drift(self.bank_, self.judge_.shares[None])[0])
+        return float(tracking.median_drift(self.bank_, self.mixture_.shares[None])[0])
 
     def _units(self) -> Scaler:
         return tracking.fixed_units(self)
@@ -126,31 +126,32 @@ class KalmanCL(Learner):
             call = replace(call, options=call.options | {"task": tasks - 1})
         return super()._enter_call(call)
 
+    @self_contained
     def _set_initial_state(self, rows: Source) -> None:
         self.bank_: Bank
         tracking.start(self, rows)
         log_prior, step = tracking.drifts_and_prior(self.drift)[1], _OFFSET_STEP * (self.drift != 0)
-        self.judge_ = ClassJudge.prior(log_prior, tracking.fading(self.drift), step)
+        self.mixture_ = ClassMixture.prior(log_prior, tracking.fading(self.drift), step)
 
     @reads_in_chunks
     @self_contained
     def _learn(self, X: Tensor, y: Tensor, task: int) -> None:
         labels, classes = y.numpy(), np.arange(len(self.labels_))
         self.bank_ = self.bank_.with_targets(len(classes))
-        self.judge_ = self.judge_.with_classes(len(classes))
+        self.mixture_ = self.mixture_.with_classes(len(classes))
 
         def one_hot(part: slice) -> Doubles:
             return np.asarray(labels[part, None] == classes, dtype=np.float64)
 
         for part, forecasts in tracking.filtered(self, X, one_hot):
-            self.judge_, p, shares = self.judge_.learn(forecasts.means, labels[part])
+            self.mixture_, p, shares = self.mixture_.learn(forecasts.means, labels[part])
             if self._trace is not None:
                 self._trace.append((p, shares))
 
     @self_contained
     def _predictor(self, task: int | None) -> Predictor:
         def log_probabilities(X: Tensor) -> Tensor:
-            p = self.judge_.probabilities(self.bank_.means(tracking.features_of(self, X)))
+            p = self.mixture_.probabilities(self.bank_.means(tracking.features_of(self, X)))
             return torch.from_numpy(np.log(p + 1e-300))
 
         return log_probabilities

@@ -26,28 +26,29 @@ from bayescl.core.estimator import (
     reads_state,
     self_contained,
 )
+from bayescl.encoders.unit_checks import clipped
 from bayescl.encoders.units import Scaler
 from bayescl.inputs.rows import as_source
 from bayescl.inputs.sources import Source
-from bayescl.inputs.targets import as_amounts, student_interval
+from bayescl.inputs.targets import as_targets, student_interval
 from bayescl.methods.kalman import tracking
 from bayescl.methods.kalman.bank import Bank
-from bayescl.methods.kalman.student_mixture import AmountJudge, tamed
+from bayescl.methods.kalman.student_mixture import StudentMixture
 
 # %% ../../../nbs/methods/kalman/regressor.ipynb #b1c9032f
 @dataclass(kw_only=True, eq=False, repr=False)
 class KalmanRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
     """A Kalman filter on a linear head, which infers its noise and how fast to forget.
 
-    Rows are in time order, and each has one amount to predict. The filters always run on the CPU.
+    Rows are in time order, and each has one number to predict. The filters always run on the CPU.
 
     Parameters
     ----------
     features : str, Backbone or torch.nn.Module, default="auto"
-        What the linear model sees. `"waves"` is the columns and random cosines of them, and
-        `"identity"` the columns alone. `"table"`, `"words"`, `"embedding"`, `"fourier"`, `"conv"`,
-        a pretrained network and a module are as for `ConjugateCL`. `"auto"` chooses `"conv"` for
-        images, `"embedding"` for rows that look like embeddings, and otherwise `"waves"`.
+        What the linear model sees. `"stream"`, also called `"waves"`, is the columns and cosines of
+        them, and `"identity"` the columns alone. `"table"`, `"words"`, `"embedding"`, `"fourier"`,
+        `"conv"`, a pretrained network and a module are as for `ConjugateCL`. `"auto"` chooses
+        `"conv"` for images, `"embedding"` for rows that look like embeddings, or else `"stream"`.
     n_features : int, default=128
         How many nonlinear features to add. The time for a row grows as their square.
     drift : float or "auto", default="auto"
@@ -55,7 +56,7 @@ class KalmanRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         nothing. `"auto"` runs six drifts, and weights them by how well they have predicted recent
         rows.
     horizon : int or "auto", default="auto"
-        How many rows ahead the drift is judged. About twice the delay of the labels suits. `"auto"`
+        How many rows ahead the drift is scored. About twice the delay of the labels suits. `"auto"`
         is the length of the call, up to 256.
     prior_variance : float, default=10.0
         The variance of each weight before any row, in units of the noise's variance.
@@ -116,7 +117,7 @@ class KalmanRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
     def drift_(self) -> float:
         """The drift that the recent rows favour: 0 in a still world, and up to 10."""
         self._check_fitted()
-        return float(tracking.median_drift(self.bank_, self.judge_.shares[None])[0])
+        return float(tracking.median_drift(self.bank_, self.mixture_.shares[None])[0])
 
     @property
     def n_rows_(self) -> int:
@@ -139,11 +140,11 @@ class KalmanRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         X
             The next rows, in time order, in any form that a learner takes.
         y
-            An amount for each row.
+            A number for each row.
         """
         self._check_settings()
         rows = as_source(X, self._like())
-        self._commit_call(self._checked_call(rows, as_amounts(y, len(rows)), None))
+        self._commit_call(self._checked_call(rows, as_targets(y, len(rows)), None))
         return self
 
     @overload
@@ -186,7 +187,7 @@ class KalmanRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         """For each row: the mean, the standard deviation and the degrees of freedom."""
 
         def student(X: Tensor) -> Tensor:
-            said = self.judge_.student(self.bank_.forecast(tracking.features_of(self, X)))
+            said = self.mixture_.student(self.bank_.forecast(tracking.features_of(self, X)))
             return torch.from_numpy(self._from_origin(said))
 
         return self._map(X, lambda: student)
@@ -201,11 +202,12 @@ class KalmanRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
     def _targets_vary(self, y: NDArray[Any]) -> bool:
         return len(y) >= self.warm_up
 
+    @self_contained
     def _set_initial_state(self, rows: Source) -> None:
         tracking.start(self, rows)
         self.bank_: Bank = self.bank_.with_targets(1)
         log_prior = tracking.drifts_and_prior(self.drift)[1]
-        self.judge_ = AmountJudge.prior(log_prior, tracking.fading(self.drift))
+        self.mixture_ = StudentMixture.prior(log_prior, tracking.fading(self.drift))
         self.origin_, self.targets_seen_ = 0.0, np.zeros(5)
 
     @reads_in_chunks
@@ -215,8 +217,8 @@ class KalmanRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
             self.origin_ = float(y[0])
         given = y.numpy() - self.origin_
         self.targets_seen_ = self.targets_seen_.copy()
-        tames = self.drift != 0 and self.scale == "auto"
-        targets = tamed(given, self.targets_seen_) if tames else given
+        clips = self.drift != 0 and self.scale == "auto"
+        targets = clipped(given, self.targets_seen_) if clips else given
         for row in np.flatnonzero(targets != given)[:1]:
             warnings.warn(
                 f"The target {y[row]:g} lies far from all earlier ones, and is learnt as "
@@ -224,7 +226,7 @@ class KalmanRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
                 stacklevel=1,
             )
         for part, forecasts in tracking.filtered(self, X, lambda part: targets[part, None]):
-            self.judge_, said, shares = self.judge_.learn(forecasts, targets[part])
+            self.mixture_, said, shares = self.mixture_.learn(forecasts, targets[part])
             if self._trace is not None:
                 self._trace.append((self._from_origin(said), shares))
 
@@ -232,7 +234,7 @@ class KalmanRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
     def _predictor(self, task: int | None) -> Predictor:
         def mean(X: Tensor) -> Tensor:
             each = self.bank_.means(tracking.features_of(self, X))[..., 0]
-            return torch.from_numpy(self.origin_ + each @ self.judge_.shares)
+            return torch.from_numpy(self.origin_ + each @ self.mixture_.shares)
 
         return mean
 

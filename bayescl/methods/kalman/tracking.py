@@ -9,31 +9,21 @@ __all__ = []
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from bayescl.core.compiling import Doubles
-from bayescl.core.devices import algebra_device
-from bayescl.core.runtime import as_device
+from bayescl.core.runtime import Stream, private_generator
 from bayescl.core.settings import NON_NEGATIVE, POSITIVE, Rule, check_size, one_of, whole
-from bayescl.encoders.backbones import BACKBONE, as_backbone
-from bayescl.encoders.feature_maps import (
-    ConvMap,
-    FeatureMap,
-    FourierMap,
-    IdentityMap,
-    ModuleMap,
-    look_like_embeddings,
-)
-from bayescl.encoders.modules import MODULE, Frozen
-from bayescl.encoders.streams import CHECK_EVERY, UnitWatch, WaveMap
-from bayescl.encoders.tables import fit_table_scaler
-from bayescl.encoders.units import Scaled, Scaler, fit_scaler
+from bayescl.encoders.auto import Request, features_rule, fit_map, map_name
+from bayescl.encoders.encoder import Encoder
+from bayescl.encoders.streams import StreamMap
+from bayescl.encoders.unit_checks import CHECK_EVERY, UnitWatch
+from bayescl.encoders.units import Scaled, Scaler
 from bayescl.inputs.sources import Source, array_source
-from bayescl.methods.conjugate.choices import choose_map
 from bayescl.methods.kalman.bank import Bank, Forecasts
 
 # %% ../../../nbs/methods/kalman/tracking.ipynb #54444e78
@@ -42,19 +32,14 @@ FADING = 0.995  # what is left of a record after each row
 _IMPOSSIBLE = -1e30
 _LONGEST_HORIZON = 256
 RULES: Mapping[str, Rule] = {
-    "features": one_of(
-        "auto", "waves", "table", "words", "embedding", "identity", "fourier", "conv"
-    )
-    | BACKBONE
-    | MODULE
-    | Rule("a ConjugateCL's feature_map_", lambda value: isinstance(value, FeatureMap)),
+    "features": features_rule("stream", "waves"),  # two names for one map
     "n_features": whole(0),
     "drift": NON_NEGATIVE | one_of("auto"),
     "horizon": whole(1) | one_of("auto"),
     "prior_variance": POSITIVE,
     "warm_up": whole(0),
 }
-STATE = ("first_drift_", "map_", "waves_", "watch_", "bank_", "judge_")
+STATE = ("first_drift_", "watch_", "bank_", "mixture_")
 
 
 def drifts_and_prior(drift: float | str) -> tuple[Doubles, Doubles]:
@@ -77,54 +62,47 @@ def median_drift(bank: Bank, shares: Doubles) -> Doubles:
     return np.asarray(sizes[order][(shares[:, order].cumsum(1) >= 0.5).argmax(1)])
 
 # %% ../../../nbs/methods/kalman/tracking.ipynb #29e556af
-_FOLDED_SLOTS = 128
+_TABLE_SLOTS = 128
 _SQUARED_LENGTH = 3.0  # of a usual row of features
 _SAMPLED_ROWS = 1024
 _NO_UNITS = Scaler()
 
 
-def _front_map(model: Any, rows: Source) -> FeatureMap:
-    features = model.features
-    if features == "auto":
-        images = rows.ndim > 2 and min(rows.shape[-2:]) >= 5
-        features = "conv" if images else "embedding" if look_like_embeddings(rows) else "waves"
-    if features in ("waves", "table"):
-        return IdentityMap()
-    is_embedding = features in ("embedding", "words") or as_backbone(features)
-    return choose_map(features, 0 if is_embedding else model.n_features, bool(model.scale), rows)
+def _mapped(front: Encoder, X: Tensor) -> Doubles:
+    return np.asarray(front.features(X).numpy(force=True), np.float64).reshape(len(X), -1)
 
 
-def _mapped(model: Any, X: Tensor) -> Doubles:
-    if isinstance(model.map_, IdentityMap):
-        return X.numpy(force=True).reshape(len(X), -1)
-    device, module = as_device(model.device), model._own_module()
-    with torch.no_grad():
-        z = (model.map_ if module is None else Frozen(module, device))(X.to(algebra_device(device)))
-    return np.asarray(z.double().numpy(force=True))
-
-
-def _fit_waves(model: Any, rows: Source) -> WaveMap:
-    if not isinstance(model.map_, IdentityMap):
-        some = model._scaled(rows.take(slice(None, None, math.ceil(len(rows) / _SAMPLED_ROWS))))
-        parts = [_mapped(model, some[slice(i, i + 16)]) for i in range(0, len(some), 16)]
-        sample = np.concatenate(parts)
-    else:
+def _sample(front: Encoder, rows: Source) -> Doubles:
+    """Some of the first rows, as they reach the stream's map."""
+    if not front.maps:
         sample = rows.sample().astype(np.float64)
-        sample = sample.reshape(len(sample), -1)
-    slots, columns, table = 0, sample.shape[1], model.table_encoding_
-    if table is not None:
-        columns = len(table.kinds)
-        slots = 0 if set(table.kinds.values()) == {"number"} else _FOLDED_SLOTS
-        scaler: Scaler = fit_table_scaler(array_source(sample), columns)
-    elif isinstance(model.map_, IdentityMap | ModuleMap):
-        scaler = fit_scaler(sample)
-    else:
-        scaler = Scaler(0.0, math.sqrt(np.mean(sample**2) / _SQUARED_LENGTH) or 1.0)
-    curved = isinstance(model.map_, IdentityMap) and model.features != "identity"
-    count = model.n_features if curved else 0
+        return sample.reshape(len(sample), -1)
+    every = math.ceil(len(rows) / _SAMPLED_ROWS)
+    some = front.scaled(rows.take(slice(None, None, every)), torch.float64)
+    return np.concatenate([_mapped(front, some[i : i + 16]) for i in range(0, len(some), 16)])
+
+
+def _units(front: Encoder, sample: Doubles) -> Scaler:
+    if not front.maps or front.module is not None:
+        return front.reader.fit_units(array_source(sample))
+    return Scaler(0.0, math.sqrt(np.mean(sample**2) / _SQUARED_LENGTH) or 1.0)
+
+
+def _fit_encoder(model: Any, rows: Source) -> Encoder:
+    front: Encoder = model.get_encoder()
+    name = map_name(front, rows, for_columns="stream")
+    if name not in ("stream", "waves", "table", "identity"):
+        count = 0 if name == "embedding" else model.n_features  # there is no ridge to widen for
+        generator = private_generator(model.seed_, Stream.LEARNING, 0)
+        mapping = fit_map(name, Request(front, rows, count, bool(model.scale), generator))
+        front = front if mapping.kind == "identity" else front.then(mapping)
+    sample = _sample(front, rows)
+    columns = len(front.columns) or sample.shape[1]
+    slots = _TABLE_SLOTS if set(front.columns.values()) - {"number"} else 0
+    count = 0 if front.maps or name == "identity" else model.n_features
     _check_size(1 + columns + slots + count)
-    scaler = scaler if model.scale else Scaler()
-    return WaveMap.fit(sample[:, :columns], scaler, count, slots, model.seed_ % 2**32)
+    units = _units(front, sample) if model.scale else _NO_UNITS
+    return front.then(StreamMap.fit(sample[:, :columns], units, count, slots, model.seed_ % 2**32))
 
 
 def _check_size(size: int) -> None:
@@ -139,38 +117,44 @@ def _finite(Z: Doubles) -> Doubles:
 
 
 def features_of(model: Any, X: Tensor) -> Doubles:
-    return _finite(model.waves_(model.waves_.standardised(_mapped(model, X))))
+    encoder = model.get_encoder()
+    stream = encoder.maps[-1]
+    return _finite(stream.of_standardised(stream.standardised(_mapped(encoder.front, X))))
 
 
 def start(model: Any, rows: Source) -> None:
-    """Set all of a new model's state, except its judge."""
-    model.first_drift_, model.map_ = model.drift, _front_map(model, rows)
-    model.waves_ = waves = _fit_waves(model, rows)
-    revisable = model.scale == "auto" and model.drift != 0 and np.ndim(waves.scaler.spread) > 0
-    model.watch_ = UnitWatch.of_size(waves.columns) if revisable else None
+    """Set all of a new model's state, except its mixture."""
+    model.first_drift_ = model.drift
+    model._keep_encoder(_fit_encoder(model, rows))
+    stream = model.get_encoder().maps[-1]
+    revisable = model.scale == "auto" and model.drift != 0 and np.ndim(stream.scaler.spread) > 0
+    model.watch_ = UnitWatch.of_size(stream.columns) if revisable else None
     size = features_of(model, model._scaled(rows)[:1]).shape[1]
     model.bank_ = Bank.prior(drifts_and_prior(model.drift)[0], size, model.prior_variance)
 
 
 def fixed_units(model: Any) -> Scaler:
     """The units of raw rows that will not be revised, so that a misfit needs a warning."""
-    if isinstance(model.map_, FourierMap | ConvMap):
-        return model.map_.scaler
-    is_raw = isinstance(model.map_, IdentityMap) and len(model.input_shape_) == 1
-    return model.waves_.scaler if is_raw and model.watch_ is None else _NO_UNITS
+    *front, stream = model.get_encoder().maps
+    if front:
+        return cast(Scaler, front[0].units)
+    is_fixed = len(model.input_shape_) == 1 and model.watch_ is None
+    return stream.scaler if is_fixed else _NO_UNITS
 
 # %% ../../../nbs/methods/kalman/tracking.ipynb #060cfd1c
 _MOST_WIDENING = 10.0  # beyond it, the slope was learnt on squashed values
 
 
 def _check_units(model: Any) -> None:
-    model.watch_, scaler, changed = model.watch_.check(model.waves_.scaler)
+    encoder = model.get_encoder()
+    stream = encoder.maps[-1]
+    model.watch_, scaler, changed = model.watch_.check(stream.scaler)
     if changed.any():
-        waves, size = model.waves_, model.bank_.settled.shape[1]
-        factors, widening = np.ones(size), (scaler.spread / waves.scaler.spread)[: waves.columns]
-        factors[1 : 1 + waves.columns] = np.where(widening < _MOST_WIDENING, widening, 1.0).clip(1)
-        added = model.prior_variance * waves.depends_on(changed, size)
-        model.waves_ = replace(waves, scaler=scaler)
+        size = model.bank_.settled.shape[1]
+        factors, widening = np.ones(size), (scaler.spread / stream.scaler.spread)[: stream.columns]
+        factors[1 : 1 + stream.columns] = np.where(widening < _MOST_WIDENING, widening, 1.0).clip(1)
+        added = model.prior_variance * stream.depends_on(changed, size)
+        model._keep_encoder(encoder.front.then(replace(stream, scaler=scaler)))
         model.bank_ = model.bank_.rescaled(factors).loosened(added)
 
 
@@ -189,8 +173,9 @@ def filtered(model: Any, X: Tensor | Scaled, targets: Any) -> Iterator[tuple[sli
     horizon, done = _horizon(model, len(X)), 0
     while done < len(X):
         part = slice(done, min(done + CHECK_EVERY - model.bank_.rows % CHECK_EVERY, len(X)))
-        standardised = model.waves_.standardised(_mapped(model, X[part]))
-        Z = _finite(model.waves_(standardised))
+        encoder = model.get_encoder()
+        standardised = encoder.maps[-1].standardised(_mapped(encoder.front, X[part]))
+        Z = _finite(encoder.maps[-1].of_standardised(standardised))
         model.bank_, forecasts = model.bank_.learn(Z, targets(part), horizon)
         if model.watch_ is not None:
             model.watch_ = model.watch_.after(standardised)

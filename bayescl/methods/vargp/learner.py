@@ -197,7 +197,7 @@ class VARGP(Learner):
             raise ValueError("posterior and shared_inputs cannot change. Call fit to start afresh.")
         if (encoder := self._encoder()) is not None:
             self.weights_ = weights_of(encoder)
-            if self.module_use_.takes_ids:
+            if self.encoder_.module_use.takes_ids:
                 X = self._encode_ids(encoder, X)
         X, outputs = X.flatten(1), len(self.classes_) + 1
         sample = X[torch.randperm(len(X))[:_MEASURED_ROWS]]
@@ -237,15 +237,15 @@ class VARGP(Learner):
         """The encoder as learnt so far, in evaluation mode."""
         if not isinstance(self.encoder, nn.Module):
             return None
-        encoder = own_encoder(self.encoder, self.module_use_, self.device)
+        encoder = own_encoder(self.encoder, self.encoder_.module_use, self.device)
         if self.weights_:
             restore(encoder, self.weights_, grown=".")
-        elif not self.module_use_.takes_ids:
+        elif not self.encoder_.module_use.takes_ids:
             feature_count(encoder, self.input_shape_)  # a lazy module gets its weights
         return encoder.eval()
 
     def _encode_ids(self, encoder: nn.Module, ids: Tensor) -> Tensor:
-        if self.hyperparameters != "fixed" and not self.module_use_.is_frozen:
+        if self.hyperparameters != "fixed" and not self.encoder_.module_use.is_frozen:
             raise ValueError(
                 "VARGP cannot train an encoder of token ids. Freeze it with "
                 "requires_grad_(False), or use hyperparameters='fixed'."
@@ -280,7 +280,10 @@ class VARGP(Learner):
 
     def _covariance(self, like: Tensor) -> Covariance:
         """The kernel and encoder as learnt so far, for inputs of the type and width of `like`."""
-        encoder, features = None if self.module_use_.takes_ids else self._encoder(), like.shape[-1]
+        encoder, features = (
+            None if self.encoder_.module_use.takes_ids else self._encoder(),
+            like.shape[-1],
+        )
         if encoder is not None:
             features = feature_count(encoder, self.input_shape_)
             encoder.to(like)
@@ -398,7 +401,7 @@ class VARGP(Learner):
     def _latents(self) -> Predictor:
         """From rows to the mean and variance of f for each draw of θ: (2, draws, classes, n)."""
         like = self.blocks_[0].Z.to(algebra_device(self.device), torch.float64)
-        embed = self._encoder() if self.module_use_.takes_ids else None
+        embed = self._encoder() if self.encoder_.module_use.takes_ids else None
         k, blocks = self._covariance(like), self.blocks_
         blocks, thetas = [b.widened(len(self.classes_) + 1, like) for b in blocks], [k.theta]
         if self.theta_std_ is not None:
@@ -453,7 +456,7 @@ class VARGP(Learner):
     def inducing_inputs_(self) -> list[NDArray[np.float64]]:
         """Each block's inputs in the units of X: (M, ...), or (classes, M, ...) if not shared."""
         self._check_fitted()
-        inputs, shape = [], (-1,) if self.module_use_.takes_ids else self.input_shape_
+        inputs, shape = [], (-1,) if self.encoder_.module_use.takes_ids else self.input_shape_
         for block in self.blocks_:
             Z = block.widened(len(self.classes_) + 1, block.Z).Z.unflatten(2, shape)
             inputs.append(
