@@ -1,5 +1,6 @@
 """A result is reused only while its data, its objects and the user's own code are the same."""
 
+import linecache
 import os
 import shutil
 import sys
@@ -18,18 +19,16 @@ from bayescl.experiments.digests import data_digest
 from bayescl.experiments.plans import make_plan, run_name
 
 SOURCE = """
-from types import SimpleNamespace
 import torch
 from bayescl import FineTune
 
-SHIFT = 1.0
-BEND, CONFIG = torch.sin, SimpleNamespace(gain=1)
-
 def helper(X):
-    return X + SHIFT  # a remark
+    return (X + 1) / 2
 
 class Base(FineTune):
-    limit = 5
+    @property
+    def limit(self):
+        return 5
 
 class Mine(Base):
     def _learn(self, X, y, task):
@@ -40,21 +39,26 @@ class Squash(torch.nn.Module):
         return X.tanh()
 
 def blur(X, by=0.1):
-    return BEND(X) * by * CONFIG.gain
+    return X.sin() * by
 
 def count(learner, scenario, task):
     return 7
 """
 
 
-@pytest.fixture
-def plan_of(monkeypatch):
-    """Runs source as a notebook would, with no file behind it, and plans a run of its learner."""
+@pytest.fixture(params=["file", "notebook", "prompt"])
+def plan_of(request, monkeypatch, tmp_path):
+    """Runs source from one of the places where people write it, and plans a run of its learner."""
 
     def plan(source):
-        mine = ModuleType("notebook")
-        monkeypatch.setitem(sys.modules, "notebook", mine)
-        exec(source, vars(mine))
+        mine, path = ModuleType("mine"), tmp_path / "mine.py"
+        monkeypatch.setitem(sys.modules, "mine", mine)
+        if request.param != "prompt":
+            path.write_text(source)
+            linecache.checkcache(str(path))
+        if request.param == "file":
+            mine.__file__ = str(path)
+        exec(compile(source, str(path), "exec"), vars(mine))
         params = {"steps": 1, "encoder": mine.Squash(), "augment": mine.blur}
         return make_plan(Run(mine.Mine, "four-way", params, recorder=mine.count))
 
@@ -64,22 +68,23 @@ def plan_of(monkeypatch):
 @pytest.mark.parametrize(
     ("old", "new"),
     [
-        ("max=", "min="),
-        ("X + SHIFT", "X - SHIFT"),
-        ("SHIFT = 1.0", "SHIFT = 2.0"),
-        ("limit = 5", "limit = 6"),
-        ("tanh", "relu"),
-        ("torch.sin", "torch.cos"),
-        ("gain=1", "gain=2"),
-        ("by=0.1", "by=0.2"),
-        ("return 7", "return 8"),
+        ("max=self.limit", "max=(self.limit + 1)"),
+        ("return 5", "return 50"),
+        ("tanh", "sigmoid"),
+        ("X.sin()", "X.sinh()"),
+        ("return 7", "return 70"),
     ],
 )
 def test_changed_code_is_run_again(plan_of, tmp_path, old, new):
     plan = plan_of(SOURCE)
     plan.execute().save(tmp_path / f"{plan.name}.json")
-    assert plan_of("\n\n" + SOURCE.replace("a remark", "") + "clamp = 3").find(tmp_path)
+    assert plan_of(SOURCE).find(tmp_path)
     assert plan_of(SOURCE.replace(old, new)).find(tmp_path) is None
+
+
+@pytest.mark.parametrize("plan_of", ["file"], indirect=True)
+def test_the_whole_file_counts_down_to_its_brackets(plan_of):
+    assert plan_of(SOURCE).name != plan_of(SOURCE.replace("(X + 1) / 2", "X + 1 / 2")).name
 
 
 def test_kernels_that_differ_in_a_plain_attribute():

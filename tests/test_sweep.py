@@ -29,7 +29,7 @@ from bayescl import (
     sweep,
 )
 from bayescl.cli import main as cli
-from bayescl.experiments import studies, workers
+from bayescl.experiments import provenance, studies, workers
 from bayescl.experiments import sweep as sweep_module
 from bayescl.experiments.plans import run_name
 from bayescl.experiments.result import group
@@ -43,6 +43,7 @@ PATHS = {"PYTHONPATH": os.pathsep.join(map(str, Path(__file__).parents[:2]))}
 def made(monkeypatch):
     """Makes runs in this process, which is quicker, and lists their names."""
     names = []
+    provenance.running_code.cache_clear()  # as in a new worker
 
     def run_here(jobs, count):
         for name, function in jobs:
@@ -372,7 +373,7 @@ def test_every_declared_run_is_valid():
 
 
 @pytest.mark.usefixtures("family")
-def test_a_folder_for_each_experiment_and_stale_runs(made, tmp_path, capsys):
+def test_a_folder_for_each_experiment(made, tmp_path, capsys):
     out = tmp_path / "out"
     (out / "mixed").mkdir(parents=True)
     command = ["reproduce", "good", "--out", str(out)]
@@ -383,8 +384,39 @@ def test_a_folder_for_each_experiment_and_stale_runs(made, tmp_path, capsys):
     assert cli.main(command) == cli.main([*command, "--check"]) == 0
     assert len(made) == 2
 
-    record = json.loads(second.read_text())
-    second.write_text(json.dumps(record | {"versions": {"code": "other"}}))
-    capsys.readouterr()
-    assert cli.main([*command, "--check"]) == 1
-    assert capsys.readouterr().out.split() == ["good", "1", "current", "1", "stale", "0", "missing"]
+    second.unlink()
+    replace(Result.load(kept := out / "mixed" / first.name), provenance={}).save(kept)
+    assert cli.main(command) == 2
+    assert "commit not recorded" in capsys.readouterr().err
+
+
+@pytest.mark.usefixtures("family")
+@pytest.mark.parametrize(
+    ("field", "factor", "status"), [("nll", 1.01, 0), ("nll", 1.2, 1), ("accuracy", 0.5, 1)]
+)
+def test_check_reruns_the_quickest_run_and_writes_nothing(
+    made, tmp_path, capsys, field, factor, status
+):
+    slow, quick = sweep(grid(TINY, seeds=2), out := tmp_path / "out")
+    replace(slow, seconds=9.0, nll=99.0).save(out / f"{run_name(slow)}.json")
+    altered = replace(quick, seconds=1.0, provenance={}, **{field: factor * getattr(quick, field)})
+    altered.save(out / f"{run_name(quick)}.json")
+    before = {path: path.read_bytes() for path in out.iterdir()}
+    assert cli.main(["reproduce", "good", "--check", "--out", str(out)]) == status
+    printed = capsys.readouterr().out
+    assert f"{run_name(quick)} (commit not recorded)" in printed
+    assert f"Reran 1 of the 2 stored runs, and {1 - status} agreed" in printed
+    assert {path: path.read_bytes() for path in out.iterdir()} == before
+
+
+@pytest.mark.parametrize("other", [{}, {"version": "0.0.1", "commit": "0" * 40, "dirty": False}])
+def test_runs_from_other_code_are_read_but_not_added_to(made, tmp_path, other):
+    [result] = sweep(replace(TINY, recorder=classes_seen), tmp_path)
+    (old := replace(result, provenance=other)).save(tmp_path / f"{run_name(TINY)}.json")
+    assert sweep(TINY, tmp_path) == [old]
+    with pytest.raises(ValueError, match=r"Other code .* Use a new folder"):
+        sweep(grid(TINY, seeds=2), tmp_path)
+    assert len(made) == 1
+    [again] = sweep(replace(TINY, recorder=task_count), tmp_path)
+    assert again.provenance == result.provenance
+    assert "classes_seen" not in again.extras

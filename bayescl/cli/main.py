@@ -194,8 +194,8 @@ def _add_experiment_commands(add: Callable[..., Any]) -> None:
     again("--seeds", type=_count, metavar="N", help="seeds for each row (default: as declared)")
     again("--jobs", type=_count, metavar="N", help="runs at once (default: one for each core)")
     again("--scheduler", metavar="ADDRESS", help="run on the workers of this Dask scheduler")
-    again("--limit", type=_count, metavar="N", help="make at most this many of the missing runs")
-    again("--check", action="store_true", help="count the runs that are missing or from other code")
+    again("--limit", type=_count, metavar="N", help="make or check at most this many runs")
+    again("--check", action="store_true", help="rerun a few cheap runs, and compare the numbers")
     again("--list", action="store_true", help="list the experiments, and run nothing")
     add("list", _list, "list the methods and scenarios")
 

@@ -7,42 +7,92 @@ __all__ = []
 
 # %% ../../nbs/cli/reproduce.ipynb #028706f5
 import argparse
+import math
 import sys
+from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 # %% ../../nbs/cli/reproduce.ipynb #8c95c4a8
-def _check(chosen: dict[str, Any], args: argparse.Namespace) -> int:
-    from bayescl.experiments.studies.index import is_stale, load_results
+_SAMPLE_SECONDS, _ACCURACY_TOLERANCE, _NLL_TOLERANCE = 60, 0.005, 0.05
 
-    width, faults = max(map(len, chosen)), 0
+
+def _sample(stored: list[tuple[Any, Any]], limit: int | None) -> list[tuple[Any, Any]]:
+    """The quickest run of each method, with its result, quickest first."""
+    quickest: dict[str, tuple[Any, Any]] = {}
+    for run, result in sorted(stored, key=lambda pair: pair[1].seconds):
+        quickest.setdefault(result.method, (run, result))
+    totals = accumulate(result.seconds for _, result in quickest.values())
+    return list(quickest.values())[: limit or max(1, sum(t <= _SAMPLE_SECONDS for t in totals))]
+
+
+def _agrees(run: Any, old: Any) -> bool:
+    """Make a run again, and print its numbers beside the stored ones."""
+    from bayescl.experiments.plans import make_plan, run_name
+    from bayescl.experiments.provenance import name_code
+
+    print(f"{run_name(old)} ({name_code(old.provenance)})", flush=True)
+    try:
+        new = make_plan(replace(run, recorder=None)).execute()
+    except (ValueError, OSError) as error:
+        print(f"  could not be rerun: {error}")
+        return False
+    agrees = abs(new.final_accuracy - old.final_accuracy) <= _ACCURACY_TOLERANCE
+    agrees &= math.isclose(new.nll, old.nll, rel_tol=_NLL_TOLERANCE, abs_tol=1e-3)
+    same_data = old.provenance.get("data") in (None, new.provenance["data"])
+    print(
+        f"  {'agrees' if agrees else 'DIFFERS'}{'' if same_data else ', on other data'}: "
+        f"accuracy {old.final_accuracy:.2%} stored, {new.final_accuracy:.2%} now; "
+        f"NLL {old.nll:.3f} stored, {new.nll:.3f} now"
+    )
+    return bool(agrees)
+
+
+def _check(chosen: dict[str, Any], args: argparse.Namespace) -> int:
+    from bayescl.experiments.plans import run_name
+    from bayescl.experiments.studies.index import load_results
+
+    stored, incomplete = {}, False
     for name, experiment in chosen.items():
         rows = load_results(experiment, args.out, seeds=args.seeds, partial=True)
-        found = [result for results in rows.values() for result in results]
-        stale, missing = sum(map(is_stale, found)), len(experiment.runs(args.seeds)) - len(found)
-        print(
-            f"{name:{width}}  {len(found) - stale:3} current  {stale:3} stale  {missing:3} missing"
-        )
-        faults += stale + missing
-    if faults:
-        print("To make a stale run again, delete its file.", file=sys.stderr)
-    return int(faults > 0)
+        for label, results in rows.items():
+            stored |= {
+                run_name(r): (replace(experiment.rows[label], seed=r.seed), r) for r in results
+            }
+        if missing := len(experiment.runs(args.seeds)) - sum(map(len, rows.values())):
+            print(f"{name} lacks {missing} of its runs.")
+            incomplete = True
+    agreed = [_agrees(*pair) for pair in _sample(list(stored.values()), args.limit)]
+    print(
+        f"Reran {len(agreed)} of the {len(stored)} stored runs, and {sum(agreed)} agreed to within "
+        f"{100 * _ACCURACY_TOLERANCE:g} points of final accuracy and {_NLL_TOLERANCE:.0%} of NLL. "
+        "No other run was checked."
+    )
+    return int(incomplete or not all(agreed))
 
-
+# %% ../../nbs/cli/reproduce.ipynb #84241402
 def _runs_by_folder(chosen: dict[str, Any], args: argparse.Namespace) -> dict[Path, list[Any]]:
     """The runs to sweep into each folder."""
     from bayescl.experiments.plans import make_plan
     from bayescl.experiments.studies.index import experiment_folders, find_result
+    from bayescl.experiments.sweep import refuse_other_code
 
-    runs = {name: [run for _, run in each.runs(args.seeds)] for name, each in chosen.items()}
+    runs = {name: each.runs(args.seeds) for name, each in chosen.items()}
     if not (folders := experiment_folders(args.out)):
-        return {args.out: [run for own in runs.values() for run in own]}
+        return {args.out: [run for own in runs.values() for _, run in own]}
     missing, names = dict[Path, list[Any]](), set[str]()
     for experiment, own in runs.items():
-        for plan in map(make_plan, own):
-            if find_result(plan, [args.out, *folders]) is None and plan.name not in names:
+        rows: dict[str, list[Any]] = {}
+        for label, run in own:
+            result = find_result(plan := make_plan(run), [args.out, *folders])
+            rows.setdefault(label, []).append(result)
+            if result is None and plan.name not in names:
                 missing.setdefault(args.out / experiment, []).append(plan.run)
                 names.add(plan.name)
+        for row in rows.values():
+            if None in row:
+                refuse_other_code(row, args.out)
     return missing
 
 

@@ -27,8 +27,9 @@ from ..data.downloads import data_folder
 from ..data.scenario import Scenario
 from ..encoders.backbones import reusing_embeddings
 from .metrics import calibration_error, reliability, true_log_probability
-from .provenance import code_version
+from .provenance import checksum, running_code
 from .result import Result
+from ..inputs.digests import label_digests
 
 # %% ../../nbs/experiments/evaluation.ipynb #4d2c1a10
 def score_rows(
@@ -115,7 +116,8 @@ def evaluate(
 
     accuracy = np.full((len(scenario.tasks),) * 2, np.nan)
     names, held_out = [], []  # tasks may be made on demand, so keep only the part that is scored
-    nll, ece = [], []
+    nll, ece, checksums = [], [], []
+    code = running_code()
     train_seconds = predict_seconds = 0.0
     embeddings = data_folder() / "embeddings.sqlite"
     with _seeded(learner, scenario.seed), reusing_embeddings(embeddings):
@@ -138,6 +140,9 @@ def evaluate(
             ]
             train_seconds += trained - start
             predict_seconds += perf_counter() - trained
+            checksums.append(
+                checksum(*((X, label_digests(np.asarray(y))) for X, y in (task.train, part)))
+            )
 
             accuracy[t, : t + 1] = [correct.mean() for correct, _, _ in scores]
             correct, confidence, log_likelihood = map(np.concatenate, zip(*scores, strict=True))
@@ -165,6 +170,7 @@ def evaluate(
         seconds=train_seconds + predict_seconds,
         train_seconds=train_seconds,
         stored_bytes=learner.stored_bytes(),
-        versions=describe_versions() | {"code": code_version(type(learner))},
+        versions=describe_versions(),
         hardware=describe_hardware(),
+        provenance=code | {"data": checksum("".join(checksums).encode())},
     )

@@ -30,7 +30,7 @@ from ..data.catalogue import SCENARIOS, load_scenario
 from ..data.downloads import data_folder
 from ..data.scenario import Scenario
 from ..encoders.pretrained import hash_files
-from .digests import code_digest, data_digest, identify
+from .digests import data_digest, identify, source_digest
 from .evaluation import evaluate
 from .learners import build_learner, default_settings
 from .result import Result
@@ -215,9 +215,9 @@ def make_plan(
     if run.scenario not in digests:
         digests[run.scenario] = None if run.scenario in _COPIES else data_digest(run.scenario)
     values = {"method": method_name(type(learner)), "params": identify(settings), **problem}
-    code = code_digest(type(learner), *settings.values())
+    code = source_digest(type(learner), *settings.values())
     if (backbone := learner._backbone()) is not None and Path(backbone.name).expanduser().is_dir():
         code = f"{code or ''}{hash_files(Path(backbone.name).expanduser())}"
     recorders = _recorders(run.recorder)
-    recorder_digests = {name: code_digest(recorder) for name, recorder in recorders.items()}
+    recorder_digests = {name: source_digest(recorder) for name, recorder in recorders.items()}
     return Plan(run, learner, values, digests[run.scenario], recorders, code, recorder_digests)

@@ -47,7 +47,7 @@ def _plain(value: Any) -> Any:
 
 _FIELD_TYPES: dict[tuple[str, ...], tuple[type, ...]] = {
     ("method", "scenario", "setting", "split"): (str,),
-    ("params", "options", "extras", "versions", "hardware"): (dict,),
+    ("params", "options", "extras", "versions", "hardware", "provenance"): (dict,),
     ("nll", "seconds", "train_seconds", "stored_bytes"): (int, float),
     ("seed",): (int, type(None)),
     ("tasks",): (list,),
@@ -99,6 +99,8 @@ class Result:
         The versions of the software that ran.
     hardware
         The kind of machine that it ran on.
+    provenance
+        The commit, whether the tree was dirty, and a checksum of the data. Older files lack it.
     """
 
     format: ClassVar[int] = 1
@@ -122,6 +124,7 @@ class Result:
     extras: dict[str, Any] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
     hardware: dict[str, Any] = field(default_factory=dict)
+    provenance: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         # A result is the same whether it is fresh or has been through a file.
@@ -165,6 +168,8 @@ class Result:
         names = ["format", *summaries, *(item.name for item in fields(self))]
         record = {name: _plain(getattr(self, name)) for name in names}
         record = {k: v for k, v in record.items() if v is not None or not k.endswith("_by_task")}
+        if not self.provenance:
+            del record["provenance"]
         return record | {"reliability": _plain(self.reliability._asdict())}
 
     def to_json(self) -> str:
@@ -175,7 +180,8 @@ class Result:
     @classmethod
     def from_json(cls, text: str | bytes) -> Result:
         """The result that `to_json` wrote."""
-        record: dict[str, Any] = {"nll_by_task": None, "ece_by_task": None} | _read_record(text)
+        optional: dict[str, Any] = {"nll_by_task": None, "ece_by_task": None, "provenance": {}}
+        record = optional | _read_record(text)
         try:
             values = {item.name: record[item.name] for item in fields(cls)}
             values["nll"] = math.inf if values["nll"] is None else values["nll"]

@@ -24,7 +24,8 @@ from tqdm import tqdm
 
 from ..core.settings import whole_number
 from ..core.writing import prepare_folder
-from .plans import Plan, make_plan
+from .plans import Plan, make_plan, run_name
+from .provenance import PACKAGE, describe_code, name_code, same_code
 from .result import Result
 from .runs import Run
 from .workers import Failure, run_locally, run_on_cluster
@@ -53,11 +54,22 @@ def _check_not_newer(path: Path) -> None:
 
 
 def _store(plan: Plan, result: Result, folder: Path) -> Result:
-    """Save `result`, with whatever other recorders found in an earlier copy of the run."""
-    if earlier := replace(plan, recorders={}).find(folder):
+    """Save `result`, with whatever other recorders found when the same code made the run."""
+    earlier = replace(plan, recorders={}).find(folder)
+    if earlier and same_code(earlier.provenance, result.provenance):
         result = replace(result, extras=earlier.extras | result.extras)
     result.save(folder / f"{plan.name}.json")
     return result
+
+# %% ../../nbs/experiments/sweep.ipynb #5c38ac57
+def refuse_other_code(finished: Iterable[Result | None], folder: Path) -> None:
+    code = describe_code(PACKAGE)
+    if other := [run for run in finished if run and not same_code(run.provenance, code)]:
+        raise ValueError(
+            f"Other code ({name_code(other[0].provenance)}) made {len(other)} of the finished runs "
+            f"in {folder}, such as {run_name(other[0])}, and this is {name_code(code)}. "
+            "Use a new folder, or delete those files to make them again."
+        )
 
 # %% ../../nbs/experiments/sweep.ipynb #a7e31871
 class SweepError(RuntimeError):
@@ -125,7 +137,8 @@ def sweep(
     missing = [name for name, result in found.items() if result is None]
     for name in missing:
         _check_not_newer(folder / f"{name}.json")
-    chosen = missing[:limit]
+    if chosen := missing[:limit]:
+        refuse_other_code(found.values(), folder)
 
     def say(text: str) -> None:
         if progress:

@@ -9,17 +9,20 @@ from __future__ import annotations
 __all__ = ['Experiment', 'experiments', 'get_experiment', 'load_results']
 
 # %% ../../../nbs/experiments/studies/index.ipynb #ec606b07
+import json
 import os
 import pkgutil
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
+from fnmatch import fnmatch
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
-from ...core.registry import get_method
 from ..plans import Plan, make_plan
-from ..provenance import code_version
+from ..provenance import name_code
 from ..result import Result
 from ..runs import Run
 
@@ -89,11 +92,6 @@ def experiment_folders(folder: Path) -> list[Path]:
 def find_result(plan: Plan, folders: list[Path]) -> Result | None:
     return next(filter(None, map(plan.find, folders)), None)
 
-
-def is_stale(result: Result) -> bool:
-    """Whether other code than today's made a result of one of our learners."""
-    return result.versions.get("code") != code_version(get_method(result.method))
-
 # %% ../../../nbs/experiments/studies/index.ipynb #8b5f550e
 def load_results(
     experiment: str | Experiment,
@@ -139,3 +137,27 @@ def load_results(
             f"Make them with {fix}, or pass partial=True."
         )
     return {label: results for label, results in rows.items() if results}
+
+# %% ../../../nbs/experiments/studies/index.ipynb #ae5cc563
+def read_benchmark(path: str | Path) -> dict[str, Any]:
+    """A benchmark's measurements, without their provenance."""
+    record = json.loads(Path(path).read_bytes())
+    record = {"runs": record} if isinstance(record, list) else record
+    return {key: value for key, value in record.items() if key != "provenance"}
+
+
+def print_commits(folder: str, *patterns: str) -> None:
+    """Name the code behind each experiment and benchmark whose name matches a pattern."""
+    for pattern in patterns:
+        for name in (name for name in experiments() if fnmatch(name, pattern)):
+            rows = load_results(name, folder).values()
+            counts = Counter(name_code(run.provenance) for runs in rows for run in runs)
+            print(
+                f"{name}:",
+                "; ".join(f"{code} ({n} of {counts.total()})" for code, n in counts.items()),
+            )
+        for path in sorted(Path(folder, "benchmarks").glob(f"{pattern}.json")):
+            record = json.loads(path.read_bytes())
+            print(
+                f"{path.name}:", name_code(record["provenance"] if "provenance" in record else {})
+            )
