@@ -1,13 +1,12 @@
 """Time replay and streaming LDA beside Avalanche's, on Split MNIST, in CPU time on one thread.
 
-    python benchmarks/avalanche_speed.py [--out DIR] [--only replay|lda]
+    python -m benchmarks.avalanche_speed [--out DIR] [--only replay|lda]
 
 Run it in an environment of its own that has bayescl and avalanche-lib. It takes about ten
 minutes, and writes DIR/avalanche_speed.json.
 """
 
 import argparse
-import json
 import math
 import sys
 import time
@@ -24,8 +23,9 @@ from torch import Tensor, nn
 
 from bayescl import ConjugateCL, Learner, Replay, load_scenario
 from bayescl.core.networks import mlp
-from bayescl.core.writing import prepare_folder, write_atomically
+from bayescl.core.writing import prepare_folder
 from bayescl.experiments.evaluation import describe_hardware, describe_versions
+from benchmarks.record import resume, used, write
 
 SEEDS = (0, 1, 2)
 HIDDEN, DROPOUT, SMOOTHING, MEMORY, BATCH, FEATURES = (256, 256), 0.3, 0.02, 1000, 128, 512
@@ -41,6 +41,7 @@ Trainer = Callable[..., Predictor]  # from a seed and settings to a trained mode
 def tasks(seed: int, part: str) -> list[Rows]:
     """One part of each task as flat tensors, standardised by the first task's training pixels."""
     scenario = load_scenario("split-mnist", seed=seed)
+    used(f"split-mnist {part}, seed {seed}", *(getattr(task, part) for task in scenario))
     first = torch.tensor(scenario[0].train.X).float()
     return [
         ((torch.tensor(X).flatten(1) - first.mean()) / first.std(), torch.tensor(y).long())
@@ -192,12 +193,12 @@ def main() -> None:
     torch.set_num_threads(1)
     their_replay(0, epochs=0, learning_rate=RATES[0])  # imports, before any clock starts
     path = options.out / "avalanche_speed.json"
-    record = json.loads(path.read_text()) if options.only and path.exists() else {}
+    record = resume(path) if options.only else {}
     for name, compare in {"replay": compare_replay, "lda": compare_lda}.items():
         if options.only in (None, name):
             machine = {"versions": describe_versions() | peer, "hardware": describe_hardware()}
             record[name] = compare() | machine
-    write_atomically(path, (json.dumps(record) + "\n").encode())
+    write(path, record)
     print(path)
 
 

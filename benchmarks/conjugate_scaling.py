@@ -1,10 +1,9 @@
 """Time and peak memory against rows, for ConjugateCL's learning and ProtoCL's prediction.
 
-Run `python benchmarks/conjugate_scaling.py` from the repository's root. Each size gets a fresh
+Run `python -m benchmarks.conjugate_scaling` from the repository's root. Each size gets a fresh
 process, so that its peak memory is its own. Times are CPU seconds.
 """
 
-import json
 import multiprocessing
 import resource
 import sys
@@ -15,6 +14,7 @@ import numpy as np
 
 from bayescl import ConjugateCL, ProtoCL
 from bayescl.experiments.evaluation import describe_hardware, describe_versions
+from benchmarks.record import used, write
 
 OUT = Path("results/benchmarks/conjugate_scaling.json")
 CHUNK, COLUMNS = 10_000, 50
@@ -57,5 +57,7 @@ if __name__ == "__main__":
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
         runs = pool.starmap(measure, jobs, chunksize=1)
     report = {"hardware": describe_hardware(), "versions": describe_versions(), "runs": runs}
-    OUT.write_text(json.dumps(report, indent=1) + "\n")
+    for seed in range(max(rows for _, rows in jobs) // CHUNK):
+        used("made up", chunk(seed))
+    write(OUT, report)
     print(*runs, sep="\n")

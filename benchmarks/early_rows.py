@@ -1,18 +1,18 @@
 """How many rows are enough to fix the units on? This chose `ENOUGH_ROWS`.
 
 The units are fixed on a first call of a few random rows, and the other rows follow. Only validation
-rows are scored. Run it as `python benchmarks/early_rows.py results/benchmarks/early_rows.json`.
+rows are scored. Run it as `python -m benchmarks.early_rows results/benchmarks/early_rows.json`.
 """
 
-import json
 import sys
 import warnings
+from pathlib import Path
 
 import numpy as np
 from sklearn import datasets
 
 from bayescl import ConjugateCL, Replay, Task, make_scenario
-from bayescl.core.writing import write_atomically
+from benchmarks.record import used, write
 
 FIRST_CALLS = (1, 2, 4, 8, 16, 32, 64)
 SEEDS = 5
@@ -34,6 +34,7 @@ def main(path: str) -> None:
     warnings.simplefilter("ignore")  # the smallest first calls are meant to be poor
     record: dict[str, dict[int, float]] = {}
     for name, (X, y) in tables().items():
+        used(name, X, y)
         splits = [
             make_scenario(UNIT * X, y, classes_per_task=10, seed=seed, validation_fraction=0.25)[0]
             for seed in range(SEEDS)
@@ -44,7 +45,7 @@ def main(path: str) -> None:
                 scores = [accuracy(method, data, first, seed) for seed, data in enumerate(splits)]
                 row[first] = round(float(np.mean(scores)), 4)
             print(method.__name__, name, row, flush=True)
-    write_atomically(path, (json.dumps(record, indent=1) + "\n").encode())
+    write(Path(path), record)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,9 @@ import numpy as np
 from bayescl import Backbone, Task, load_scenario
 from bayescl.data.downloads import data_folder
 from bayescl.data.scenario import Part, three_way
+from bayescl.data.texts import clinc150_out_of_scope
 from bayescl.encoders.backbones import reusing_embeddings
+from benchmarks.record import used
 
 TEXT, PHOTOGRAPHS = "sentence-transformers/all-MiniLM-L6-v2", "facebook/dinov2-small"
 TASKS = {"banking77": 7, "clinc150": 10, "split-cifar100": 10}
@@ -14,6 +16,12 @@ TASKS = {"banking77": 7, "clinc150": 10, "split-cifar100": 10}
 def embed(X: object, name: str = TEXT) -> np.ndarray:
     with reusing_embeddings(data_folder() / "embeddings.sqlite"):
         return Backbone(name).embed(X)
+
+
+def out_of_scope() -> np.ndarray:
+    """The requests of CLINC150 that fit none of its intents."""
+    used("clinc150, out of scope", X := embed(clinc150_out_of_scope()))
+    return X
 
 
 def embedded(name: str, seed: int) -> Task:
@@ -32,6 +40,7 @@ def embedded(name: str, seed: int) -> Task:
         [data] = load_scenario(name, seed, classes_per_task=1000)
         backbone = PHOTOGRAPHS if name == "split-cifar100" else TEXT
         parts = [Part(embed(X, backbone), y) for X, y in (data.train, data.validation, data.test)]
+    used(f"{name}, seed {seed}", *parts)
     labels = np.unique(parts[0].y)
     return Task(*((X.astype(np.float32), np.searchsorted(labels, y)) for X, y in parts))
 

@@ -4,7 +4,6 @@ Run `python -m benchmarks.embedding_defaults` from the repository's root.
 """
 
 import copy
-import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from bayescl import ConjugateCL
 from bayescl.data.scenario import Part
 from benchmarks.embedded_data import TASKS, embedded, few_rows
 from benchmarks.embeddings import OURS, best_scale
+from benchmarks.record import write
 
 OUT = Path("results/benchmarks/embedding_defaults.json")
 CONSTANTS = {
@@ -60,7 +60,7 @@ def main() -> None:
         model.set_params(concentration=1e6).fit(*few_rows(data.train, sizes, seed=0))
         rows |= {f"uneven, noise_rows={v}": score(model, held, noise_rows=v) for v in (0, 4, 8)}
         print(name, rows, flush=True)
-    OUT.write_text(json.dumps(report, indent=1) + "\n")
+    write(OUT, report)
 
 
 if __name__ == "__main__":

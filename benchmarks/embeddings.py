@@ -1,10 +1,9 @@
 """ConjugateCL beside other heads, on the same embeddings.
 
-Run `python -m benchmarks.embeddings` from the repository's root. It goes on from where it stopped.
+Run `python -m benchmarks.embeddings` from the repository's root. The same code can resume it.
 The peers choose their settings and their temperature on validation rows, which ours never sees.
 """
 
-import json
 import time
 from pathlib import Path
 
@@ -16,12 +15,11 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from bayescl import ConjugateCL, Task
-from bayescl.core.writing import write_atomically
-from bayescl.data.texts import clinc150_out_of_scope
 from bayescl.experiments.evaluation import describe_hardware
 from bayescl.experiments.metrics import calibration_error, reliability
-from benchmarks.embedded_data import TASKS, embed, embedded
+from benchmarks.embedded_data import TASKS, embedded, out_of_scope
 from benchmarks.embedding_peers import PEERS
+from benchmarks.record import resume, write
 
 OUT = Path("results/benchmarks/embeddings.json")
 SEEDS = 3
@@ -93,7 +91,7 @@ def run_ours(
 
 
 def main() -> None:
-    runs = json.loads(OUT.read_text())["runs"] if OUT.exists() else []
+    runs = resume(OUT).get("runs", [])
     for seed in range(SEEDS):
         for name, tasks in TASKS.items():
             done = {run["method"] for run in runs if (run["data"], run["seed"]) == (name, seed)}
@@ -101,7 +99,7 @@ def main() -> None:
             if not (missing := [method for method in methods if method not in done]):
                 continue
             data = embedded(name, seed)
-            strange = embed(clinc150_out_of_scope()) if name == "clinc150" else None
+            strange = out_of_scope() if name == "clinc150" else None
             for method in missing:
                 if method in OURS:
                     record = run_ours(method, data, strange, seed, tasks)
@@ -110,7 +108,7 @@ def main() -> None:
                 runs.append({"data": name, "method": method, "seed": seed} | record)
                 print(runs[-1], flush=True)
                 report = {"hardware": describe_hardware(), "runs": runs}
-                write_atomically(OUT, (json.dumps(report, indent=1) + "\n").encode())
+                write(OUT, report)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@ Run `python -m benchmarks.embeddings_in_use` from the repository's root, on one 
 """
 
 import io
-import json
 import time
 from pathlib import Path
 
@@ -14,6 +13,7 @@ import torch
 from bayescl import ConjugateCL, Task
 from benchmarks.embedded_data import embedded, few_rows
 from benchmarks.embeddings import OURS, SEEDS, measure
+from benchmarks.record import used, write
 
 OUT = Path("results/benchmarks/embeddings_in_use.json")
 LIGHT = OURS["ConjugateCL, light"]
@@ -44,6 +44,7 @@ def light_costs(data: Task) -> dict[str, float]:
 
     rng, labels = np.random.default_rng(0), np.repeat(np.arange(10_000), 5)
     rows = rng.normal(size=(10_000, 384))[labels] + rng.normal(size=(50_000, 384))
+    used("made up", rows, labels)
     start = time.process_time()
     ConjugateCL(**LIGHT).fit(rows, labels).predict(rows[:1])
     return costs | {
@@ -60,7 +61,7 @@ def main() -> None:
         for seed in range(SEEDS):
             runs.append({"case": name, "seed": seed} | few_shot(data, *case, seed))
             print(runs[-1], flush=True)
-    OUT.write_text(json.dumps({"light": light, "runs": runs}, indent=1) + "\n")
+    write(OUT, {"light": light, "runs": runs})
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@ Run `python -m benchmarks.file_memory` from the repository's root, on Linux. The
 The backbone is a tiny ViT with random weights, since a real one would take hours.
 """
 
-import json
 import os
 import subprocess
 import sys
@@ -59,11 +58,13 @@ def cases() -> Iterator[tuple[str, int, str]]:
     """What is measured, on how many rows, and by which command."""
     for count in (100_000, 1_000_000):
         write_table(Path("rows.csv"), count)
+        used(f"{count} rows", Path("rows.csv"))
         yield "learn, table", count, f"learn table{count} rows.csv"
         yield "predict, table", count, f"predict table{count} rows.csv"
     subprocess.run([sys.executable, "-c", MAKE_BACKBONE], check=True)
     for count in (5_000, 50_000):
         write_pictures(Path(f"{count}"), count)
+        used(f"{count} pictures", *sorted(Path(f"{count}").glob("*/*.jpg")))
         yield "learn, pictures", count, f"learn vit{count} {count} --features ./vit"
         yield "predict, pictures", count, f"predict vit{count} {count}"
     yield "run protocl, pictures", 5_000, "run protocl 5000"
@@ -77,7 +78,7 @@ def main() -> None:
         for case, count, command in cases():
             runs.append({"case": case, "rows": count} | measure(command))
             print(runs[-1], flush=True)
-    OUT.write_text(json.dumps(runs, indent=1) + "\n")
+    write(OUT, {"runs": runs})
 
 
 if __name__ == "__main__":

@@ -14,9 +14,9 @@ import torch
 
 from bayescl import ConjugateCL, Learner, ProtoCL, evaluate, load_scenario
 from bayescl.core.runtime import as_device
-from bayescl.experiments.evaluation import describe_hardware, describe_versions
 from bayescl.inference import hmc
 from bayescl.methods.hmc.flat_network import Likelihood, parameter_count
+from benchmarks.record import used, write
 
 SIZES, LEAPFROG = (2, 10, 10, 2), 20
 
@@ -24,13 +24,15 @@ SIZES, LEAPFROG = (2, 10, 10, 2), 20
 def split_mnist(learner: Learner) -> dict[str, float]:
     """Training and scoring, after a first task that wakes the device and its libraries."""
     scenario = load_scenario("split-mnist", seed=0)
+    used("split-mnist", *((task.train, task.test) for task in scenario))
     learner.fit(*scenario[0].train).predict(scenario[0].test.X)
     result = evaluate(learner, scenario)
     return {"seconds": round(result.seconds, 2), "accuracy": float(result.accuracy[-1].mean())}
 
 
 def leapfrog_steps_per_second(device: torch.device, chains: int, draws: int) -> int:
-    X, y = map(torch.tensor, load_scenario("ring", seed=0)[0].train)
+    used("ring", train := load_scenario("ring", seed=0)[0].train)
+    X, y = map(torch.tensor, train)
     prior = hmc.GaussianPrior(10.0)
     density = hmc.Sum(Likelihood(X.float().to(device), y, SIZES), prior)
     start = prior.sample(chains, parameter_count(SIZES)).to(device)
@@ -59,8 +61,7 @@ def main() -> None:
         "hmc_on_one_core": leapfrog_steps_per_second(torch.device("cpu"), 20, draws=200),
     }
     print(json.dumps(record, indent=1))
-    machine = {"versions": describe_versions(), "hardware": describe_hardware()}
-    options.out.write_text(json.dumps(record | machine) + "\n")
+    write(options.out, record)
 
 
 if __name__ == "__main__":

@@ -7,7 +7,6 @@ takes about five minutes, and writes DIR/hmc_speed-seedN.json.
 """
 
 import argparse
-import json
 import math
 import os
 import statistics
@@ -26,12 +25,13 @@ import torch
 from torch import Tensor, nn
 
 from bayescl import load_scenario
-from bayescl.core.writing import prepare_folder, write_atomically
+from bayescl.core.writing import prepare_folder
 from bayescl.experiments.evaluation import describe_hardware, describe_versions
 from bayescl.inference import hmc
 from bayescl.methods.hmc import hamiltorch_backend
 from bayescl.methods.hmc.diagnostics import ess, r_hat
 from bayescl.methods.hmc.flat_network import Likelihood, logits, parameter_count
+from benchmarks.record import used, write
 
 SIZES, PRECISION = (2, 10, 10, 2), 10.0
 CHAINS, HAMILTORCH_CHAINS, NUTS_CHAINS = 20, 4, 4
@@ -47,6 +47,7 @@ class Problem:
 
     def __init__(self, seed: int) -> None:
         train = load_scenario("ring", seed=seed).tasks[0].train
+        used("ring", train)
         self.X, self.y = torch.tensor(train.X), torch.tensor(train.y).long()
         self.prior = hmc.GaussianPrior(PRECISION)
         self.compiled = hmc.Sum(Likelihood(self.X, self.y, SIZES), self.prior)
@@ -229,7 +230,7 @@ def main() -> None:
         "mixing": effective_draws(problem, options.seed),
     }
     path = options.out / f"hmc_speed-seed{options.seed}.json"
-    write_atomically(path, (json.dumps(record) + "\n").encode())
+    write(path, record)
     print(path)
 
 

@@ -3,7 +3,6 @@
 Run `python -m benchmarks.inducing_budget` from the repository's root. It takes about two minutes.
 """
 
-import json
 import time
 from pathlib import Path
 
@@ -12,6 +11,7 @@ import torch
 
 from bayescl import VARGP
 from bayescl.experiments.evaluation import describe_hardware
+from benchmarks.record import used, write
 
 OUT = Path("results/benchmarks/inducing_budget.json")
 TASKS, ROWS, COLUMNS = 50, 200, 16
@@ -24,6 +24,7 @@ def run(cap: int | None) -> dict[str, object]:
     seconds, sizes, held = [], [], []
     for _ in range(TASKS):
         X, X_test = 1.5 * rng.normal(size=(2, COLUMNS))[y] + rng.normal(size=(2, ROWS, COLUMNS))
+        used("made up", X, X_test, y)
         began = time.process_time()
         model.partial_fit(X, y)
         seconds.append(round(time.process_time() - began, 2))
@@ -36,4 +37,4 @@ def run(cap: int | None) -> dict[str, object]:
 if __name__ == "__main__":
     torch.set_num_threads(1)
     record = {"no cap": run(None), "capped at 300": run(300)}
-    OUT.write_text(json.dumps(record | {"hardware": describe_hardware()}) + "\n")
+    write(OUT, record | {"hardware": describe_hardware()})

@@ -18,8 +18,8 @@ from sklearn.metrics import roc_auc_score
 
 from bayescl import Learner, ProtoCL, Replay
 from bayescl.data.scenario import Part
-from bayescl.data.texts import clinc150_out_of_scope
-from benchmarks.embedded_data import embed, embedded, few_rows
+from benchmarks.embedded_data import embedded, few_rows, out_of_scope
+from benchmarks.record import used, write
 
 LEARNERS = {
     "Replay": Replay,
@@ -39,6 +39,7 @@ def separable(model: Learner, seed: int) -> dict[str, float]:
     rng = np.random.default_rng(seed)
     centres, y = rng.normal(size=(1000, 64)), np.arange(1000).repeat(5)
     train, held = (Part(centres[y] + 0.3 * rng.normal(size=(len(y), 64)), y) for _ in range(2))
+    used("separable", train, held)
     learn(model, train, tasks=5)
     return {"accuracy": model.score(*held)}
 
@@ -56,7 +57,7 @@ def intents(model: Learner, split: str) -> dict[str, float]:
         "nll": -log_p[np.arange(len(y)), y].mean(),
     }
     if isinstance(model, ProtoCL):
-        strangers = embed(clinc150_out_of_scope())[split == "test" :: 2]  # half for each split
+        strangers = out_of_scope()[split == "test" :: 2]  # half for each split
         density = model.score_samples(np.vstack([X, strangers]))
         scores["auroc"] = roc_auc_score(np.arange(len(density)) < len(X), density)
     return scores
@@ -83,5 +84,5 @@ if __name__ == "__main__":
     }
     if split == "validation":
         record |= try_constants()
-    print(text := json.dumps(record, indent=1))
-    Path(f"results/benchmarks/many_classes-{split}.json").write_text(text + "\n")
+    print(json.dumps(record, indent=1))
+    write(Path(f"results/benchmarks/many_classes-{split}.json"), record)

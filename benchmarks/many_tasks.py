@@ -3,7 +3,6 @@
 Run `python -m benchmarks.many_tasks` from the repository's root. It takes about five minutes.
 """
 
-import json
 import time
 from pathlib import Path
 
@@ -12,6 +11,7 @@ import torch
 
 from bayescl import EWC, FROMP, Learner
 from bayescl.experiments.evaluation import describe_hardware
+from benchmarks.record import used, write
 
 OUT = Path("results/benchmarks/many_tasks.json")
 COLUMNS, ROWS = 64, 200
@@ -23,6 +23,7 @@ def seconds(model: Learner, timed: tuple[int, ...], hurried: int | str) -> dict[
     for task in range(1, max(timed) + 1):
         y = np.repeat([0, 1], ROWS // 2)
         X = rng.normal(size=(2, COLUMNS))[y] + rng.normal(size=(ROWS, COLUMNS))
+        used("made up", X, y)
         began = time.process_time()
         model.set_params(steps="auto" if task in timed else hurried).partial_fit(X, y + 2 * task)
         if task in timed:
@@ -37,4 +38,4 @@ if __name__ == "__main__":
         "fromp": seconds(FROMP(random_state=0), (2, 14, 27), hurried="auto"),
     }
     print(record)
-    OUT.write_text(json.dumps(record | {"hardware": describe_hardware()}) + "\n")
+    write(OUT, record | {"hardware": describe_hardware()})

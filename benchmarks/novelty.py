@@ -1,9 +1,8 @@
 """How well each learner spots digits that it has not seen, after three tasks of Split MNIST.
 
-Run `python benchmarks/novelty.py` from the repository's root.
+Run `python -m benchmarks.novelty` from the repository's root.
 """
 
-import json
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +10,14 @@ from scipy.stats import entropy
 from sklearn.metrics import roc_auc_score
 
 from bayescl import VARGP, ConjugateCL, ProtoCL, load_scenario
+from benchmarks.record import used, write
 
 OUT = Path("results/benchmarks/novelty.json")
 
 if __name__ == "__main__":
     scenario = load_scenario("split-mnist", seed=0)
     X, y = map(np.concatenate, zip(*[task.test for task in scenario], strict=True))
+    used("split-mnist", X, y, *(task.train for task in scenario))
     report = {}
     for method in (ConjugateCL, ProtoCL, VARGP):
         model = method(random_state=0)
@@ -28,4 +29,4 @@ if __name__ == "__main__":
         seen = np.isin(y, model.classes_)
         report[method.__name__] = {name: roc_auc_score(seen, s) for name, s in scores.items()}
         print(report, flush=True)
-    OUT.write_text(json.dumps(report, indent=1) + "\n")
+    write(OUT, report)

@@ -1,10 +1,9 @@
 """How near each propagated density comes to the posterior of the pooled tasks.
 
 Run `python -m benchmarks.pseudodata` from the repository's root. It takes about twenty
-minutes, and keeps the runs that results/benchmarks/pseudodata.json already has.
+minutes, and writes results/benchmarks/pseudodata.json. The same code can resume it.
 """
 
-import json
 import time
 import warnings
 from dataclasses import dataclass
@@ -22,6 +21,7 @@ from bayescl.data.scenario import Part
 from bayescl.experiments.evaluation import describe_hardware
 from bayescl.experiments.studies.hmc import ADAPTED
 from bayescl.methods.hmc.pseudodata import Points
+from benchmarks.record import resume, used, write
 
 OUT = Path("results/benchmarks/pseudodata.json")
 SEEDS, CONTROL_SEEDS = 5, 2
@@ -63,6 +63,7 @@ def problem(name: str, seed: int) -> tuple[list[Part], Part, dict[str, Any]]:
 
 def runs(name: str, seed: int) -> dict[str, Any]:
     tasks, test, settings = problem(name, seed)
+    used(f"{name} {seed}", *tasks, test)
     # Off the data: anywhere in a box twice as wide as they are.
     centre, width = (test.X.max(0) + test.X.min(0)) / 2, np.ptp(test.X, axis=0)
     box = centre + width * np.random.default_rng(0).uniform(-1, 1, (2000, len(centre)))
@@ -93,9 +94,9 @@ def runs(name: str, seed: int) -> dict[str, Any]:
 if __name__ == "__main__":
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")  # the pooled chains settle in different modes, as is reported
-    record = json.loads(OUT.read_text()) if OUT.exists() else {"runs": {}}
+    record = resume(OUT) or {"runs": {}}
     for seed in range(SEEDS):
         for name in ("ring", "blobs", "diabetes")[: 3 if seed < CONTROL_SEEDS else 2]:
             if f"{name} {seed}" not in record["runs"]:
                 record["runs"][f"{name} {seed}"] = runs(name, seed)
-                OUT.write_text(json.dumps(record | {"hardware": describe_hardware()}) + "\n")
+                write(OUT, record | {"hardware": describe_hardware()})

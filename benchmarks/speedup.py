@@ -94,9 +94,11 @@ def start_worker(root: Path, method: str, data: Path) -> Any:
 
 def side_by_side(job: str, before: Path) -> dict[str, Any]:
     from bayescl.experiments.evaluation import describe_hardware
+    from benchmarks.record import used
 
     method, problem = JOBS[job]
     tasks, roots = tasks_of(problem), {"before": before, "now": Path.cwd()}
+    used(problem, *tasks)
     sides: dict[str, Any] = {side: {"seconds": []} for side in roots}
     with tempfile.TemporaryDirectory() as folder:
         data = Path(folder) / "tasks.npz"
@@ -111,16 +113,21 @@ def side_by_side(job: str, before: Path) -> dict[str, Any]:
 
 
 def main() -> None:
+    # Not at the top: a worker runs this file with the other version, which may lack them.
+    from bayescl.experiments.provenance import describe_code
+    from benchmarks.record import resume, write
+
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("before", type=Path, help="a checkout of the other version")
     parser.add_argument("jobs", nargs="*", default=list(JOBS), help=", ".join(JOBS))
     options = parser.parse_args()
     if not (options.before / "bayescl").is_dir():
         parser.error(f"{options.before} has no folder bayescl.")
+    before = describe_code(options.before.resolve() / "bayescl")
+    record = resume(OUT)
     for job in options.jobs:
-        result = side_by_side(job, options.before)
-        record = json.loads(OUT.read_text()) if OUT.exists() else {}
-        OUT.write_text(json.dumps(record | {job: result}) + "\n")
+        record[job] = side_by_side(job, options.before) | {"before_code": before}
+        write(OUT, record)
 
 
 if __name__ == "__main__":

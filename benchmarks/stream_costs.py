@@ -3,7 +3,6 @@
 Run `python -m benchmarks.stream_costs` from the repository's root, on one thread, on Linux.
 """
 
-import json
 import resource
 import time
 import warnings
@@ -12,6 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from bayescl import KalmanCL, KalmanRegressor
+from benchmarks.record import write
 from benchmarks.stream_data import made_up
 
 OUT = Path("results/benchmarks/stream_costs.json")
@@ -64,7 +64,7 @@ def main() -> None:
         "KalmanRegressor": single_calls(KalmanRegressor(), *streams["Moving curve"]),
     }
     print(report := {"single": single, "long": long_stream()})
-    OUT.write_text(json.dumps(report, indent=1) + "\n")
+    write(OUT, report)
 
 
 if __name__ == "__main__":

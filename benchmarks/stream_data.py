@@ -8,13 +8,15 @@ import numpy as np
 import pandas as pd
 
 from bayescl.data.downloads import data_folder
+from benchmarks.record import used
 
 REAL = {"Electricity": "elec.csv", "Weather": "weather.csv", "Bike sharing": "hour.csv"}
 AMOUNTS = ("Bike sharing", "Still curve", "Moving curve")
 
 
 def real(name: str) -> tuple[np.ndarray, np.ndarray]:
-    frame = pd.read_csv(data_folder() / "streams" / REAL[name])
+    used(name, path := data_folder() / "streams" / REAL[name])
+    frame = pd.read_csv(path)
     leaks = ["casual", "registered", "instant", "dteday"]
     values = frame.drop(columns=leaks, errors="ignore").to_numpy(float)
     return values[:, :-1], values[:, -1] if name in AMOUNTS else values[:, -1].astype(int)
@@ -23,6 +25,7 @@ def real(name: str) -> tuple[np.ndarray, np.ndarray]:
 def made_up(rows: int = 6000, seed: int = 0) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     rng = np.random.default_rng(seed)
     X, noise, time = rng.normal(size=(rows, 5)), rng.normal(size=rows), np.arange(rows)
+    used("made up", X, noise)
     turning = X[:, 0] * np.cos(time / 500) + X[:, 1] * np.sin(time / 500)
     jumping = X[time, time // 1500 % 5] + X[:, 4] ** 2 / 2
     curve = np.sin(2 * X[:, 2]) + X[:, 3] * X[:, 4] / 2

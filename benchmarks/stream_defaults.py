@@ -3,13 +3,13 @@
 Run `python -m benchmarks.stream_defaults` from the repository's root.
 """
 
-import json
 from pathlib import Path
 from unittest.mock import patch
 
 from bayescl import KalmanCL, KalmanRegressor, prequential
-from bayescl.inference import waves
+from bayescl.encoders import streams as stream_encoder
 from bayescl.methods.kalman import tracking
+from benchmarks.record import write
 from benchmarks.stream_data import AMOUNTS, REAL, made_up, real
 
 OUT = Path("results/benchmarks/stream_defaults.json")
@@ -23,7 +23,7 @@ CONSTANTS = {
     "fading 0.98": (tracking, "FADING", 0.98),
     "fading 0.999": (tracking, "FADING", 0.999),
     "no filter with a fast constant": (tracking, "DRIFTS", tracking.DRIFTS[:4]),
-    "cosines and no waves": (waves, "_WAVE_SHARE", 0.0),
+    "cosines and no waves": (stream_encoder, "_WAVE_SHARE", 0.0),
 }
 
 
@@ -47,7 +47,7 @@ def main() -> None:
         with patch.object(*change):
             report[name] = scores()
     print(*report.items(), sep="\n")
-    OUT.write_text(json.dumps(report, indent=1) + "\n")
+    write(OUT, report)
 
 
 if __name__ == "__main__":

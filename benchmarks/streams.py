@@ -4,7 +4,6 @@ Install river, and run `python -m benchmarks.streams` from the repository's root
 Our defaults were chosen on the first fifth of each stream, so the rest is also scored alone.
 """
 
-import json
 import time
 from pathlib import Path
 from typing import Any
@@ -15,6 +14,7 @@ from river import forest
 
 from bayescl import AmountStream, ClassStream, KalmanCL, KalmanRegressor, prequential
 from bayescl.experiments.evaluation import describe_hardware
+from benchmarks.record import write
 from benchmarks.stream_data import AMOUNTS, REAL, real
 
 OUT = Path("results/benchmarks/streams.json")
@@ -72,7 +72,7 @@ def main() -> None:
         runs += [{"data": name, "method": label} | record for label, record in found]
         print(*runs[-len(found) :], sep="\n", flush=True)
     report = {"hardware": describe_hardware(), "river": river.__version__, "runs": runs}
-    OUT.write_text(json.dumps(report, indent=1) + "\n")
+    write(OUT, report)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ and another fifth for validation: the peers choose their settings on those, and 
 varied on them.
 """
 
-import json
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -22,6 +21,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from bayescl import ConjugateCL
+from benchmarks.record import used, write
 from benchmarks.table_data import TABLES
 
 OUT = Path("results/benchmarks/tables.json")
@@ -66,6 +66,7 @@ def in_calls(X: pd.DataFrame, y: np.ndarray, calls: np.ndarray, **constants: obj
 def run(name: str, seed: int) -> tuple[list[dict[str, Any]], dict[str, float]]:
     """Each method's test scores, and for the first seed the validation NLL of each constant."""
     X, y, calls = TABLES[name](rng := np.random.default_rng(seed))
+    used(f"{name}, seed {seed}", X.to_csv().encode(), y, calls)
     fifth = rng.permutation(len(y)) % 5
     train, held, test = fifth > 1, fifth == 1, fifth == 0
 
@@ -102,7 +103,7 @@ def main() -> None:
             runs, varied = run(name, seed)
             report["runs"] += runs
             report["validation"].setdefault(name, varied)
-    OUT.write_text(json.dumps(report, indent=1) + "\n")
+    write(OUT, report)
 
 
 if __name__ == "__main__":

@@ -1,13 +1,12 @@
 """Time a training step of VAR-GP on one thread: beside the authors' code, and over 20 tasks.
 
-    python benchmarks/vargp_speed.py [--out DIR]
+    python -m benchmarks.vargp_speed [--out DIR]
 
 It takes about a minute, and writes DIR/vargp_speed.json. The comparison needs the package
 `var_gp` (https://github.com/uber-research/vargp) on PYTHONPATH, and is left out without it.
 """
 
 import argparse
-import json
 import statistics
 import sys
 import time
@@ -22,8 +21,9 @@ import torch
 from torch import Tensor, nn
 
 from bayescl import VARGP, Scenario, load_scenario
-from bayescl.core.writing import prepare_folder, write_atomically
+from bayescl.core.writing import prepare_folder
 from bayescl.experiments.evaluation import describe_hardware, describe_versions
+from benchmarks.record import used, write
 
 PAPER: dict[str, Any] = {
     "inducing_points": 60,
@@ -100,6 +100,7 @@ def growth() -> dict[str, list[float]]:
     times: dict[str, list[float]] = {"tasks": [], "cached": [], "uncached": []}
     for t, task in enumerate(scenario.tasks, start=1):
         X, y = task.train.X[:ROWS], task.train.y[:ROWS]
+        used("permuted-mnist", X, y)
         if t in TIMED_TASKS:
             twin = Timed()
             twin.__dict__ = vars(model) | {"cache": False}
@@ -121,6 +122,7 @@ def main() -> None:
     except (OSError, ValueError) as error:
         parser.exit(2, f"{error}\n")
 
+    used("split-mnist", *(task.train for task in scenario))
     torch.set_num_threads(1)
     torch.manual_seed(0)
     steps = {}
@@ -138,7 +140,7 @@ def main() -> None:
         "growth": growth(),
     }
     path = options.out / "vargp_speed.json"
-    write_atomically(path, (json.dumps(record) + "\n").encode())
+    write(path, record)
     print(path)
 
 

@@ -26,9 +26,7 @@ def helper(X):
     return (X + 1) / 2
 
 class Base(FineTune):
-    @property
-    def limit(self):
-        return 5
+    limit = 5
 
 class Mine(Base):
     def _learn(self, X, y, task):
@@ -69,7 +67,7 @@ def plan_of(request, monkeypatch, tmp_path):
     ("old", "new"),
     [
         ("max=self.limit", "max=(self.limit + 1)"),
-        ("return 5", "return 50"),
+        ("limit = 5", "limit = 50"),
         ("tanh", "sigmoid"),
         ("X.sin()", "X.sinh()"),
         ("return 7", "return 70"),

@@ -104,7 +104,9 @@ def _sources(item: Any) -> Iterator[bytes]:
         if file and os.path.isfile(file):
             yield Path(file).read_bytes()
             continue
-        for member in vars(owner).values() if inspect.isclass(owner) else [owner]:
+        for name, member in vars(owner).items() if inspect.isclass(owner) else [("", owner)]:
+            if isinstance(member, int | float | str) and not name.startswith("__"):
+                yield f"{name} = {member!r}".encode()
             function = getattr(member, "fget", getattr(member, "__func__", member))
             if inspect.isfunction(function):
                 try:
