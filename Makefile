@@ -37,7 +37,7 @@ lab: $(call needs,tutorials) ## Open the notebooks in JupyterLab
 
 install: $(call needs,dev) ## Install the development tools into .venv
 
-test: test-notebooks test-pytest ## Run every notebook, then pytest
+test: test-notebooks test-pytest ## Run every notebook, then all but the slow tests
 
 test-notebooks: $(call needs,dev) ## Run every notebook
 	$(ONE_THREAD) $(BIN)/nbdev-test --n-workers $(WORKERS) --timing
@@ -45,7 +45,7 @@ test-notebooks: $(call needs,dev) ## Run every notebook
 test-pytest: $(call needs,dev) ## Run pytest, without the slow tests
 	$(ONE_THREAD) $(BIN)/python -m pytest -q -n $(WORKERS) --dist worksteal -m "not slow"
 
-test-slow: $(call needs,dev) ## Run the slow tests, which CI has no time for
+test-slow: $(call needs,dev) ## Run the slow tests, which download the default backbones
 	$(ONE_THREAD) $(BIN)/python -m pytest -q -n $(WORKERS) --dist worksteal -m slow
 
 lint: $(call needs,dev) ## Check style with ruff and types with mypy

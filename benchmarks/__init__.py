@@ -1,0 +1,1 @@
+"""The scripts behind results/benchmarks. They are not part of the package."""

@@ -153,7 +153,7 @@ def tune(trainer: Trainer, **grid: tuple[float, ...]) -> list[dict[str, Any]]:
 
 def best(trials: list[dict[str, Any]]) -> dict[str, Any]:
     """The settings of the most accurate trial."""
-    return max(trials, key=lambda trial: trial["accuracy"])["settings"]
+    return dict(max(trials, key=lambda trial: trial["accuracy"])["settings"])
 
 
 def side_by_side(**sides: tuple[Trainer, dict[str, Any]]) -> dict[str, list[dict[str, Any]]]:

@@ -42,7 +42,8 @@ def embedded(name: str, seed: int) -> Task:
         parts = [Part(embed(X, backbone), y) for X, y in (data.train, data.validation, data.test)]
     used(f"{name}, seed {seed}", *parts)
     labels = np.unique(parts[0].y)
-    return Task(*((X.astype(np.float32), np.searchsorted(labels, y)) for X, y in parts))
+    train, held, test = (Part(X.astype(np.float32), np.searchsorted(labels, y)) for X, y in parts)
+    return Task(train, held, test)
 
 
 def few_rows(part: Part, rows: int | np.ndarray, seed: int) -> Part:

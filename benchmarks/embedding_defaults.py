@@ -6,6 +6,7 @@ Run `python -m benchmarks.embedding_defaults` from the repository's root.
 import copy
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -29,7 +30,7 @@ CONSTANTS = {
 }
 
 
-def score(model: ConjugateCL, held: Part, **constants: object) -> list[float]:
+def score(model: Any, held: Part, **constants: Any) -> list[float]:
     """The accuracy, and the NLL at the best temperature, with some constants changed."""
     model = copy.copy(model)
     model.class_prior_, model.moments_ = (
@@ -43,6 +44,7 @@ def score(model: ConjugateCL, held: Part, **constants: object) -> list[float]:
 
 def main() -> None:
     report = {}
+    model: Any
     for name in TASKS:
         data = embedded(name, seed=0)
         model, held = ConjugateCL(calibrate=False).fit(*data.train), data.validation

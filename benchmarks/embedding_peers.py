@@ -21,9 +21,13 @@ def class_means(X: Tensor, y: Tensor) -> Tensor:
     return one_hot(y).float().T @ X / y.bincount()[:, None]
 
 
+def linear(features: Scorer, weights: Tensor, bias: Tensor | float = 0.0) -> Scorer:
+    return lambda Q: features(Q) @ weights + bias
+
+
 def sums(features: Scorer, X: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
     """HᵀH and HᵀY for the features H and one-hot labels Y."""
-    gram, cross = 0, 0
+    gram, cross = torch.zeros(()), torch.zeros(())
     for rows, targets in zip(X.split(5000), one_hot(y).float().split(5000), strict=True):
         H = features(rows)
         gram = gram + torch.from_numpy(H.numpy().T @ H.numpy())  # NumPy uses the symmetry
@@ -49,7 +53,7 @@ def ranpac(X: Tensor, y: Tensor) -> Candidates:
     gram, cross = sums(lambda rows: (rows @ W).relu(), X, y)
     for ridge in (100.0, 400.0, 1600.0):
         weights = solve(gram, ridge, cross)
-        yield {"ridge": ridge}, lambda Q, B=weights: (Q @ W).relu() @ B
+        yield {"ridge": ridge}, linear(lambda Q: (Q @ W).relu(), weights)
 
 
 def klda(X: Tensor, y: Tensor) -> Candidates:
@@ -68,7 +72,7 @@ def klda(X: Tensor, y: Tensor) -> Candidates:
             B = solve(covariance, shrinkage * float(covariance.diagonal().mean()), means)
             bias = -(B * means).sum(0) / 2
             settings = {"length": length, "shrinkage": shrinkage}
-            yield settings, lambda Q, B=B, bias=bias, f=features: f(Q) @ B + bias
+            yield settings, linear(features, B, bias)
 
 
 def fecam(X: Tensor, y: Tensor) -> Candidates:
@@ -101,7 +105,7 @@ def logistic_regression(X: Tensor, y: Tensor) -> Candidates:
     for C in (3.0, 15.0, 75.0):
         model.set_params(C=C).fit(normalize(X).numpy(), y.numpy())
         W, b = (torch.tensor(np.float32(values)) for values in (model.coef_, model.intercept_))
-        yield {"C": C}, lambda Q, W=W, b=b: normalize(Q) @ W.T + b
+        yield {"C": C}, linear(normalize, W.T, b)
 
 
 PEERS = {

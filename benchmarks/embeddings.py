@@ -6,6 +6,7 @@ The peers choose their settings and their temperature on validation rows, which 
 
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,7 +24,10 @@ from benchmarks.record import resume, write
 
 OUT = Path("results/benchmarks/embeddings.json")
 SEEDS = 3
-OURS = {"ConjugateCL": {}, "ConjugateCL, light": {"n_features": 1024, "rank": 10}}
+OURS: dict[str, dict[str, Any]] = {
+    "ConjugateCL": {},
+    "ConjugateCL, light": {"n_features": 1024, "rank": 10},
+}
 
 
 def measure(log_p: np.ndarray, y: np.ndarray) -> dict[str, float]:

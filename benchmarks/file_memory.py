@@ -11,10 +11,13 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import numpy as np
 from PIL import Image
+
+from benchmarks.record import used, write
 
 OUT = Path("results/benchmarks/file_memory.json").resolve()
 MAKE_BACKBONE = """
@@ -35,11 +38,12 @@ def write_pictures(folder: Path, count: int) -> None:
 
 
 def write_table(path: Path, count: int) -> None:
-    duckdb.sql(
+    rows: Any = duckdb.sql(
         "SELECT hash(i) % 1000 / 1000 AS price, nullif(i % 50, 0) AS age, "
         "'shop ' || i % 37 AS shop, DATE '2024-01-01' + (i % 365)::INT AS day, "
         f"if(price + random() > 1.5, 'late', 'on time') AS label FROM range({count}) AS t(i)"
-    ).write_csv(str(path))
+    )
+    rows.write_csv(str(path))
 
 
 def measure(command: str) -> dict[str, float]:

@@ -8,6 +8,7 @@ data it also tries the constants that the default trains with.
 
 import json
 import sys
+from collections.abc import Callable
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -21,7 +22,7 @@ from bayescl.data.scenario import Part
 from benchmarks.embedded_data import embedded, few_rows, out_of_scope
 from benchmarks.record import used, write
 
-LEARNERS = {
+LEARNERS: dict[str, Callable[..., Learner]] = {
     "Replay": Replay,
     "ProtoCL, anchored": partial(ProtoCL, prototypes="anchored"),
     "ProtoCL, learnt": partial(ProtoCL, prototypes="learnt"),

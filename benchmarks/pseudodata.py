@@ -6,6 +6,7 @@ minutes, and writes results/benchmarks/pseudodata.json. The same code can resume
 
 import time
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -38,7 +39,7 @@ class RandomRows(SequentialHMC):
         return Points(rows.X[kept], y, (rows.y.bincount(rows.weight) / y.bincount())[y])
 
 
-LEARNERS = {
+LEARNERS: dict[str, Callable[..., SequentialHMC]] = {
     "Pseudodata": partial(SequentialHMC, density="pseudodata"),
     "k-means centres": partial(SequentialHMC, density="pseudodata", pseudo_steps=0),
     "Random rows": partial(RandomRows, density="pseudodata"),
@@ -56,9 +57,9 @@ def problem(name: str, seed: int) -> tuple[list[Part], Part, dict[str, Any]]:
     X, progress = load_diabetes(return_X_y=True)
     X = X[:, [2, 3, 8]] / X.std(0)[[2, 3, 8]]  # body mass, blood pressure and triglycerides
     rows = Part(X, (progress > np.median(progress)).astype(int))
-    test, train = np.split(np.random.default_rng(seed).permutation(len(X)), [122])
+    held, train = np.split(np.random.default_rng(seed).permutation(len(X)), [122])
     by_mass = np.split(train[X[train, 0].argsort()], 4)
-    return [rows.take(part) for part in by_mass], rows.take(test), ADAPTED | {"prior_precision": 3}
+    return [rows.take(part) for part in by_mass], rows.take(held), ADAPTED | {"prior_precision": 3}
 
 
 def runs(name: str, seed: int) -> dict[str, Any]:

@@ -37,7 +37,7 @@ JOBS = {
 Rows = tuple[np.ndarray, np.ndarray]
 
 
-def tasks_of(name: str) -> list[tuple[Rows, Rows]]:
+def tasks_of(name: str) -> list[tuple[Rows, ...]]:
     """The training and test rows of each task."""
     if name == "photographs":  # 250 to learn from
         from bayescl.data.downloads import data_folder

@@ -4,6 +4,7 @@ Run `python -m benchmarks.stream_defaults` from the repository's root.
 """
 
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 from bayescl import KalmanCL, KalmanRegressor, prequential
@@ -32,11 +33,11 @@ def main() -> None:
     streams = {name: (X[: len(y) // 5], y[: len(y) // 5]) for name, (X, y) in whole.items()}
     streams |= made_up()
 
-    def scores(**settings: object) -> dict[str, float]:
+    def scores(**settings: Any) -> dict[str, float]:
         found = {}
         for name, (X, y) in streams.items():
             method = KalmanRegressor if name in AMOUNTS else KalmanCL
-            stream = prequential(method(random_state=0, **settings), X, y)
+            stream: Any = prequential(method(random_state=0, **settings), X, y)
             found[name] = round(stream.mae if name in AMOUNTS else 100 * stream.accuracy, 3)
         return found
 

@@ -26,7 +26,7 @@ from benchmarks.table_data import TABLES
 
 OUT = Path("results/benchmarks/tables.json")
 SEEDS = 3
-CONSTANTS = {
+CONSTANTS: dict[str, tuple[Any, ...]] = {
     "value_rows": (3.0, 30.0),
     "slot_scatter": (7.5, 100.0),
     "cosine_scatter": (50.0, 500.0),
@@ -52,9 +52,9 @@ def boosted_trees() -> Iterator[Any]:
             )
 
 
-def in_calls(X: pd.DataFrame, y: np.ndarray, calls: np.ndarray, **constants: object) -> ConjugateCL:
+def in_calls(X: pd.DataFrame, y: np.ndarray, calls: np.ndarray, **constants: Any) -> Any:
     """Our model after every call, with some constants of its head changed."""
-    model = ConjugateCL(features="table", calibrate=False, random_state=0).fit(X[:1], y[:1])
+    model: Any = ConjugateCL(features="table", calibrate=False, random_state=0).fit(X[:1], y[:1])
     model.map_ = replace(model.map_, **constants)
     model.set_params(calibrate=True)
     X, y, calls = X[1:], y[1:], calls[1:]

@@ -1,4 +1,4 @@
-"""The released interface. `python -m tests.interface` adds today's to the record."""
+"""The public interface. `python -m tests.interface` adds every new name to the record."""
 
 import inspect
 import json
@@ -45,5 +45,6 @@ def exported():
 
 
 if __name__ == "__main__":
-    released = json.loads(RECORD.read_text()) if RECORD.exists() else {}
-    RECORD.write_text(json.dumps(exported() | released, indent=0, sort_keys=True) + "\n")
+    recorded, today = json.loads(RECORD.read_text()), exported()
+    RECORD.write_text(json.dumps(today | recorded, indent=0, sort_keys=True) + "\n")
+    print(*sorted(today.keys() - recorded.keys()) or ["Nothing is new."], sep="\n")

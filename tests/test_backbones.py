@@ -1,4 +1,4 @@
-"""Backbones, on tiny networks that need no download, and on real ones if BAYESCL_TEST_HUB=1."""
+"""Backbones, on tiny networks that need no download, and in the slow tests on real ones."""
 
 import json
 import os
@@ -160,10 +160,7 @@ def test_the_missing_extra_is_named(monkeypatch):
         Backbone("some/model").embed(TEXTS)
 
 
-from_the_hub = pytest.mark.skipif(os.environ.get("BAYESCL_TEST_HUB") != "1", reason="downloads")
-
-
-@from_the_hub
+@pytest.mark.slow
 def test_minilm_follows_its_model_card():
     name, texts = "sentence-transformers/all-MiniLM-L6-v2", ["Where is my card?", "Hi"]
     network = transformers.AutoModel.from_pretrained(name)
@@ -173,7 +170,7 @@ def test_minilm_follows_its_model_card():
     assert_allclose(Backbone(name).embed(texts), expected, atol=1e-5)
 
 
-@from_the_hub
+@pytest.mark.skipif(os.environ.get("BAYESCL_TEST_HUB") != "1", reason="large downloads")
 @pytest.mark.parametrize("name", ["google/vit-base-patch16-224", "microsoft/resnet-50"])
 def test_an_image_backbone_gives_what_its_own_classifier_reads(name):
     photo = Image.fromarray(load_sample_image("flower.jpg"))
@@ -184,7 +181,7 @@ def test_an_image_backbone_gives_what_its_own_classifier_reads(name):
         assert_allclose(ours, network(**inputs).logits, atol=1e-3)
 
 
-@from_the_hub
+@pytest.mark.slow
 def test_dinov2_gives_its_class_token():
     name, photo = "facebook/dinov2-small", Image.fromarray(load_sample_image("china.jpg"))
     inputs = transformers.AutoImageProcessor.from_pretrained(name)(photo, return_tensors="pt")

@@ -1,4 +1,4 @@
-"""Every name that a release exported still imports, and takes the arguments that it took."""
+"""The exported names are the recorded ones, and take the arguments that they took."""
 
 import json
 from importlib import import_module
@@ -7,7 +7,8 @@ from pkgutil import resolve_name
 import pytest
 
 from bayescl import Replay
-from tests.interface import RECORD, arguments
+from bayescl.experiments import runs
+from tests.interface import RECORD, arguments, exported
 
 RELEASED = json.loads(RECORD.read_text())
 
@@ -31,19 +32,36 @@ def test_the_comparison_sees_each_kind_of_break():
         assert list(breaks("a *b=", new))
 
 
-def test_released_names_take_their_arguments():
-    problems = [
-        f"{name}: {problem}"
-        for name, old in RELEASED.items()
-        for problem in breaks(old, arguments(resolve_name(name)))
-    ]
-    assert not problems
+def departures(record):
+    """Each way in which today's interface departs from a record, with its remedy."""
+    for name in sorted(exported().keys() - record.keys()):
+        yield (
+            f"{name} is new. Make it private with `#| exporti` (for a member, a leading "
+            "underscore), or promise to keep it with `python -m tests.interface`."
+        )
+    for name, old in record.items():
+        module, _, path = name.partition(":")
+        try:
+            item = resolve_name(name)
+        except (ImportError, AttributeError):
+            yield f"{name} is gone. Restore it, or give its new home in nbs/compat/old_names.ipynb."
+            continue
+        if path.split(".")[0] not in import_module(module).__all__:
+            yield f"{name} has left `__all__`, so a star import no longer brings it."
+        yield from (f"{name}: {problem}" for problem in breaks(old, arguments(item)))
 
 
-def test_a_star_import_still_brings_them():
-    pairs = [name.split(":") for name in RELEASED]
-    lost = [(m, name) for m, name in pairs if name.split(".")[0] not in import_module(m).__all__]
-    assert not lost
+def test_the_interface_is_the_recorded_one():
+    problems = list(departures(RELEASED))
+    assert not problems, "\n".join(problems)
+
+
+def test_names_that_come_and_go_are_seen(monkeypatch):
+    monkeypatch.setattr(runs, "helper", len, raising=False)
+    monkeypatch.setattr(runs, "__all__", [*set(runs.__all__) - {"grid"}, "helper"])
+    problems = "\n".join(departures(RELEASED | {"bayescl:lost": "", "bayescl.lost:name": ""}))
+    for expected in ("runs:helper is new", "runs:grid has left", ":lost is gone", ":name is gone"):
+        assert expected in problems
 
 
 def test_an_override_that_nothing_calls_gets_a_warning():

@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from PIL import Image
+from sklearn.datasets import load_sample_image
 
 import bayescl
 from bayescl import ConjugateCL, load
@@ -255,6 +256,29 @@ def test_texts(run, features):
     assert [row["label"] for row in answers(run("predict m inbox.csv"))][:4] == list("aabb")
     pd.DataFrame({"message": ["card", "", "message", "refund"]}).to_csv("one.csv", index=False)
     assert [row["id"] for row in answers(run("predict m one.csv"))] == list("1234")
+
+
+@pytest.mark.slow
+def test_the_default_backbones_know_texts_and_photographs(run):
+    """The test messages share no telling word with the learnt ones, so only meaning can help."""
+    learnt = ["I lost my card", "my card was stolen", "will it rain", "is it sunny today"]
+    asked = ["someone took my wallet", "cannot find Visa", "snow forecast", "how cold outside"]
+    for name, texts in {"learnt": learnt, "asked": asked}.items():
+        labels = ["bank", "bank", "weather", "weather"]
+        pd.DataFrame({"message": texts, "label": labels}).to_csv(f"{name}.csv", index=False)
+    run("learn inbox learnt.csv --text message")
+    assert [row["label"] for row in answers(run("predict inbox asked.csv"))] == labels
+    assert "all-MiniLM-L6-v2" in run("show inbox").out
+
+    for label in ("china", "flower"):
+        photograph = Image.fromarray(load_sample_image(f"{label}.jpg"))
+        for i, folder in enumerate(["learnt", "learnt", "asked", "learnt"]):
+            Path(folder, label).mkdir(parents=True, exist_ok=True)
+            crop = photograph.crop((50 * i, 20 * i, 50 * i + 400, 20 * i + 350))
+            crop.save(Path(folder, label, f"{i}.jpg"))
+    run("learn album learnt")
+    assert [row["label"] for row in answers(run("predict album asked"))] == ["china", "flower"]
+    assert "dinov2-small" in run("show album").out
 
 
 def test_without_the_extra_the_error_offers_both_ways_out(run, monkeypatch):

@@ -21,4 +21,5 @@ jobs:
           cache-dependency-path: constraints.txt
       - run: make lint check-export
       - run: make test
+      - run: make test-slow
       - run: make demo

@@ -53,7 +53,7 @@ def _check(chosen: dict[str, Any], args: argparse.Namespace) -> int:
     from bayescl.experiments.plans import run_name
     from bayescl.experiments.studies.index import load_results
 
-    stored, incomplete = {}, False
+    stored, incomplete = dict[str, tuple[Any, Any]](), False
     for name, experiment in chosen.items():
         rows = load_results(experiment, args.out, seeds=args.seeds, partial=True)
         for label, results in rows.items():

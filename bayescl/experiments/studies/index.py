@@ -158,6 +158,5 @@ def print_commits(folder: str, *patterns: str) -> None:
             )
         for path in sorted(Path(folder, "benchmarks").glob(f"{pattern}.json")):
             record = json.loads(path.read_bytes())
-            print(
-                f"{path.name}:", name_code(record["provenance"] if "provenance" in record else {})
-            )
+            provenance = {} if isinstance(record, list) else record.get("provenance", {})
+            print(f"{path.name}: {name_code(provenance)}")
