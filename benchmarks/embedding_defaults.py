@@ -4,9 +4,9 @@ Run `python -m benchmarks.embedding_defaults` from the repository's root.
 """
 
 import copy
-import json
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,6 +16,7 @@ from bayescl import ConjugateCL
 from bayescl.data.scenario import Part
 from benchmarks.embedded_data import TASKS, embedded, few_rows
 from benchmarks.embeddings import OURS, best_scale
+from benchmarks.record import write
 
 OUT = Path("results/benchmarks/embedding_defaults.json")
 CONSTANTS = {
@@ -29,7 +30,7 @@ CONSTANTS = {
 }
 
 
-def score(model: ConjugateCL, held: Part, **constants: object) -> list[float]:
+def score(model: Any, held: Part, **constants: Any) -> list[float]:
     """The accuracy, and the NLL at the best temperature, with some constants changed."""
     model = copy.copy(model)
     model.class_prior_, model.moments_ = (
@@ -43,6 +44,7 @@ def score(model: ConjugateCL, held: Part, **constants: object) -> list[float]:
 
 def main() -> None:
     report = {}
+    model: Any
     for name in TASKS:
         data = embedded(name, seed=0)
         model, held = ConjugateCL(calibrate=False).fit(*data.train), data.validation
@@ -60,7 +62,7 @@ def main() -> None:
         model.set_params(concentration=1e6).fit(*few_rows(data.train, sizes, seed=0))
         rows |= {f"uneven, noise_rows={v}": score(model, held, noise_rows=v) for v in (0, 4, 8)}
         print(name, rows, flush=True)
-    OUT.write_text(json.dumps(report, indent=1) + "\n")
+    write(OUT, report)
 
 
 if __name__ == "__main__":

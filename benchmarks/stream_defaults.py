@@ -3,13 +3,14 @@
 Run `python -m benchmarks.stream_defaults` from the repository's root.
 """
 
-import json
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 from bayescl import KalmanCL, KalmanRegressor, prequential
-from bayescl.inference import waves
+from bayescl.encoders import streams as stream_encoder
 from bayescl.methods.kalman import tracking
+from benchmarks.record import write
 from benchmarks.stream_data import AMOUNTS, REAL, made_up, real
 
 OUT = Path("results/benchmarks/stream_defaults.json")
@@ -23,7 +24,7 @@ CONSTANTS = {
     "fading 0.98": (tracking, "FADING", 0.98),
     "fading 0.999": (tracking, "FADING", 0.999),
     "no filter with a fast constant": (tracking, "DRIFTS", tracking.DRIFTS[:4]),
-    "cosines and no waves": (waves, "_WAVE_SHARE", 0.0),
+    "cosines and no waves": (stream_encoder, "_WAVE_SHARE", 0.0),
 }
 
 
@@ -32,11 +33,11 @@ def main() -> None:
     streams = {name: (X[: len(y) // 5], y[: len(y) // 5]) for name, (X, y) in whole.items()}
     streams |= made_up()
 
-    def scores(**settings: object) -> dict[str, float]:
+    def scores(**settings: Any) -> dict[str, float]:
         found = {}
         for name, (X, y) in streams.items():
             method = KalmanRegressor if name in AMOUNTS else KalmanCL
-            stream = prequential(method(random_state=0, **settings), X, y)
+            stream: Any = prequential(method(random_state=0, **settings), X, y)
             found[name] = round(stream.mae if name in AMOUNTS else 100 * stream.accuracy, 3)
         return found
 
@@ -47,7 +48,7 @@ def main() -> None:
         with patch.object(*change):
             report[name] = scores()
     print(*report.items(), sep="\n")
-    OUT.write_text(json.dumps(report, indent=1) + "\n")
+    write(OUT, report)
 
 
 if __name__ == "__main__":
