@@ -4,7 +4,6 @@ Run `python -m benchmarks.embedding_defaults` from the repository's root.
 """
 
 import copy
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from torch.nn.functional import cross_entropy
 
 from bayescl import ConjugateCL
 from bayescl.data.scenario import Part
+from benchmarks.constants import with_constants
 from benchmarks.embedded_data import TASKS, embedded, few_rows
 from benchmarks.embeddings import OURS, best_scale
 from benchmarks.record import write
@@ -26,17 +26,14 @@ CONSTANTS = {
     "penalty": (0.5,),
     "softness": (0.05, 0.2),
     "halfway_rows": (10.0, 160.0),
-    "many": ((1.0, 0.0, 0.0), (0.57, 2.4, 0.0)),
+    "grown_mixes": (((1.0, 0.0, 0.0),), ((0.57, 2.4, 0.0),)),
 }
 
 
 def score(model: Any, held: Part, **constants: Any) -> list[float]:
     """The accuracy, and the NLL at the best temperature, with some constants changed."""
     model = copy.copy(model)
-    model.class_prior_, model.moments_ = (
-        replace(model.class_prior_, **constants),
-        replace(model.moments_),
-    )
+    model.panel_ = with_constants(model.panel_, **constants)
     log_p, y = torch.tensor(model.predict_log_proba(held.X)), torch.tensor(held.y)
     nll = cross_entropy(best_scale(log_p, y) * log_p, y)
     return [round(float(value), 4) for value in ((log_p.argmax(1) == y).float().mean(), nll)]
@@ -55,8 +52,8 @@ def main() -> None:
         light = ConjugateCL(**OURS["ConjugateCL, light"], calibrate=False).fit(*data.train)
         rows["light"] = score(light, held)
         model.fit(*few_rows(data.train, 5, seed=0))
-        for few in (model.class_prior_.few, (0.45, 1.0, 0.0), (1.0, 0.0, 0.0)):
-            rows[f"five rows, few={few}"] = score(model, held, few=few)
+        for mix in (model.panel_.mixes[0], (0.45, 1.0, 0.0), (1.0, 0.0, 0.0)):
+            rows[f"five rows, mix={mix}"] = score(model, held, mixes=(mix,))
         # Classes of 1 to 100 rows, with a prior so firm that they count as equally common.
         sizes = np.resize([1, 3, 10, 30, 100], data.train.y.max() + 1)
         model.set_params(concentration=1e6).fit(*few_rows(data.train, sizes, seed=0))

@@ -11,7 +11,7 @@ from bayescl.data.downloads import data_folder
 from benchmarks.record import used
 
 REAL = {"Electricity": "elec.csv", "Weather": "weather.csv", "Bike sharing": "hour.csv"}
-AMOUNTS = ("Bike sharing", "Still curve", "Moving curve")
+REGRESSION = ("Bike sharing", "Still curve", "Moving curve")
 
 
 def real(name: str) -> tuple[np.ndarray, np.ndarray]:
@@ -19,7 +19,7 @@ def real(name: str) -> tuple[np.ndarray, np.ndarray]:
     frame = pd.read_csv(path)
     leaks = ["casual", "registered", "instant", "dteday"]
     values = frame.drop(columns=leaks, errors="ignore").to_numpy(float)
-    return values[:, :-1], values[:, -1] if name in AMOUNTS else values[:, -1].astype(int)
+    return values[:, :-1], values[:, -1] if name in REGRESSION else values[:, -1].astype(int)
 
 
 def made_up(rows: int = 6000, seed: int = 0) -> dict[str, tuple[np.ndarray, np.ndarray]]:

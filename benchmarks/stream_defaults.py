@@ -11,7 +11,7 @@ from bayescl import KalmanCL, KalmanRegressor, prequential
 from bayescl.encoders import streams as stream_encoder
 from bayescl.methods.kalman import tracking
 from benchmarks.record import write
-from benchmarks.stream_data import AMOUNTS, REAL, made_up, real
+from benchmarks.stream_data import REAL, REGRESSION, made_up, real
 
 OUT = Path("results/benchmarks/stream_defaults.json")
 SETTINGS = {
@@ -24,7 +24,7 @@ CONSTANTS = {
     "fading 0.98": (tracking, "FADING", 0.98),
     "fading 0.999": (tracking, "FADING", 0.999),
     "no filter with a fast constant": (tracking, "DRIFTS", tracking.DRIFTS[:4]),
-    "cosines and no waves": (stream_encoder, "_WAVE_SHARE", 0.0),
+    "no cosine basis": (stream_encoder, "_BASIS_SHARE", 0.0),
 }
 
 
@@ -36,9 +36,9 @@ def main() -> None:
     def scores(**settings: Any) -> dict[str, float]:
         found = {}
         for name, (X, y) in streams.items():
-            method = KalmanRegressor if name in AMOUNTS else KalmanCL
+            method = KalmanRegressor if name in REGRESSION else KalmanCL
             stream: Any = prequential(method(random_state=0, **settings), X, y)
-            found[name] = round(stream.mae if name in AMOUNTS else 100 * stream.accuracy, 3)
+            found[name] = round(stream.mae if name in REGRESSION else 100 * stream.accuracy, 3)
         return found
 
     report = {"default": scores()}

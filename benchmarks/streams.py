@@ -15,7 +15,7 @@ from river import forest
 from bayescl import AmountStream, ClassStream, KalmanCL, KalmanRegressor, prequential
 from bayescl.experiments.evaluation import describe_hardware
 from benchmarks.record import write
-from benchmarks.stream_data import AMOUNTS, REAL, real
+from benchmarks.stream_data import REAL, REGRESSION, real
 
 OUT = Path("results/benchmarks/streams.json")
 SEEDS = 3
@@ -32,7 +32,7 @@ def plain_scores(name: str, predicted: np.ndarray, y: np.ndarray) -> dict[str, d
 
     def score(start: int) -> dict[str, float]:
         errors = (predicted - y[1:])[start:]
-        if name in AMOUNTS:
+        if name in REGRESSION:
             return {"mae": np.abs(errors).mean(), "rmse": np.sqrt(np.mean(errors**2))}
         return {"accuracy": np.mean(errors == 0)}
 
@@ -40,7 +40,7 @@ def plain_scores(name: str, predicted: np.ndarray, y: np.ndarray) -> dict[str, d
 
 
 def run_forest(name: str, X: np.ndarray, y: np.ndarray) -> dict[str, Any]:
-    model = (forest.ARFRegressor if name in AMOUNTS else forest.ARFClassifier)(seed=0)
+    model = (forest.ARFRegressor if name in REGRESSION else forest.ARFClassifier)(seed=0)
     rows, predicted = [dict(enumerate(row)) for row in X.tolist()], []
     start = time.perf_counter()
     for row, label in zip(rows, y.tolist(), strict=True):
@@ -54,7 +54,7 @@ def main() -> None:
     runs = []
     for name in REAL:
         X, y = real(name)
-        method = KalmanRegressor if name in AMOUNTS else KalmanCL
+        method = KalmanRegressor if name in REGRESSION else KalmanCL
         prequential(method(), X[:300], y[:300])  # compiles the loops
         found = []
         for seed in range(SEEDS):

@@ -6,7 +6,6 @@ varied on them.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +20,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from bayescl import ConjugateCL
+from benchmarks.constants import with_constants
 from benchmarks.record import used, write
 from benchmarks.table_data import TABLES
 
@@ -31,7 +31,7 @@ CONSTANTS: dict[str, tuple[Any, ...]] = {
     "slot_scatter": (7.5, 100.0),
     "cosine_scatter": (50.0, 500.0),
     "fading": (0.0, 1.5, 6.0),
-    "blends": ((0.0,), (1.0,)),
+    "mixes": (((0.0, 1.0),), ((1.0, 0.0),)),
 }
 
 
@@ -53,9 +53,9 @@ def boosted_trees() -> Iterator[Any]:
 
 
 def in_calls(X: pd.DataFrame, y: np.ndarray, calls: np.ndarray, **constants: Any) -> Any:
-    """Our model after every call, with some constants of its head changed."""
+    """Our model after every call, with some constants of its experts changed."""
     model: Any = ConjugateCL(features="table", calibrate=False, random_state=0).fit(X[:1], y[:1])
-    model.map_ = replace(model.map_, **constants)
+    model.panel_ = with_constants(model.panel_, **constants)
     model.set_params(calibrate=True)
     X, y, calls = X[1:], y[1:], calls[1:]
     for call in np.unique(calls):

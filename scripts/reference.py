@@ -39,7 +39,7 @@ def own_members(cls: type) -> dict[str, Any]:
     return {
         name: member
         for name, member in members.items()
-        if inspect.isroutine(member) or isinstance(member, property)
+        if (inspect.isroutine(member) and callable(member)) or isinstance(member, property)
     }
 
 

@@ -2,7 +2,9 @@
 
 import json
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -10,7 +12,7 @@ import torch
 from gpytorch.kernels import MaternKernel
 from torch import nn
 
-from bayescl import KalmanRegressor
+from bayescl import ConjugateCL, KalmanRegressor
 from bayescl.core.checkpoint import FORMAT
 from bayescl.core.registry import METHODS, get_method
 
@@ -73,6 +75,7 @@ CASES = {name: Case(name) for name in METHODS} | {
         "conjugate", {"features": "embedding", "n_features": 8, "ledger": True}
     ),
     "conjugate-table": Case("conjugate", {"features": "table", "n_features": 4}, inputs=as_table),
+    "kalman-embedding": Case("kalman", {"features": "embedding"}),
     "kalman-table": Case(
         "kalman", {"features": "table", "n_features": 4, "drift": 0}, inputs=as_table
     ),
@@ -109,23 +112,36 @@ def freeze(case, path):
     path.with_suffix(".json").write_text(json.dumps(expected) + "\n")
 
 
-AMOUNTS = FOLDER.parent / "regressor" / "v2-kalman-regressor.safetensors"
+REGRESSORS, BACKBONES = FOLDER.parent / "regressor", FOLDER.parent / "backbone"
+TEXT_QUERIES = ["card tea", "rain"]
 
 
-def freeze_regressor():
+def freeze_texts(path, features):
+    model = ConjugateCL(features=features, n_features=0, covariance="shared", random_state=0)
+    model.fit(["card lost", "stolen card", "rain", "sun wind"], ["card", "card", "rain", "rain"])
+    with patch("bayescl.core.packing._LEAST_FACTORED", 0):  # which keeps the file small
+        model.save(path)
+    expected = model.predict_log_proba(TEXT_QUERIES).tolist()
+    path.with_suffix(".json").write_text(json.dumps(expected) + "\n")
+
+
+def freeze_regressor(path):
     X = np.vstack([X for X, _ in TASKS])
     model = KalmanRegressor(n_features=8, warm_up=16, random_state=0).fit(
         X[:35], X[:35] @ [1, 2, 3]
     )
-    model.save(AMOUNTS)
+    model.save(path)
     expected = [part.tolist() for part in model.predict(QUERIES, return_std=True)]
-    AMOUNTS.with_suffix(".json").write_text(json.dumps(expected) + "\n")
+    path.with_suffix(".json").write_text(json.dumps(expected) + "\n")
 
 
 if __name__ == "__main__":
-    if not AMOUNTS.exists():
-        freeze_regressor()
-    for name, case in CASES.items():
-        path = FOLDER / f"v{FORMAT}-{name}.safetensors"
+    makers = {FOLDER / name: partial(freeze, case) for name, case in CASES.items()} | {
+        REGRESSORS / "kalman-regressor": freeze_regressor,
+        BACKBONES / "backbone": partial(freeze_texts, features="tests/fixtures/backbone/network"),
+        BACKBONES / "words": partial(freeze_texts, features="words"),
+    }
+    for stem, make in makers.items():
+        path = stem.with_name(f"v{FORMAT}-{stem.name}.safetensors")
         if not path.exists():  # a frozen file is never written again
-            freeze(case, path)
+            make(path)

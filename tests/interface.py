@@ -7,6 +7,7 @@ from importlib import import_module
 from pathlib import Path
 
 import bayescl
+from bayescl.compat.old_attributes import OLD_ATTRIBUTES
 
 RECORD = Path(__file__).parent / "fixtures" / "interface.json"
 
@@ -27,6 +28,7 @@ def members(cls):
     """The public methods and properties that bayescl gives a class."""
     ours = [c for c in cls.__mro__ if c.__module__.startswith("bayescl")]
     names = {name for c in ours for name in vars(c) if name == "__call__" or name[0] != "_"}
+    names -= OLD_ATTRIBUTES.keys()  # only a fitted model has these, and a test of its own
     return sorted(name for name in names if not name.endswith("_request"))  # scikit-learn's
 
 

@@ -83,9 +83,10 @@ def test_a_checkpoint_needs_no_argument_and_notices_changed_weights(tmp_path):
     assert load(tmp_path / "model", features=WORDS).score(TEXTS, LABELS) > 0.95  # a true copy
 
 
-def test_the_frozen_checkpoint_predicts_as_it_did():
-    model = load(FOLDER / "v2-backbone.safetensors", features=WORDS)
-    expected = json.loads((FOLDER / "v2-backbone.json").read_text())
+@pytest.mark.parametrize("file", sorted(FOLDER.glob("*.safetensors")), ids=lambda file: file.stem)
+def test_a_frozen_checkpoint_predicts_as_it_did(file):
+    model = load(file, features="words" if "words" in file.stem else WORDS)
+    expected = json.loads(file.with_suffix(".json").read_text())
     assert_allclose(model.predict_log_proba(["card tea", "rain"]), expected, atol=1e-3)
     assert model.partial_fit(TEXTS[40:], LABELS[40:]).score(TEXTS, LABELS) > 0.95
 

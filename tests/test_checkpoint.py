@@ -117,7 +117,7 @@ def test_any_changed_byte_is_noticed(path):
 @pytest.mark.parametrize("name", list(METHODS))
 def test_a_state_that_lacks_anything_is_refused(name, tmp_path):
     for attribute in header_of(file := FOLDER / f"v{FORMAT}-{name}.safetensors")["state"]:
-        delattr(model := load(file), attribute)
+        del vars(model := load(file))[attribute]
         checkpoint.save(model, tmp_path / "model")
         with pytest.raises(ValueError, match=f"lacks {attribute}"):
             load(tmp_path / "model")

@@ -15,7 +15,7 @@ from sklearn.datasets import load_digits, load_wine
 from torch import nn
 
 from bayescl import ConjugateCL, load
-from bayescl.methods.conjugate import classifier as conjugate
+from bayescl.methods.conjugate.shared_covariance import SharedCovariance
 
 RNG = np.random.default_rng(0)
 Y = RNG.integers(4, size=60)
@@ -176,7 +176,7 @@ def test_single_rows_neither_factorise_nor_copy_the_scatter(monkeypatch, tmp_pat
     model = ConjugateCL(n_features=256, random_state=0).fit(X[:-3], Y[:-3])
     scatter, temperature = model.sums_.moments.scatter, model.temperature_
     with monkeypatch.context() as patch:
-        patch.setattr(conjugate, "SharedHead", None)
+        patch.setattr(SharedCovariance, "fit", None)
         for i in (-3, -2, -1):
             model.partial_fit(X[i, None], Y[i, None], task=0)
     assert model.sums_.moments.scatter is scatter

@@ -133,7 +133,9 @@ def test_otherwise_the_class_goes_and_the_rest_hardly_moves(settings, tmp_path):
     model.unlearn_class(2).save(tmp_path / "model")
     model = load(tmp_path / "model")
     assert np.abs(model.predict_proba(X) - expected).mean() < 0.05
-    assert model.partial_fit(X, Y).sums_.moments.counts.sum() == 60  # the ledger let class 2 back in
+    assert (
+        model.partial_fit(X, Y).sums_.moments.counts.sum() == 60
+    )  # the ledger let class 2 back in
     with pytest.raises(ValueError, match="no class 9"):
         model.unlearn_class(9)
 

@@ -6,12 +6,14 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.datasets import load_iris
 
 from bayescl import KalmanCL, KalmanRegressor, load, prequential
 from bayescl.cli.main import main
+from bayescl.inference.kalman import Belief, correct, wander
 from bayescl.methods.kalman.bank import FLAT, Bank
 from tests import frozen
 
@@ -195,10 +197,24 @@ def test_a_saved_regressor_goes_on_as_it_would_have(rows, tmp_path):
     assert_array_equal(*both)
 
 
-def test_the_frozen_regressor_predicts_as_it_did_and_learns_on():
-    model, expected = load(frozen.AMOUNTS), frozen.AMOUNTS.with_suffix(".json").read_text()
+@pytest.mark.parametrize(
+    "file", sorted(frozen.REGRESSORS.glob("*.safetensors")), ids=lambda file: file.stem
+)
+def test_a_frozen_regressor_predicts_as_it_did_and_learns_on(file):
+    model, expected = load(file), file.with_suffix(".json").read_text()
     assert_allclose(model.predict(frozen.QUERIES, return_std=True), json.loads(expected), 1e-6)
     assert model.partial_fit(X, X @ [1, 2, 3]).score(X, X @ [1, 2, 3]) > 0.99
+
+
+def test_the_regressor_runs_the_tutorials_filter():
+    y = X[:60] @ [1, 2, 3] + np.sin(np.arange(60))
+    model = KalmanRegressor(n_features=6, drift=0.05, scale=True, random_state=0).fit(X[:60], y)
+    Z = torch.from_numpy(model.encoder_.transform(X[:70]))
+    prior = Z.new_tensor([FLAT] + [model.prior_variance] * (Z.shape[1] - 1))
+    belief = Belief(Z.new_zeros(Z.shape[1], 1), prior.diag())
+    for z, target in zip(Z[:60], torch.from_numpy(y - y[0]), strict=True):
+        belief = correct(wander(belief, torch.full_like(z, 0.05)), z, target[None])
+    assert_allclose(model.predict(X[60:70]), y[0] + (Z[60:] @ belief.mean)[:, 0], atol=1e-4)
 
 
 def test_texts():

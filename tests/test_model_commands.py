@@ -20,7 +20,7 @@ from bayescl import ConjugateCL, load
 from bayescl.cli import run as run_module
 from bayescl.cli.main import main
 from bayescl.cli.model_files import locked
-from bayescl.encoders import pretrained
+from bayescl.encoders import backbones, pretrained
 
 SMALL = "--set n_features=16"
 TINY_BACKBONE = Path(__file__).parent / "fixtures" / "backbone" / "network"
@@ -204,7 +204,7 @@ def test_merge_and_unlearn_undo_each_other(run):
     run("merge c a both", refused="Both models")
     assert "Unlearnt 20 rows" in run("unlearn ab --class NA").out
     shown = run("show ab").out
-    assert all(part in shown for part in ("2 classes, 40 rows", "20 007", "Format    3", "table"))
+    assert all(part in shown for part in ("2 classes, 40 rows", "20 007", "Format    4", "table"))
 
 
 def test_rows_that_may_be_equal_by_chance_are_not_skipped_unasked(run):
@@ -283,6 +283,7 @@ def test_the_default_backbones_know_texts_and_photographs(run):
 
 def test_without_the_extra_the_error_offers_both_ways_out(run, monkeypatch):
     monkeypatch.setattr(pretrained, "find_spec", lambda name: None)
+    backbones._commit_folder.cache_clear()  # another test may have found these models
     save_pictures("photos", ["cat", "dog"])
     assert "'conv'" in run("learn m photos", refused="pip install transformers").err
     run("learn m orders.csv --text shop", refused="'words'")

@@ -11,7 +11,7 @@ from bayescl import ConjugateCL, KalmanCL, KalmanRegressor, prequential
 
 TIME = np.arange(420)
 X = np.random.default_rng(0).normal(size=(420, 2)) * np.where(TIME < 150, 1, 50)[:, None]
-AMOUNTS = np.tanh(X[:, 0]) + TIME / 100
+REGRESSION = np.tanh(X[:, 0]) + TIME / 100
 LABELS = np.where(X[:, 0] > 0, "plus", np.where(TIME < 300, "minus", "late"))
 SMALL = {"n_features": 8, "warm_up": 30, "random_state": 0}
 
@@ -29,14 +29,14 @@ def test_the_quick_path_gives_what_a_plain_loop_would():
 
 
 def test_and_so_it_does_for_amounts():
-    model = KalmanRegressor(**SMALL).fit(X[:1], AMOUNTS[:1])
-    stream = prequential(KalmanRegressor(**SMALL), X, AMOUNTS)
+    model = KalmanRegressor(**SMALL).fit(X[:1], REGRESSION[:1])
+    stream = prequential(KalmanRegressor(**SMALL), X, REGRESSION)
     for i in range(1, 420):
         if i > 1:
             assert_allclose(
                 stream.interval[i - 1], model.predict_interval(X[i : i + 1])[0], atol=1e-6
             )
-        model.partial_fit(X[i : i + 1], AMOUNTS[i : i + 1])
+        model.partial_fit(X[i : i + 1], REGRESSION[i : i + 1])
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -46,7 +46,7 @@ def test_and_so_it_does_for_amounts():
     ("learner", "y", "other"),
     [
         (KalmanCL(**SMALL), LABELS, "aside"),
-        (KalmanRegressor(**SMALL), AMOUNTS, 1e5),
+        (KalmanRegressor(**SMALL), REGRESSION, 1e5),
     ],
 )
 def test_nothing_from_the_future_reaches_a_prediction(learner, y, other, batch_size, delay, cut):
@@ -83,7 +83,7 @@ def test_any_learner_is_scored_and_left_as_it_was():
 
 
 def test_the_plot_has_the_baseline_and_the_drift():
-    scores, drift = prequential(KalmanRegressor(**SMALL), X, AMOUNTS).plot(window=20).axes
+    scores, drift = prequential(KalmanRegressor(**SMALL), X, REGRESSION).plot(window=20).axes
     assert [line.get_label() for line in scores.lines] == [
         "KalmanRegressor",
         "Repeat the last label",
@@ -96,7 +96,7 @@ def test_the_plot_has_the_baseline_and_the_drift():
     [
         ((KalmanCL, X, LABELS), "such as KalmanCL()"),
         ((KalmanCL(), X, LABELS[1:]), "419 labels"),
-        ((KalmanCL(), X, AMOUNTS), "continuous"),
+        ((KalmanCL(), X, REGRESSION), "continuous"),
         ((KalmanCL(), X, LABELS, 0), "batch_size"),
         ((KalmanCL(), X, LABELS, 420), "No label arrived"),
         ((KalmanCL(), np.where((TIME == 333)[:, None], np.nan, X), LABELS), "row 333"),

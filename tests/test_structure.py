@@ -54,6 +54,14 @@ def test_imports_point_one_way():
         assert set(map(layer_of, imports)) <= allowed, module
 
 
+def test_the_commands_use_nothing_private_of_a_model():
+    for module in (name for name in MODULES if layer_of(name) == "cli"):
+        for node in ast.walk(ast.parse(MODULES[module].read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Attribute) and re.match("_[a-z]", node.attr):
+                # A learner's author declares this one, as the guide says.
+                assert ast.unparse(node.value) == "self" or node.attr == "_module_setting", module
+
+
 def test_a_notebook_in_a_folder_is_named_for_its_module():
     for path in ROOT.glob("nbs/*/**/*.ipynb"):
         if ".ipynb_checkpoints" not in path.parts:

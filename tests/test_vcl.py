@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 from torch.testing import assert_close
 
 from bayescl import VCL, load_scenario
+from bayescl.inference.coresets import k_centre_ranks
 from bayescl.methods import variational
-from bayescl.methods.variational.vcl import k_centre_ranks
 from bayescl.testing import check_learner
 
 

@@ -115,16 +115,16 @@ def _check_inputs(model: Any, notes: Notes, data: Data) -> None:
     learnt = set(getattr(model, "feature_names_in_", ()))
     for name in learnt & {notes.label, *notes.ignored}:
         raise ValueError(f"The model takes {name!r} as an input, and that cannot change.")
-    twin = f"{notes.label}_1"  # what the reader calls a second column of the same name
-    if data.table and not notes.text and twin in set(data.table.fields) - learnt - {*notes.ignored}:
-        warnings.warn(f"If {twin!r} repeats the label, start again with --ignore.", stacklevel=1)
+    copy = f"{notes.label}_1"  # what the reader calls a second column of the same name
+    if data.table and not notes.text and copy in set(data.table.fields) - learnt - {*notes.ignored}:
+        warnings.warn(f"If {copy!r} repeats the label, start again with --ignore.", stacklevel=1)
 
 
 _MANY_VALUES = 20
 
 
 def _refuse_measurements(labels: NDArray[Any]) -> None:
-    """A file's labels are text, so the learner cannot see that they are amounts."""
+    """A file's labels are text, so the learner cannot see that they are measurements."""
     distinct, counts = np.unique(labels, return_counts=True)
     try:
         values = np.char.replace(distinct.astype(str), ",", ".").astype(float)
@@ -132,7 +132,7 @@ def _refuse_measurements(labels: NDArray[Any]) -> None:
         return
     if len(values) > _MANY_VALUES and np.mean(counts == 1) > 0.2:
         problem = f"The labels are {len(values):,} different numbers, many of them seen only once."
-        advice = "To predict an amount, use --method kalman-regressor."
+        advice = "To predict a number, use --method kalman-regressor."
         if (values != values.round()).any():
             raise ValueError(f"{problem} {advice} If they are classes, put a letter before each.")
         warnings.warn(f"{problem} Each becomes a class. {advice}", stacklevel=1)

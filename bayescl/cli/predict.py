@@ -150,7 +150,7 @@ def predict_command(args: argparse.Namespace) -> None:
             "once it has learnt ten rows or more."
         )
     if is_regressor(model) and args.top != 1:
-        raise ValueError("--top is for classes, and the model predicts amounts. Leave it out.")
+        raise ValueError("--top is for classes, and the model is a regressor. Leave it out.")
     with open_data(args.data) as data, _output(args.out) as out:
         notes = with_flags(notes_of(model), data, args)
         if data.table is not None and args.label is not None:

@@ -21,12 +21,24 @@ def _first_map(model: Any) -> Any:
     return IdentityMap() if first.kind == "stream" else first
 
 
-_OLD: dict[str, tuple[str, Callable[[Any], Any]]] = {  # the state that it needs, and its value
+class _StandardisedMap:
+    """A stream's map, called on rows that are standardised already."""
+
+    def __init__(self, stream: Any) -> None:
+        vars(self).update(vars(stream), standardised=stream.standardised, stream=stream)
+
+    def __call__(self, standardised: Any) -> Any:
+        return vars(self)["stream"].of_standardised(standardised)
+
+
+OLD_ATTRIBUTES: dict[
+    str, tuple[str, Callable[[Any], Any]]
+] = {  # the state that it needs, and its value
     "backbone_": ("encoder_", lambda model: model.get_encoder().backbone),
     "module_use_": ("encoder_", lambda model: model.get_encoder().module_use),
     "table_encoding_": ("encoder_", _table),
     "map_": ("encoder_", _first_map),
-    "waves_": ("bank_", lambda model: model.get_encoder().maps[-1]),
+    "waves_": ("bank_", lambda model: _StandardisedMap(model.get_encoder().maps[-1])),
     "judge_": ("mixture_", lambda model: model.mixture_),
     "moments_": ("sums_", lambda model: model.sums_.moments),
     "class_scatters_": ("sums_", lambda model: model.sums_.scatters),
@@ -40,9 +52,11 @@ class _OldAttribute:
         self.name = name
 
     def __get__(self, model: Any, owner: type) -> Any:
-        needed, value = _OLD[self.name]
+        if model is None:
+            return self
+        needed, value = OLD_ATTRIBUTES[self.name]
         try:
-            if model is not None and needed in vars(model):
+            if needed in vars(model):
                 return value(model)
         except IndexError:  # it has no maps
             pass
@@ -53,6 +67,6 @@ _Class = TypeVar("_Class", bound=type)
 
 
 def with_old_attributes(cls: _Class) -> _Class:
-    for name in _OLD:
+    for name in OLD_ATTRIBUTES:
         setattr(cls, name, _OldAttribute(name))
     return cls

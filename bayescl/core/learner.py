@@ -64,6 +64,10 @@ class Learner(ClassifierMixin, Estimator):  # type: ignore[misc]
         The labels learnt so far, sorted. The columns of `predict_proba` follow them.
     n_features_in_ : int
         The number of values in a row. A data frame also leaves `feature_names_in_`.
+    encoder_ : Encoder
+        What turns your data into the rows that the method learns from. `transform(X)` gives those.
+        `read(X)` only embeds or encodes `X`, so that several predictions can share that work.
+        `takes` says what kind of data it reads, and `columns` the kinds of a table's columns.
     """
 
     _continues_tasks: ClassVar[bool] = True

@@ -113,7 +113,7 @@ def get_method(name: str) -> type[Any]:
 # %% ../../nbs/core/registry.ipynb #fbc41da5
 REGRESSORS = {
     "kalman-regressor": Method(
-        "bayescl.methods.kalman.regressor:KalmanRegressor", "the same for amounts; not for 'run'"
+        "bayescl.methods.kalman.regressor:KalmanRegressor", "the same for regression; not for 'run'"
     )
 }
 

@@ -89,6 +89,9 @@ MAPS: dict[str, Callable[[Request], FeatureMap]] = {
 def features_rule(*own: str) -> Rule:
     """What the setting `features` may be, for a learner that adds names of its own."""
     names = one_of("auto", *own, *dict.fromkeys([*READERS, *MAPS]))
+    names = Rule(
+        names.description, lambda v: isinstance(v, str) and v in {"auto", *own, *READERS, *MAPS}
+    )
     given = Rule("a ConjugateCL's feature_map_", lambda value: isinstance(value, FeatureMap))
     return names | BACKBONE | MODULE | given
 

@@ -54,8 +54,8 @@ class Widening(nn.Module):
         self.linear_scale, self.square_scale = linear_scale, square_scale
 
     def forward(self, z: Tensor) -> Tensor:
-        projected = z @ self.projections.to(z)
-        return torch.cat([self.linear_scale * z, self.square_scale * projected.square()], dim=1)
+        squares = (z @ self.projections.to(z)).square_().mul_(self.square_scale)
+        return torch.cat([self.linear_scale * z, squares], dim=1)
 
 
 @storable("embedding-map")

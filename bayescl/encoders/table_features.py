@@ -57,8 +57,11 @@ class TableMap(FeatureMap):
 
     def __call__(self, X: Tensor) -> Tensor:
         values, gaps, slots = X.tensor_split([self.columns, 2 * self.columns], dim=1)
-        logarithms = (values[..., None] / X.new_tensor(self.floors)).asinh()
-        angles = (logarithms[..., None] * X.new_tensor(self.log_frequencies)).flatten(2)
+        floors, omega = (
+            torch.tensor(v, dtype=X.dtype).to(X) for v in (self.floors, self.log_frequencies)
+        )
+        logarithms = (values[..., None] / floors).asinh()
+        angles = (logarithms[..., None] * omega).flatten(2)
         sinusoids = torch.cat([angles.sin(), angles.cos()], dim=2) * (1 - gaps[..., None])
         # Each column's sinusoids, and each category's code, have length 1.
         inputs = torch.cat([sinusoids.flatten(1) / math.sqrt(angles.shape[2]), slots / 2], dim=1)

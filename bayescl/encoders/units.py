@@ -140,8 +140,8 @@ def _column_spread(X: NDArray[np.float64]) -> NDArray[np.float64]:
 
 def _table_scaler(X: NDArray[np.float64]) -> Scaler:
     median = np.median(X, axis=0)
-    tame = np.where(_is_wild(np.abs(X - median)), median, X)
-    centre, spread = tame.mean(axis=0), _column_spread(tame)
+    usual = np.where(_is_wild(np.abs(X - median)), median, X)
+    centre, spread = usual.mean(axis=0), _column_spread(usual)
     far_out = (np.abs(X - centre) > _FAR_OUT * spread).any()
     return Scaler(centre, spread, _EARLY_KNEE if far_out else _KNEE)
 

@@ -60,7 +60,7 @@ def build_learner(
     found = get_method(method) if isinstance(method, str) else method
     cls: Any = found if isinstance(found, type) else type(found)
     if issubclass(cls, RegressorMixin):
-        raise ValueError(f"{cls.__name__} predicts amounts, and a scenario has classes.")
+        raise ValueError(f"{cls.__name__} is a regressor, and a scenario has classes.")
     if not issubclass(cls, Learner):
         raise ValueError(f"A run's method is a name, a Learner class or a learner, not {method!r}.")
     has_heads = setting == "task" and "multi_head" in default_settings(cls)

@@ -129,7 +129,7 @@ def prequential(
     X
         The rows, in time order.
     y
-        Their labels or amounts.
+        Their labels, or a regressor's targets.
     batch_size
         How many rows are predicted together, and then learnt together.
     delay

@@ -113,7 +113,7 @@ class ClassStream(_Stream):
     rows
         The position of each scored row.
     y
-        Each scored row's label or amount.
+        Each scored row's label or target.
     predicted
         What the learner predicted for it.
     last_label
@@ -169,7 +169,7 @@ class AmountStream(_Stream):
     rows
         The position of each scored row.
     y
-        Each scored row's label or amount.
+        Each scored row's label or target.
     predicted
         What the learner predicted for it.
     last_label

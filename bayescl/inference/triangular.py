@@ -7,6 +7,7 @@ __all__ = ['invert_lower']
 
 # %% ../../nbs/inference/triangular.ipynb #f1699a81
 import torch
+from scipy.linalg import get_blas_funcs, get_lapack_funcs
 from torch import Tensor
 
 # %% ../../nbs/inference/triangular.ipynb #1a3a965a
@@ -19,11 +20,21 @@ def lower_times(lower: Tensor, x: Tensor) -> Tensor:
     return torch.cat([x[:, :end] @ lower[end - _BAND : end, :end].T for end in ends], dim=1)
 
 
-def add_products(symmetric: Tensor, rows: Tensor, sign: int = 1) -> None:
-    """Add or subtract RᵀR in place. Only the lower triangle is then right."""
+def _suits_lapack(*matrices: Tensor) -> bool:
+    """Whether routines that skip one triangle, which torch lacks, can work on these in place."""
+    plain = all(m.is_cpu and m.is_contiguous() and not m.requires_grad for m in matrices)
+    return plain and len({m.dtype for m in matrices}) == 1 and len(matrices[0]) > 2 * _BAND
+
+
+def add_products(symmetric: Tensor, rows: Tensor) -> None:
+    """Add RᵀR in place. Only the lower triangle is then right."""
+    if len(rows) and _suits_lapack(symmetric, rows):
+        total = symmetric.numpy().T  # in Fortran's order, where the triangle is the upper one
+        get_blas_funcs("syrk", [total])(1.0, rows.numpy().T, 1.0, total, overwrite_c=True)
+        return
     for end in range(_BAND, len(symmetric) + _BAND, _BAND):
         band = slice(end - _BAND, end)
-        symmetric[band, :end].add_(rows[:, band].T @ rows[:, :end], alpha=sign)
+        symmetric[band, :end].add_(rows[:, band].T @ rows[:, :end])
 
 
 def mirrored(matrix: Tensor) -> Tensor:
@@ -36,22 +47,14 @@ def mirrored(matrix: Tensor) -> Tensor:
 
 
 def factorise_in_place(matrix: Tensor) -> bool:
-    """Write a matrix's Cholesky factor over it, and say whether it has one.
-
-    Halving it leaves most of the work to large products, which a CPU does fastest.
-    """
-    if len(matrix) <= 2 * _BAND or not matrix.is_cpu:
-        factor, failed = torch.linalg.cholesky_ex(matrix)
-        matrix.copy_(factor)
-        return not failed
-    half = len(matrix) // 2
-    A, B, C = matrix[:half, :half], matrix[half:, :half], matrix[half:, half:]
-    if not factorise_in_place(A):
-        return False
-    B.copy_(torch.linalg.solve_triangular(A.T, B, upper=True, left=False))
-    add_products(C, B.T, sign=-1)
-    matrix[:half, half:] = 0
-    return factorise_in_place(C)
+    """Write a matrix's Cholesky factor over it, and say whether it has one."""
+    if _suits_lapack(matrix):
+        upper = matrix.numpy().T
+        _, failed = get_lapack_funcs("potrf", [upper])(upper, overwrite_a=True)
+        return not failed and bool(matrix.diagonal().isfinite().all())
+    factor, failed = torch.linalg.cholesky_ex(matrix)
+    matrix.copy_(factor)
+    return not failed
 
 # %% ../../nbs/inference/triangular.ipynb #42a0d752
 def invert_lower(L: Tensor) -> Tensor:

@@ -36,16 +36,16 @@ def as_targets(y: Any, rows: int) -> NDArray[np.float64]:
     try:
         if given.dtype.kind not in "biufO":
             raise TypeError(f"its type is {given.dtype}")
-        amounts = given.astype(np.float64)
+        targets = given.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"y must hold real numbers ({error}). For classes, use KalmanCL."
         ) from None
-    if not (usable := np.abs(amounts) < _LARGEST).all():
+    if not (usable := np.abs(targets) < _LARGEST).all():
         raise ValueError(
             f"y contains NaN, infinity or a huge value in row {usable.argmin()}. Drop it."
         )
-    return amounts
+    return targets
 
 # %% ../../nbs/inputs/targets.ipynb #04a2a729
 _COVERAGE = Rule(

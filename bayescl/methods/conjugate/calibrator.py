@@ -18,9 +18,9 @@ from bayescl.core.records import storable
 from bayescl.inference.conjugate import TEMPERATURES, loss_curve
 
 # %% ../../../nbs/methods/conjugate/calibrator.ipynb #b6a5dff0
-_LEAST_WAIT, _LONGEST_WAIT = 1 / 40, 1 / 3  # shares of all rows
+_LEAST_WAIT, _LONGEST_WAIT = 1 / 40, 0.55  # shares of all rows
 _LEAST_WAITING = 10  # rows
-_AMPLE_EVIDENCE = 1500  # rows; a slow tally's wait is its evidence over this
+_AMPLE_EVIDENCE = 1000  # rows; a slow tally's wait is its evidence over this
 
 
 @storable("tally")

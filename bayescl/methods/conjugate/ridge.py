@@ -63,7 +63,8 @@ def _regression(
     within = float(wide.scatter.trace())
     ridge = penalty * (within + float(R.square().sum())) / (share * classes) + 1e-12
     if within == 0 and len(R) < wide.size:
-        small = _factor(R @ R.T, ridge)
+        add_products(products := R.new_zeros(len(R), len(R)), R.T.contiguous())
+        small = _factor(products, ridge)
         return _Regression(centre, offsets, share, lambda V: (V - small(V @ R.T) @ R) / ridge)
     gram = wide.scatter.to(device, dtype, copy=True)
     add_products(gram, R.to(gram))

@@ -26,6 +26,7 @@ from bayescl.methods.conjugate.class_scatters import ClassScatters
 Chunk: TypeAlias = tuple[Tensor, Tensor, Tensor]  # features, class numbers and weights
 Widen: TypeAlias = Callable[[Tensor], Tensor]
 _CHUNKS_AT_ONCE = 8
+_WIDE_ROWS = 400  # at once, so that their memory is used again
 
 
 @storable("sums")
@@ -81,7 +82,7 @@ class Sums:
         changed = set[int]()
 
         def learnt() -> Iterator[Chunk]:
-            """Each chunk, once it is in `moments` and `scatters`."""
+            """The rows, once they are in `moments` and `scatters`."""
             nonlocal moments, scatters
             stream = iter(chunks)
             while block := list(islice(stream, _CHUNKS_AT_ONCE)):
@@ -89,12 +90,12 @@ class Sums:
                 scatters = scatters and scatters.extended(moments, z, y, weight)
                 moments = moments.update(block, classes, products)
                 changed.update(y.tolist())
-                yield from block
+                yield from zip(*(part.split(_WIDE_ROWS) for part in (z, y, weight)), strict=True)
 
         wide = None
         if self.wide and widen:
             widened = ((widen(z.to(device)), y, weight) for z, y, weight in learnt())
-            pending = None if self.wide.scatter.trace() else self.wide.size // 4
+            pending = None if self.wide.scatter.trace() else self.wide.size // 3
             wide = self.wide.update(widened, classes, device=device, most_pending=pending)
         else:
             deque(learnt(), maxlen=0)

@@ -1,0 +1,85 @@
+"""A new encoder or expert is one class and one row of a table."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import make_circles
+
+from bayescl import ConjugateCL, KalmanCL, Learner, load
+from bayescl.core import records
+from bayescl.core.registry import METHODS, get_method
+from bayescl.encoders import auto
+from bayescl.encoders.feature_maps import FeatureMap
+from bayescl.methods.conjugate import panel
+from bayescl.methods.conjugate.experts import Expert, LeftOut, Scores
+from bayescl.methods.conjugate.shared_covariance import SharedCovariance
+from bayescl.testing.materials import FIRST, QUERIES, SECOND
+from tests.test_encoders import tiny
+
+X, Y = make_circles(400, noise=0.03, random_state=0)
+
+
+@pytest.fixture
+def squares(monkeypatch):
+    @dataclass(frozen=True, eq=False)
+    class Squares(FeatureMap):
+        kind, _tag = "squares", "test-squares"
+
+        def __call__(self, X):
+            return torch.cat([X, X.square()], dim=1)
+
+    monkeypatch.setitem(records._RECORDS, Squares._tag, Squares)
+    monkeypatch.setitem(auto.MAPS, "squares", lambda asked: Squares())
+
+
+@pytest.mark.parametrize("method", [ConjugateCL, KalmanCL])
+def test_a_new_map_serves_every_learner_with_fixed_features(method, squares, tmp_path):
+    method(features="squares", random_state=0).fit(X[:300], Y[:300]).save(tmp_path / "model")
+    model = load(tmp_path / "model")
+    assert model.encoder_.name == "squares"
+    assert model.score(X[300:], Y[300:]) > 0.95
+
+
+def test_the_calibrator_passes_over_a_new_expert_that_is_no_use(squares, monkeypatch):
+    @dataclass(frozen=True)
+    class Contrary(Expert):
+        def scores(self, given, z):
+            return Scores(-SharedCovariance().scores(given, z).values)
+
+        def left_out(self, given, chunk, enough):
+            return LeftOut(torch.arange(len(chunk[1])), self.scores(given, chunk[0]))
+
+    both = panel.Panel((SharedCovariance(), Contrary()), mixes=((0.0, 1.0), (1.0, 0.0)))
+    monkeypatch.setitem(panel.PANELS, "squares", (both, None))
+    for calibrate, accuracy in (True, 1), (False, 0):
+        model = ConjugateCL(features="squares", calibrate=calibrate).fit(X[:300], Y[:300])
+        assert model.score(X[300:], Y[300:]) == pytest.approx(accuracy, abs=0.05)
+
+
+@pytest.mark.parametrize("name", list(METHODS))
+def test_every_learner_has_an_encoder(name):
+    model = tiny(get_method(name))
+    assert not hasattr(model, "encoder_")
+    encoder = model.fit(*FIRST).encoder_
+    assert (encoder.takes, len(encoder.transform(QUERIES))) == ("numbers", len(QUERIES))
+    assert_array_equal(model.predict_proba(encoder.read(QUERIES)), model.predict_proba(QUERIES))
+
+
+class Projector(Learner):
+    def _learn(self, X, y, task):
+        self.encoder_ = torch.eye(X.shape[1])
+        self.centre_ = self.scaler_.centre
+
+    def _predictor(self, task):
+        return lambda X: (X @ self.encoder_)[:, : len(self.classes_)]
+
+
+def test_a_learner_may_keep_its_own_encoder_under_the_same_name(tmp_path):
+    (model := Projector().fit(*FIRST).partial_fit(*SECOND)).save(tmp_path / "model")
+    again = load(tmp_path / "model")
+    assert torch.equal(again.encoder_, torch.eye(4))
+    assert_array_equal(again.predict_proba(QUERIES), model.predict_proba(QUERIES))
+    assert_allclose(again.get_encoder().transform(FIRST[0]).mean(0), np.zeros(4), atol=0.05)
