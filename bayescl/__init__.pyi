@@ -8,6 +8,7 @@ from .data.catalogue import load_scenario as load_scenario
 from .data.scenario import Scenario as Scenario
 from .data.scenario import Task as Task
 from .data.scenario import make_scenario as make_scenario
+from .decisions.labelling import suggest as suggest
 from .experiments.evaluation import evaluate as evaluate
 from .experiments.frames import to_frame as to_frame
 from .experiments.plots import plot_accuracy as plot_accuracy
@@ -27,6 +28,8 @@ from .methods.baselines.replay import FineTune as FineTune
 from .methods.baselines.replay import Joint as Joint
 from .methods.baselines.replay import Replay as Replay
 from .methods.conjugate.classifier import ConjugateCL as ConjugateCL
+from .methods.conjugate.kept_rows import neighbours as neighbours
+from .methods.conjugate.kept_rows import suspects as suspects
 from .methods.baselines.der import DERPlusPlus as DERPlusPlus
 from .methods.curvature.ewc import EWC as EWC
 from .methods.curvature.fromp import FROMP as FROMP

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from bayescl.methods.conjugate.panel import Panel
+from bayescl.methods.conjugate.experts.panel import Panel
 
 
 def with_constants(panel: Panel, **constants: Any) -> Panel:
@@ -11,8 +11,8 @@ def with_constants(panel: Panel, **constants: Any) -> Panel:
     parts: list[Any] = [panel, *panel.experts]
     if unknown := constants.keys() - {name for part in parts for name in vars(part)}:
         raise ValueError(f"The panel has no constant {unknown.pop()}.")
-    panel, *experts = (
+    changed, *experts = (
         replace(part, **{name: v for name, v in constants.items() if name in vars(part)})
         for part in parts
     )
-    return replace(panel, experts=tuple(experts))
+    return Panel(**vars(changed) | {"experts": tuple(experts)})

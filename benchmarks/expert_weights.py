@@ -13,7 +13,7 @@ from torch.nn.functional import cross_entropy
 
 from bayescl import ConjugateCL
 from bayescl.data.scenario import Part
-from bayescl.methods.conjugate.experts import usual_temperature
+from bayescl.methods.conjugate.experts.base import usual_temperature
 from benchmarks.embedded_data import TASKS, embedded, few_rows
 from benchmarks.record import write
 
@@ -41,7 +41,7 @@ def left_out(model: Any, call: Part) -> LeftOut:
     y = torch.tensor([model.labels_.tolist().index(label) for label in call.y])
     first, *others = model.panel_.experts
     lead = first.left_out(given, (z, y, z.new_ones(len(y))), enough=SCORED_ROWS)
-    chunk = z[lead.rows], y[lead.rows], z.new_ones(len(lead.rows))
+    chunk = z[lead.rows], y[lead.rows], lead.weight
     each = [lead, *(expert.left_out(given, chunk, enough=SCORED_ROWS) for expert in others)]
     scores = torch.stack([one.scores.values for one in each], dim=2)
     return LeftOut(scores / usual_temperature(z.shape[1]), given.log_prior, chunk[1])
@@ -62,7 +62,7 @@ def most_probable_weights(evidence: list[LeftOut], spread: Tensor) -> Tensor:
         torch.autograd.backward(value := cost(weights))
         return value
 
-    optimiser.step(step)  # type: ignore[no-untyped-call]
+    optimiser.step(step)
     return weights.detach()
 
 

@@ -35,6 +35,7 @@ website:
           - guides/choosing_a_method.ipynb
           - guides/own_data.ipynb
           - guides/pretrained.ipynb
+          - guides/a_year_in_service.ipynb
           - guides/adding_a_method.ipynb
           - guides/sharp_bits.ipynb
           - guides/contributing.ipynb
@@ -55,6 +56,7 @@ website:
           - reference/der.ipynb
           - reference/finetune.ipynb
           - reference/joint.ipynb
+          - reference/decisions.ipynb
           - reference/saving.ipynb
           - reference/data.ipynb
           - reference/evaluating.ipynb
@@ -71,6 +73,7 @@ website:
           - results/protocl.ipynb
           - results/conjugate.ipynb
           - results/embeddings.ipynb
+          - results/upkeep.ipynb
           - results/tables.ipynb
           - results/streams.ipynb
       - benchmarks.ipynb
@@ -94,6 +97,12 @@ website:
           - section: The exact learner
             contents:
               - auto: "methods/conjugate/*.ipynb"
+          - section: ConjugateCL's experts
+            contents:
+              - auto: "methods/conjugate/experts/*.ipynb"
+          - section: Decisions
+            contents:
+              - auto: "decisions/*.ipynb"
           - section: Kalman learners
             contents:
               - auto: "methods/kalman/*.ipynb"

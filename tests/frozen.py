@@ -45,6 +45,10 @@ def as_table(X):
     )
 
 
+def as_sparse_rows(X):
+    return np.pad(X, ((0, 0), (0, 5)))
+
+
 def small_module():
     """The same weights on every machine and in every version of torch."""
     module = nn.Sequential(nn.Linear(3, 6), nn.LeakyReLU(0.2))
@@ -75,6 +79,9 @@ CASES = {name: Case(name) for name in METHODS} | {
         "conjugate", {"features": "embedding", "n_features": 8, "ledger": True}
     ),
     "conjugate-table": Case("conjugate", {"features": "table", "n_features": 4}, inputs=as_table),
+    "conjugate-vectors": Case(
+        "conjugate", {"ledger": "vectors", "features": "identity"}, inputs=as_sparse_rows
+    ),
     "kalman-embedding": Case("kalman", {"features": "embedding"}),
     "kalman-table": Case(
         "kalman", {"features": "table", "n_features": 4, "drift": 0}, inputs=as_table
@@ -119,6 +126,8 @@ TEXT_QUERIES = ["card tea", "rain"]
 def freeze_texts(path, features):
     model = ConjugateCL(features=features, n_features=0, covariance="shared", random_state=0)
     model.fit(["card lost", "stolen card", "rain", "sun wind"], ["card", "card", "rain", "rain"])
+    model.describe({"food": "soup bread tea"})
+    model.recalibrate(["lost card", "wind"] * 10, ["card", "rain"] * 10, max_error=0.5)
     with patch("bayescl.core.packing._LEAST_FACTORED", 0):  # which keeps the file small
         model.save(path)
     expected = model.predict_log_proba(TEXT_QUERIES).tolist()

@@ -48,7 +48,7 @@ def test_the_calibrator_is_fitted_to_the_scores_that_it_divides(case):
     z = torch.from_numpy(model.encoder_.transform(data[:1]))
     chunk, without = (z, torch.arange(1), z.new_ones(1)), copy.copy(model).unlearn(data[:1], Y[:1])
     evidence, (mix, temperature) = (
-        model.panel_.left_out(model._given(), chunk, 1.0),
+        model.panel_.left_out(model._given(), chunk, 1),
         model._choice(),
     )
     p = (evidence.scores[mix] / temperature + evidence.log_prior).softmax(1)

@@ -13,9 +13,9 @@ from bayescl.core import records
 from bayescl.core.registry import METHODS, get_method
 from bayescl.encoders import auto
 from bayescl.encoders.feature_maps import FeatureMap
-from bayescl.methods.conjugate import panel
-from bayescl.methods.conjugate.experts import Expert, LeftOut, Scores
-from bayescl.methods.conjugate.shared_covariance import SharedCovariance
+from bayescl.methods.conjugate.experts import panel
+from bayescl.methods.conjugate.experts.base import Expert, LeftOut, Scores
+from bayescl.methods.conjugate.experts.shared_covariance import SharedCovariance
 from bayescl.testing.materials import FIRST, QUERIES, SECOND
 from tests.test_encoders import tiny
 
@@ -50,7 +50,7 @@ def test_the_calibrator_passes_over_a_new_expert_that_is_no_use(squares, monkeyp
             return Scores(-SharedCovariance().scores(given, z).values)
 
         def left_out(self, given, chunk, enough):
-            return LeftOut(torch.arange(len(chunk[1])), self.scores(given, chunk[0]))
+            return LeftOut(torch.arange(len(chunk[1])), chunk[2], self.scores(given, chunk[0]))
 
     both = panel.Panel((SharedCovariance(), Contrary()), mixes=((0.0, 1.0), (1.0, 0.0)))
     monkeypatch.setitem(panel.PANELS, "squares", (both, None))

@@ -20,13 +20,16 @@ MODULES = {
 }
 # The estimator and its networks build on the encoders. The rest of `core` lies under everything.
 ABOVE_ENCODERS = {"checkpoint", "early_rows", "estimator", "learner", "networks"}
-LAYERS = ["base", "inputs", "encoders", "core", "inference", "methods", "experiments", "cli"]
+LAYERS = [
+    *("base", "inputs", "encoders", "core", "inference", "decisions", "methods"),
+    *("experiments", "cli"),
+]
 MAY_IMPORT = {layer: LAYERS[:i] for i, layer in enumerate(LAYERS)} | {
     "data": LAYERS[:3],
     "testing": LAYERS[:4],
-    "experiments": [*LAYERS[:6], "data"],
+    "experiments": [*LAYERS[:7], "data"],
     "cli": [*LAYERS[:4], "data", "experiments"],
-    "compat": LAYERS[:6],
+    "compat": LAYERS[:7],
 }
 REACH_COMPAT = {"bayescl.core.checkpoint", "bayescl.core.estimator"}
 

@@ -37,6 +37,12 @@ class Examples:
     labels: NDArray[Any] | None  # "" or NaN where a row has none
     files: Sequence[str] | None = None
     skipped: list[str] = field(default_factory=list)  # in words
+    ids: NDArray[np.str_] | None = None  # the user's own
+
+    def names(self, positions: NDArray[Any]) -> list[Any]:
+        """What to call these rows: their ids, their files or their numbers."""
+        own = self.files if self.ids is None else self.ids
+        return [i + 1 if own is None else own[i] for i in positions.tolist()]
 
     def without(self, dropped: NDArray[np.bool_], why: str) -> Self:
         """The examples without these rows, which are reported."""
@@ -45,8 +51,16 @@ class Examples:
         numbers = listed((np.flatnonzero(dropped) + 1).tolist(), most=5)
         report = f"{counted(int(dropped.sum()), 'row')} {why}: {numbers}"
         labels = None if self.labels is None else self.labels[~dropped]
-        rows = self.rows.take(~dropped)
-        return replace(self, rows=rows, labels=labels, skipped=[*self.skipped, report])
+        rows, ids = self.rows.take(~dropped), None if self.ids is None else self.ids[~dropped]
+        return replace(self, rows=rows, labels=labels, ids=ids, skipped=[*self.skipped, report])
+
+    def labelled(self, path: Path) -> Self:
+        """The examples that have a label, as held-out rows must."""
+        if self.labels is None or (missing := is_missing(self.labels)).all():
+            raise ValueError(
+                f"No row of {path} has a label. In a table, name its column with --label."
+            )
+        return self.without(missing, "with no label")
 
 
 def is_missing(labels: NDArray[Any]) -> NDArray[np.bool_]:
@@ -110,13 +124,17 @@ _LABELS_AT_ONCE = 2**16
 
 
 def input_columns(table: TableFile, notes: Notes) -> list[str]:
-    left_out = (notes.label, *notes.ignored, *table.padding)
+    left_out = (notes.label, notes.id, *notes.ignored, *table.padding)
     return [name for name in table.fields if name not in left_out]
 
 
 def _labels(table: TableFile, name: str, model: Any) -> NDArray[Any]:
     if is_regressor(model):
         return Columns(table, [name]).numbers().read(slice(None))[:, 0]
+    return _texts(table, name)
+
+
+def _texts(table: TableFile, name: str) -> NDArray[np.str_]:
     parts = (
         slice(start, start + _LABELS_AT_ONCE) for start in range(0, table.length, _LABELS_AT_ONCE)
     )
@@ -161,13 +179,14 @@ def read_table(
     if learning and notes.text is None and table.padding:
         skipped.append(f"the unnamed columns {listed(table.padding)}")
     if learning and hasattr(model, "feature_names_in_"):
-        used = {notes.label, *notes.ignored, *table.padding, *model.feature_names_in_}
+        used = {notes.label, notes.id, *notes.ignored, *table.padding, *model.feature_names_in_}
         if new := [name for name in table.fields if name not in used]:
             skipped.append(f"{counted(len(new), 'column')} new to the model: {listed(new)}")
     if learning and labels is not None and notes.text is not None:
         [has_text] = table.select([f"{table.field(notes.text)} <> ''"], slice(None))
         labels[~has_text] = np.nan if is_regressor(model) else ""
-    return Examples(rows, labels, skipped=skipped)
+    ids = _texts(table, notes.id) if notes.id is not None and notes.id in table.fields else None
+    return Examples(rows, labels, skipped=skipped, ids=ids)
 
 # %% ../../nbs/cli/examples.ipynb #f8205fdb
 def read_archive(path: Path, scratch: Path, learning: bool) -> Examples:

@@ -11,7 +11,7 @@ import sys
 import warnings
 from collections import Counter
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,6 +60,12 @@ def _asked_settings(method: type[Any], args: argparse.Namespace) -> dict[str, An
         if method._module_setting is None:
             raise ValueError(f"{method_name(method)} takes plain numbers. Leave out --features.")
         settings[method._module_setting] = args.features
+    if args.keep_vectors:
+        if "ledger" not in default_settings(method):
+            raise ValueError(
+                f"{method_name(method)} cannot keep vectors. Leave out --keep-vectors."
+            )
+        settings["ledger"] = "vectors"
     check_names(method, settings)
     return settings
 
@@ -91,12 +97,15 @@ def _continued(args: argparse.Namespace) -> Any:
                 f"{args.model} was made with {name}={current[name]!r}, which cannot change. "
                 "Leave it out, or name a new file."
             )
+    if settings.get("ledger") is True and current["ledger"] == "vectors":
+        del settings["ledger"]  # it only says to skip repeats, and must not cost the vectors
     return model.set_params(**settings)
 
 # %% ../../nbs/cli/learn.ipynb #38950061
 def with_flags(notes: Notes, data: Data, args: argparse.Namespace) -> Notes:
     """The notes, with the columns that the command names."""
-    flags = {name: getattr(args, name, None) for name in ("label", "text", "categories", "ignore")}
+    names = ("label", "text", "id", "categories", "ignore")
+    flags = {name: getattr(args, name, None) for name in names}
     if getattr(args, "image_size", None) and not data.holds_pictures:
         raise ValueError(f"--image-size is for pictures, and {data.path} holds none.")
     if data.table is None:
@@ -108,12 +117,16 @@ def with_flags(notes: Notes, data: Data, args: argparse.Namespace) -> Notes:
         raise ValueError(f"The model predicts {notes.label!r}. For {label!r}, make another model.")
     if label == text:
         raise ValueError(f"The column {label!r} cannot be both the label and the text.")
-    return replace(notes, label=label, text=text, ignored=flags["ignore"] or notes.ignored)
+    if (id := flags["id"] or notes.id) is not None and id in (label, text):
+        raise ValueError(f"The column {id!r} cannot be the id too. Name another with --id.")
+    for name in filter(None, [flags["id"], flags["label"]]):
+        data.table.field(name)
+    return replace(notes, label=label, text=text, id=id, ignored=flags["ignore"] or notes.ignored)
 
 
 def _check_inputs(model: Any, notes: Notes, data: Data) -> None:
     learnt = set(getattr(model, "feature_names_in_", ()))
-    for name in learnt & {notes.label, *notes.ignored}:
+    for name in learnt & {notes.label, notes.id, *notes.ignored}:
         raise ValueError(f"The model takes {name!r} as an input, and that cannot change.")
     copy = f"{notes.label}_1"  # what the reader calls a second column of the same name
     if data.table and not notes.text and copy in set(data.table.fields) - learnt - {*notes.ignored}:
@@ -148,12 +161,27 @@ def _describe_columns(rows: Cells) -> None:
             print(f"{kind.capitalize()} columns: {listed(names, most=20)}")
 
 
-def _report(examples: Examples, learnt: Counter[Any], known: set[Any], model: Any) -> None:
-    rows, repeats = round(learnt.total()), len(examples.rows) - round(learnt.total())
+class _Change(NamedTuple):
+    added: Counter[Any]  # how many more rows each class has
+    rows: int  # new ones
+    replaced: int = 0
+
+
+def _report(examples: Examples, change: _Change, known: set[Any], model: Any) -> None:
+    rows, repeats = (
+        change.rows + change.replaced,
+        len(examples.rows) - change.rows - change.replaced,
+    )
     if rows == 0:
         print(f"Nothing changed: the model had learnt all {counted(repeats, 'row')} before.")
     else:
-        print(f"Learnt {counted(rows, 'row')} of {counted(len(learnt), 'class')}.")
+        if change.rows:
+            classes = "" if change.replaced else f" of {counted(len(change.added), 'class')}"
+            print(f"Learnt {counted(change.rows, 'row')}{classes}.")
+        if change.replaced:
+            print(f"Replaced {counted(change.replaced, 'row')} with known ids.")
+        if gone := sorted(known.difference(model.classes_.tolist())):
+            print(f"Removed classes: {listed(gone)}")
         if new := [label for label in model.classes_.tolist() if label not in known]:
             print(f"New classes: {listed(new, most=20)}")
         for label in (label for label in new if str(label).lower() in _MAY_MEAN_MISSING):
@@ -166,34 +194,45 @@ def _report(examples: Examples, learnt: Counter[Any], known: set[Any], model: An
         print(f"Skipped {counted(repeats, 'row')} that the model had learnt before.")
 
 
-def _refuse_duplicates(model: Any, rows: Cells, y: NDArray[Any], skipped: int) -> None:
+def _check_duplicates(model: Any, rows: Cells, y: NDArray[Any], learnt: int) -> None:
     """If rows are often equal within a table, those that the ledger knows may be new."""
-    distinct = set(
-        zip(row_digests(model.get_encoder().read(rows), False).tolist(), y.tolist(), strict=True)
+    digests = row_digests(model.get_encoder().read(rows))
+    if len(set(zip(digests.tolist(), y.tolist(), strict=True))) >= (1 - _DUPLICATE_SHARE) * len(y):
+        return
+    doubt = (
+        f"{counted(len(y) - learnt, 'row')} equal rows learnt before, but rows of this table are "
+        "often equal by chance. Name a column of ids with --id, or add --set ledger=false to learn "
+        "them all, or --set ledger=true to skip them."
     )
-    if len(distinct) < (1 - _DUPLICATE_SHARE) * len(y):
-        raise ValueError(
-            f"{counted(skipped, 'row')} equal rows learnt before, but rows of this table are often "
-            "equal by chance. Add --set ledger=false to learn them all, or --set ledger=true to "
-            "skip them."
-        )
+    if learnt:
+        raise ValueError(doubt)
+    warnings.warn(doubt, stacklevel=1)
+
+
+def ids_to_learn(model: Any, examples: Examples) -> Any:
+    """The ids for the model's ledger. A kept picture is known by its path."""
+    ledger = getattr(model, "ledger", False)
+    if examples.ids is None:
+        return examples.files if ledger == "vectors" else None
+    return examples.ids if ledger else None
 
 
 def _learn_classes(
     model: Any, examples: Examples, y: NDArray[Any], skip_duplicates: bool
-) -> Counter[Any]:
-    """Teach the model, and count the rows of each class that it did not skip."""
+) -> _Change:
+    """Teach the model, and count the rows that it did not skip."""
     _refuse_measurements(y)
-    before = Counter(class_counts(model) if model.__sklearn_is_fitted__() else {})
-    model.partial_fit(examples.rows, y)
     if not getattr(model, "ledger", False):
-        labels, counts = np.unique(y, return_counts=True)
-        return Counter(dict(zip(labels.tolist(), counts.tolist(), strict=True)))
-    learnt = Counter(class_counts(model)) - before
-    repeats = len(y) - round(learnt.total())
-    if learnt and repeats and isinstance(examples.rows, Cells) and not skip_duplicates:
-        _refuse_duplicates(model, examples.rows, y, repeats)
-    return learnt
+        model.partial_fit(examples.rows, y)
+        return _Change(Counter(y.tolist()), len(y))
+    before = Counter(class_counts(model) if model.__sklearn_is_fitted__() else {})
+    earlier, ids = getattr(model, "ledger_", None), ids_to_learn(model, examples)
+    model.partial_fit(examples.rows, y, **({} if ids is None else {"ids": ids}))
+    rows = len(model.ledger_) - (0 if earlier is None else len(earlier))
+    replaced = 0 if earlier is None else model.ledger_.replaced_since(earlier)
+    if rows < len(y) and isinstance(examples.rows, Cells) and ids is None and not skip_duplicates:
+        _check_duplicates(model, examples.rows, y, rows)
+    return _Change(Counter(class_counts(model)) - before, rows, replaced)
 
 
 def _with_counts(notes: Notes, learnt: Counter[Any], model: Any) -> Notes:
@@ -216,7 +255,7 @@ def _model_and_notes(data: Data, args: argparse.Namespace) -> tuple[Any, Notes]:
     model = _continued(args) if args.model.exists() else None
     notes = with_flags(notes_of(model), data, args)
     if data.table is not None:
-        for name in filter(None, [notes.label, notes.text, *args.ignore]):
+        for name in filter(None, [notes.label, notes.text, notes.id, *args.ignore]):
             data.table.field(name)
     model = _new_model(data, notes, args) if model is None else model
     _check_inputs(model, notes, data)
@@ -240,10 +279,12 @@ def _learn(data: Data, args: argparse.Namespace) -> None:
         save(notes)
         print(f"Learnt {counted(len(y), 'row')}.")
     else:
-        asked_for_ledger = "ledger" in _asked_settings(type(model), args)
-        if learnt := _learn_classes(model, examples, y, skip_duplicates=asked_for_ledger):
-            save(_with_counts(notes, learnt, model))
-        _report(examples, learnt, known, model)
+        asked_for_ledger = "ledger" in dict(map(parse_setting, args.set))
+        ledger = getattr(model, "ledger_", None)
+        change = _learn_classes(model, examples, y, skip_duplicates=asked_for_ledger)
+        if change.rows or model.ledger_ is not ledger:
+            save(_with_counts(notes, change.added, model))
+        _report(examples, change, known, model)
     if is_new and isinstance(examples.rows, Cells):
         _describe_columns(examples.rows)
     for skipped in examples.skipped:

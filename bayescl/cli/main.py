@@ -97,12 +97,25 @@ _IMAGE_SIZE: dict[str, Any] = {
 def _add_model_commands(add: Callable[..., Any]) -> None:
     learn = add("learn", _later("learn", "learn"), "make a model from your files, or add to one")
     predict = add("predict", _later("predict", "predict"), "write a model's answers as CSV")
+    evaluate = add("evaluate", _later("evaluate", "evaluate"), "score a model on labelled rows")
+    calibrate = add(
+        "calibrate",
+        _later("decide", "calibrate"),
+        "calibrate on held-out rows, and decide when to answer",
+    )
+    suggest = add(
+        "suggest",
+        _later("decide", "suggest"),
+        "list rows to label, or with no DATA, labels to check",
+    )
     unlearn = add("unlearn", _later("edit", "unlearn"), "take rows or a class out of a model")
-    for command in (learn, predict, unlearn):
+    for command in (learn, predict, evaluate, calibrate, suggest, unlearn):
         command("model", **_MODEL)
-        command("data", **_DATA, nargs="?" if command is unlearn else None)
+        command("data", **_DATA, nargs="?" if command in (suggest, unlearn) else None)
         command("--label", metavar="COLUMN", help="the labels (default: as before, or 'label')")
         command("--text", metavar="COLUMN", help="the texts to read (default: as before)")
+    for command in (learn, predict, suggest, unlearn):
+        command("--id", metavar="COLUMN", help="each row's id (default: as before)")
 
     columns = {"type": _names, "action": "extend", "default": [], "metavar": "COLUMNS"}
     learn("--categories", **columns, help="columns whose numbers are codes, such as zip,shop")
@@ -112,6 +125,11 @@ def _add_model_commands(add: Callable[..., Any]) -> None:
         metavar="NAME",
         help="a Hugging Face name, ./FOLDER, or with no download: words, conv, table, auto "
         "(default: all-MiniLM-L6-v2 for text, DINOv2-small for pictures)",
+    )
+    learn(
+        "--keep-vectors",
+        action="store_true",
+        help="keep each row's id, label and vector, to correct and explain by id",
     )
     learn("--image-size", **_IMAGE_SIZE)
     learn("--method", metavar="M", help="a name from 'bayescl list' (default: conjugate)")
@@ -125,8 +143,23 @@ def _add_model_commands(add: Callable[..., Any]) -> None:
         metavar="P",
         help="answer 'unknown' where the typicality is below P, such as 0.05",
     )
+    predict("--neighbours", type=_count, metavar="N", help="name the N nearest kept rows")
     predict("--out", type=_path, metavar="FILE", help="write here (default: standard output)")
     unlearn("--class", dest="removed_class", metavar="LABEL", help="remove this whole class")
+    unlearn("--ids", type=_names, action="extend", metavar="A,B", help="remove these kept rows")
+    evaluate("--json", action="store_true", help="print the report as JSON")
+    calibrate(
+        "--max-error",
+        type=_share,
+        metavar="P",
+        help="accept only answers whose error rate is under P, such as 0.02",
+    )
+    suggest("--top", type=_count, default=100, metavar="N", help="at most N rows (default: 100)")
+
+    rename = add("rename", _later("edit", "rename"), "rename a class, or join it to another")
+    rename("model", **_MODEL)
+    rename("old", metavar="OLD", help="a class of the model")
+    rename("new", metavar="NEW", help="its new label, which may be another class's")
 
     merge = add("merge", _later("edit", "merge"), "make one model of several")
     merge("out", type=_path, metavar="OUT", help="a new file, or one of the models")

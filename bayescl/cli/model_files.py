@@ -16,6 +16,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from ..core.checkpoint import load
+from ..core.registry import method_name
 
 # %% ../../nbs/cli/model_files.ipynb #ae6bc7f3
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Notes:
     ignored: list[str] = field(default_factory=list)
     counts: dict[Any, int] = field(default_factory=dict)  # rows of each class
     calls: int = 0  # how many of the model's updates those counts cover
+    id: str | None = None  # the column of ids
 
 
 def notes_of(model: Any) -> Notes:
@@ -51,6 +53,14 @@ def open_model(path: Path) -> Any:
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder. The model's file comes first, then the data.")
     return load(path)
+
+
+def open_sums(path: Path, verb: str) -> Any:
+    """A model that is made of sums, as only such a one can do what the verb says."""
+    if not hasattr(model := open_model(path), "unlearn"):
+        name = method_name(type(model))
+        raise ValueError(f"{path} holds a {name} model, and only a conjugate model can {verb}.")
+    return model
 
 # %% ../../nbs/cli/model_files.ipynb #23302782
 @contextmanager

@@ -23,6 +23,7 @@ from numpy.typing import NDArray
 from sklearn.base import is_regressor
 from tqdm import tqdm
 
+from .. import neighbours
 from .examples import Examples, as_model_labels, is_missing, open_data
 from .learn import with_flags
 from .model_files import counted, notes_of, open_model
@@ -60,7 +61,7 @@ def _blocks(model: Any, examples: Examples) -> Iterator[tuple[list[str], Source]
     ) as bar:
         for start in range(0, count, _ROWS_AT_ONCE):
             block = np.arange(start, min(start + _ROWS_AT_ONCE, count))
-            ids = [as_text(examples.files[i] if examples.files else i + 1) for i in block.tolist()]
+            ids = [as_text(name) for name in examples.names(block)]
             yield ids, model.get_encoder().read(examples.rows.take(block))
             bar.update(len(block))
 
@@ -69,24 +70,40 @@ def _has_typicality(model: Any) -> bool:
     return hasattr(model, "typicality") and model.calibrator_.histogram.scored > 0
 
 
+def _extra_columns(model: Any, rows: Source, k: int | None) -> dict[str, list[str]]:
+    columns = {}
+    if getattr(model, "threshold_", None) is not None:
+        columns["accepted"] = [str(each).lower() for each in model.accepts(rows).tolist()]
+    ids, labels = neighbours(model, rows, k) if k else (np.empty((0, 0)),) * 2
+    for j in range(ids.shape[1]):
+        columns[f"neighbour_{j + 1}"] = [as_text(id) for id in ids[:, j].tolist()]
+        columns[f"neighbour_{j + 1}_label"] = [as_text(label) for label in labels[:, j].tolist()]
+    return columns
+
+
 def _write_classes(
     model: Any, examples: Examples, args: argparse.Namespace, out: TextIO
 ) -> NDArray[Any]:
     """Write the lines, and return each row's most probable class."""
     names, best = [as_text(label) for label in model.classes_.tolist()], list[NDArray[Any]]()
     writer = csv.writer(out, lineterminator="\n")
+    rejected = "" if UNKNOWN in map(str.casefold, names) else UNKNOWN
+    if args.unknown_below and not rejected:
+        print(f"{UNKNOWN!r} is a class, so an unfamiliar row has an empty label.", file=sys.stderr)
     for ids, rows in _blocks(model, examples):
-        p = model.predict_proba(rows)
+        p, extra = model.predict_proba(rows), _extra_columns(model, rows, args.neighbours)
         typical = model.typicality(rows) if _has_typicality(model) else None
         top = np.argsort(-p, axis=1, kind="stable")[:, : args.top]
         if not best:
-            writer.writerow(["id", "label", "probability", "typicality"])
+            writer.writerow(["id", "label", "probability", "typicality", *extra])
         for i, id in enumerate(ids):
-            shown = "" if typical is None else f"{typical[i]:.4g}"
+            rest = {"typicality": "" if typical is None else f"{typical[i]:.4g}"}
+            rest |= {name: column[i] for name, column in extra.items()}
+            answers = [(names[j], f"{p[i, j]:.6g}") for j in top[i]]
             if typical is not None and typical[i] < args.unknown_below:
-                writer.writerow([id, UNKNOWN, "", shown])
-            else:
-                writer.writerows([id, names[j], f"{p[i, j]:.6g}", shown] for j in top[i])
+                answers = [(rejected, "")]
+                rest |= {"accepted": "false"} if "accepted" in rest else {}
+            writer.writerows([id, *answer, *rest.values()] for answer in answers)
         best.append(top[:, 0].copy())
     return np.asarray(model.classes_[np.concatenate(best)])
 
@@ -149,12 +166,11 @@ def predict_command(args: argparse.Namespace) -> None:
             "--unknown-below needs typicality, which only a conjugate model has, "
             "once it has learnt ten rows or more."
         )
-    if is_regressor(model) and args.top != 1:
-        raise ValueError("--top is for classes, and the model is a regressor. Leave it out.")
+    if is_regressor(model) and (args.top != 1 or args.neighbours):
+        flag = "--neighbours" if args.neighbours else "--top"
+        raise ValueError(f"{flag} is for classes, and the model is a regressor. Leave it out.")
     with open_data(args.data) as data, _output(args.out) as out:
         notes = with_flags(notes_of(model), data, args)
-        if data.table is not None and args.label is not None:
-            data.table.field(args.label)
         examples = data.examples(model, notes, learning=False)
         if is_regressor(model):
             _predict_targets(model, examples, out)

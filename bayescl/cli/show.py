@@ -36,6 +36,23 @@ def _inputs(model: Any) -> str:
     return " x ".join(map(str, model.input_shape_)) + " numbers"
 
 
+def _kept(model: Any) -> str:
+    if (ledger := getattr(model, "ledger_", None)) is None:
+        return ""
+    if ledger.vectors is not None:
+        return "sums, and each row's id, label and vector"
+    return "sums, and each row's digest" + " and id" * (ledger.ids is not None)
+
+
+def _promise(model: Any) -> str:
+    if (threshold := getattr(model, "threshold_", None)) is None:
+        return ""
+    outdated = ", until it changed: calibrate it again" * threshold.outdated
+    return (
+        f"{threshold.share:.1%} of rows at an error under {100 * threshold.max_error:g}%{outdated}"
+    )
+
+
 def show_command(args: argparse.Namespace) -> None:
     model = open_model(args.model)
     facts = {
@@ -43,6 +60,9 @@ def show_command(args: argparse.Namespace) -> None:
         "Features": _features(model),
         "Inputs": _inputs(model),
         "Label": notes_of(model).label,
+        "Id": notes_of(model).id,
+        "Keeps": _kept(model),
+        "Answers": _promise(model),
         "Size": format_bytes(args.model.stat().st_size),
         "Format": format_of(args.model),
     }

@@ -20,13 +20,13 @@ from bayescl.encoders.streams import StreamMap
 from bayescl.encoders.table_features import TableMap
 from bayescl.encoders.words import Words
 from bayescl.methods.conjugate.calibrator import Calibrator, Tally
-from bayescl.methods.conjugate.class_covariance import ClassCovariance
-from bayescl.methods.conjugate.cosine import Cosine
-from bayescl.methods.conjugate.panel import Panel
-from bayescl.methods.conjugate.ridge import Ridge
-from bayescl.methods.conjugate.shared_covariance import SharedCovariance
+from bayescl.methods.conjugate.experts.class_covariance import ClassCovariance
+from bayescl.methods.conjugate.experts.cosine import Cosine
+from bayescl.methods.conjugate.experts.panel import Panel
+from bayescl.methods.conjugate.experts.ridge import Ridge
+from bayescl.methods.conjugate.experts.shared_covariance import SharedCovariance
+from bayescl.methods.conjugate.experts.table_covariance import TableCovariance
 from bayescl.methods.conjugate.sums import Sums
-from bayescl.methods.conjugate.table_covariance import TableCovariance
 
 # %% ../../nbs/compat/migrations.ipynb #6eb2398e
 _ADDED_FIELDS: dict[int, dict[str, dict[str, Any]]] = {  # by the format that added them
@@ -41,6 +41,7 @@ _ADDED_FIELDS: dict[int, dict[str, dict[str, Any]]] = {  # by the format that ad
         "moments": {"peak": None, "orphans": 0.0},
     },
     3: {"moments": {"rounded": False}, "inducing-block": {"source": None}},
+    4: {"ledger": {"ids": None, "vectors": None, "numbered": True}},
 }
 _RENAMED_TAGS = {"class-judge": "class-mixture", "amount-judge": "student-mixture"}
 
@@ -100,24 +101,30 @@ WaveMap = _retired(
 def _calibrator(state: dict[str, Any], version: int) -> Calibrator:
     if version == 1:
         losses, grid = state.pop("losses_"), 2 ** torch.linspace(0, 14, 225, dtype=torch.float64)
-        return Calibrator(grid, 0 * losses, Tally(losses), Tally(losses.new_zeros(1024)), True)
+        return Calibrator(
+            grid, 0 * losses, Tally(losses), Tally(losses.new_zeros(1024)), tempers_base_rates=True
+        )
     old = state.pop("calibration_")
     weight = float(old.histogram.sum())
     counts = weight, weight**2 / old.scored if old.scored else 0.0, old.unscored
     tallies = Tally(old.losses, *counts), Tally(old.histogram, *counts)
-    return Calibrator(old.temperatures, old.prior, *tallies, old.tempers_base_rates)
+    return Calibrator(
+        old.temperatures, old.prior, *tallies, tempers_base_rates=old.tempers_base_rates
+    )
 
 
 def _panel(mapping: Any, prior: Any, has_ridge: bool) -> Panel:
     if isinstance(mapping, OldTableMap):
         priors = mapping.value_rows, mapping.slot_scatter, mapping.cosine_scatter
-        rules = TableCovariance(True, *priors), TableCovariance(False, *priors)
+        rules = TableCovariance(False, True, *priors), TableCovariance(False, False, *priors)
         mixes = tuple((share, 1 - share) for share in mapping.blends)
         return Panel(rules, mixes, scored_rows=5000, fading=mapping.fading)
     if prior is None:
-        return Panel((SharedCovariance(),), exact=True, rounds_scatter=mapping.kind == "conv")
+        return Panel((SharedCovariance(False),), exact=True, rounds_scatter=mapping.kind == "conv")
     isotropy = prior.isotropy if mapping.kind == "embedding" else None
-    density = ClassCovariance(isotropy, prior.gain, prior.rows, prior.degrees)
+    density = ClassCovariance(
+        isotropy, prior.gain, prior.rows, prior.degrees, cross_validated=False
+    )
     if not has_ridge:
         return Panel((density,))
     ridge = Ridge(prior.penalty, prior.noise_rows, prior.softness)
@@ -133,6 +140,7 @@ def _upgrade_conjugate(state: dict[str, Any], version: int) -> tuple[Any, ...]:
             state["module_use_"] = ModuleUse(weights=mapping.fingerprint)
     sums = Sums(*map(state.pop, ["moments_", "class_scatters_", "wide_moments_"]))
     state["panel_"] = _panel(mapping, state.pop("class_prior_"), sums.wide is not None)
+    state |= {"descriptions_": {}, "threshold_": None}
     state["sums_"], state["calibrator_"] = sums, _calibrator(state, version)
     if isinstance(mapping, OldTableMap):
         mapping = TableMap(*_values(mapping)[: len(fields(TableMap))])
@@ -154,7 +162,9 @@ def _reader(state: dict[str, Any], setting: Any) -> Reader:
     backbone, table = state.pop("backbone_"), state.pop("table_encoding_")
     if backbone is not None:
         return BackboneReader(backbone, pinned=True)
-    return table or (Words() if setting == "words" else Numbers(state["input_shape_"]))
+    return table or (
+        Words(digests_texts=False) if setting == "words" else Numbers(state["input_shape_"])
+    )
 
 
 def upgrade_state(model: Any, version: int) -> None:

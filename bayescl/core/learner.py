@@ -27,7 +27,7 @@ from ..inputs.labels import as_labels, extend_labels, number_labels, warn_if_mea
 from ..inputs.rows import as_examples, labels_of
 
 # %% ../../nbs/core/learner.ipynb #b8093d32
-class _ShowsWeightsIfTaken:
+class ShowsWeightsIfTaken:
     def __init__(self, fit: Callable[..., Any]) -> None:
         self.fit, self.unweighted = fit, wraps(fit)(lambda *args, **kwargs: fit(*args, **kwargs))
         signature = inspect.signature(fit)
@@ -95,7 +95,7 @@ class Learner(ClassifierMixin, Estimator):  # type: ignore[misc]
         return self
 
     if not TYPE_CHECKING:
-        fit = _ShowsWeightsIfTaken(fit)
+        fit = ShowsWeightsIfTaken(fit)
 
     def partial_fit(
         self,

@@ -7,9 +7,11 @@ __all__ = []
 
 # %% ../../nbs/core/packing.ipynb #6dc8d8b4
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from .records import storable
@@ -39,6 +41,27 @@ def as_bytes(X: Tensor) -> Palette | Tensor:
         return X
     codes = np.stack([levels.searchsorted(row).astype(np.uint8) for row in bits])
     return Palette(torch.from_numpy(levels.view(values.dtype)), torch.from_numpy(codes))
+
+# %% ../../nbs/core/packing.ipynb #0aba0e5d
+@storable("sparse")
+@dataclass(frozen=True)
+class Sparse:
+    shape: tuple[int, ...]
+    present: NDArray[np.uint8]  # a bit for each entry
+    values: NDArray[Any]
+
+    def from_storage(self) -> NDArray[Any]:
+        array = np.zeros(self.shape, self.values.dtype)
+        array.flat[np.flatnonzero(np.unpackbits(self.present))] = self.values
+        return array
+
+
+def as_sparse(array: NDArray[Any]) -> Any:
+    """Its entries that are not zero if those are few, and otherwise the array."""
+    present = array != 0
+    if 2 * present.sum() >= array.size:
+        return array
+    return Sparse(array.shape, np.packbits(present), array[present])
 
 # %% ../../nbs/core/packing.ipynb #0e59faa2
 _LEAST_FACTORED = 2400  # columns

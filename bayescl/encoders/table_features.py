@@ -39,6 +39,7 @@ class TableMap(FeatureMap):
     log_frequencies: tuple[float, ...] = _FREQUENCIES
 
     kind = "table"
+    one_unit = False
 
     @classmethod
     def of_size(cls, columns: int, slots: int, cosines: int) -> Self:

@@ -8,7 +8,7 @@ __all__ = []
 # %% ../../nbs/encoders/words.ipynb #bccea31e
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,7 @@ from sklearn.feature_extraction.text import HashingVectorizer
 
 from bayescl.core.records import storable
 from bayescl.encoders.readers import Context, Reader
-from bayescl.inputs.rows import Like, as_source
+from bayescl.inputs.rows import Like
 from bayescl.inputs.sources import Positions, Source
 
 # %% ../../nbs/encoders/words.ipynb #1ef46ec8
@@ -28,24 +28,29 @@ def _hashed(texts: Source, rows: Positions) -> NDArray[np.float64]:
     return np.asarray(hasher.transform(texts[rows]).toarray())
 
 
-def hashed_words(X: Any) -> Source:
-    """The rows for these texts, still unread."""
-    texts = as_source(X, like=None)
-    if texts.embedded:
-        return texts
-    if not isinstance(texts[:1][0], str):
-        raise ValueError("features='words' takes a list of strings, and X holds none.")
-    return Source((len(texts), _WIDTH), partial(_hashed, texts), dense=False, embedded=True)
-
-
 @storable("words")
 @dataclass(frozen=True)
 class Words(Reader):
+    digests_texts: bool = True  # before format 4, a ledger held digests of the counts
+
     name, gives = "words", "embedding"
 
     @property
     def like(self) -> Like:
-        return hashed_words
+        return None
 
     def takes(self, context: Context) -> str:
         return "texts"
+
+    def numbers(self, rows: Source, context: Context) -> Source:
+        if rows.embedded:
+            return rows
+        if not isinstance(rows[:1][0], str):
+            raise ValueError("features='words' takes a list of strings, and X holds none.")
+        return Source((len(rows), _WIDTH), partial(_hashed, rows), dense=False, embedded=True)
+
+    def digests(self, rows: Source, context: Context) -> NDArray[np.int64]:
+        return super().digests(rows if self.digests_texts else self.numbers(rows, context), context)
+
+    def joined(self, other: Any) -> Self | None:
+        return self if isinstance(other, Words) else None

@@ -212,8 +212,14 @@ class Moments:
         rest = replace(whole, counts=counts, means=means, scatter=scatter, peak=peak)
         if counts.sum() > 0:  # a feature that is now constant must not keep rounding errors
             constant = rest.spread < 1e-9 * whole.spread + inherited
-            noise = 1e-4 * tolerance * (peak.sqrt() + whole.centre.abs())
-            if (constant & ((means[counts > 0] - rest.centre).abs() > noise).any(0)).any():
+            # Only the classes that lost rows have new rounding errors in their means.
+            largest = torch.where(other.counts[:, None] > 0, peak, whole._peak())[counts > 0]
+            noise = 1e-4 * tolerance * (largest.sqrt() + means[counts > 0].abs()) + 1e-300
+            highest, lowest = (
+                (means[counts > 0] - noise).amax(0),
+                (means[counts > 0] + noise).amin(0),
+            )
+            if (constant & (highest > lowest)).any():
                 raise ValueError(
                     "These rows are so extreme that they swamped the others' variance in float64, "
                     "and cannot be removed exactly. Fit again without them."

@@ -6,16 +6,17 @@
 __all__ = []
 
 # %% ../../../nbs/methods/conjugate/calibrator.ipynb #ed9f8019
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, nn
 
 from bayescl.core.records import storable
 from bayescl.inference.conjugate import TEMPERATURES, loss_curve
+from bayescl.methods.conjugate.copies import RepeatWatch
 
 # %% ../../../nbs/methods/conjugate/calibrator.ipynb #b6a5dff0
 _LEAST_WAIT, _LONGEST_WAIT = 1 / 40, 0.55  # shares of all rows
@@ -43,9 +44,11 @@ class Tally:
         share = min(max(_LEAST_WAIT, slow * self.scored / _AMPLE_EVIDENCE), _LONGEST_WAIT)
         return self.waiting >= max(_LEAST_WAITING, share * learnt)
 
-    def after(self, rows: float) -> Self:
-        """The tally once so many more rows have been learnt."""
-        return replace(self, waiting=self.waiting + rows)
+    def after(self, rows: float, kept: float) -> Self:
+        """The tally once so many more rows are learnt, with a share of its evidence `kept`."""
+        return type(self)(
+            kept * self.total, kept * self.weight, kept**2 * self.squares, self.waiting + rows
+        )
 
     def plus(self, total: Tensor, weight: Tensor, scored: float) -> Self:
         """The tally with a `total` over `scored` rows, scaled to stand for all that are waiting."""
@@ -70,6 +73,7 @@ class Evidence(NamedTuple):
     strangeness: Tensor  # (n,)
     y: Tensor
     weight: Tensor
+    rows: Tensor  # their positions among those that were offered
 
 
 def _loss_curve(scores: Tensor, evidence: Evidence, weight: Tensor, temperatures: Tensor) -> Tensor:
@@ -87,6 +91,9 @@ class Calibrator:
     prior: Tensor  # -log p(temperature), up to a constant
     losses: Tally  # at each temperature, for each mix
     histogram: Tally  # of strangeness
+    watch: RepeatWatch = field(default_factory=RepeatWatch)
+    retracted: float = 0.0  # the share of the losses that came from labels since unlearnt
+    stale: bool = False  # whether it is to be fitted afresh to a ledger's vectors
     tempers_base_rates: bool = False  # a model from format 1 does, until it is next calibrated
 
     @classmethod
@@ -111,18 +118,31 @@ class Calibrator:
         return np.asarray(np.interp(strangeness, edges, beyond / beyond[0]))
 
     def after(self, rows: float, kept: float = 1.0) -> Self:
-        """The calibrator once so many more rows are learnt, with a share of its losses `kept`."""
-        losses = replace(self.losses, total=kept * self.losses.total)
-        return replace(self, losses=losses.after(rows), histogram=self.histogram.after(rows))
+        """The calibrator once so many more rows are learnt, with a share of its evidence `kept`."""
+        return replace(
+            self, losses=self.losses.after(rows, kept), histogram=self.histogram.after(rows, kept)
+        )
 
     def forgotten(self) -> Self:
         """The same prior, with no evidence."""
         losses, histogram = (Tally(0 * tally.total) for tally in (self.losses, self.histogram))
-        return replace(self, losses=losses, histogram=histogram)
+        return replace(self, losses=losses, histogram=histogram, retracted=0.0, stale=False)
+
+    def excess_loss(self, evidence: Evidence) -> float:
+        """By what share these rows' loss exceeds the usual, if most of their labels look wrong."""
+        if evidence.scores is None or not self.losses.weight:
+            return 0.0
+        mix, temperature = self.choice()
+        log_p = (evidence.scores[mix] / temperature + evidence.log_prior).log_softmax(1)
+        if (log_p.argmax(1) == evidence.y).double().mean() > 0.5:
+            return 0.0
+        curve = self.losses.total.view(-1, len(self.prior))[mix] / self.losses.weight
+        usual = float(curve[self.temperatures == temperature][0])
+        return float(nn.functional.nll_loss(log_p, evidence.y)) / max(usual, 1e-12) - 1
 
     def with_evidence(self, evidence: Evidence, emphasis: Tensor | float = 1) -> Self:
         """The calibrator with more scored rows, which stand for all that are waiting."""
-        weight, scored = emphasis * evidence.weight, float(evidence.weight.sum())
+        weight, scored = emphasis * evidence.weight, float(evidence.weight.clamp(max=1).sum())
         size = len(self.histogram.total)
         bins = ((evidence.strangeness + _REACH) / (2 * _REACH) * size).clamp(0, size - 1).long()
         histogram = self.histogram.plus(bins.bincount(weight, size), weight, scored)

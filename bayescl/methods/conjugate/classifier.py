@@ -7,10 +7,11 @@ __all__ = []
 
 # %% ../../../nbs/methods/conjugate/classifier.ipynb #c550cd4d
 import copy
+import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 import numpy as np
 import torch
@@ -19,32 +20,25 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from bayescl.core.devices import algebra_device, doubled
-from bayescl.core.early_rows import Call
 from bayescl.core.estimator import Predictor, reads_in_chunks, reads_state, self_contained
-from bayescl.core.learner import Learner
+from bayescl.core.learner import Learner, ShowsWeightsIfTaken
 from bayescl.core.memory import MEMORY_RULES, Memory, or_ones, ranks
 from bayescl.core.runtime import Stream, as_device, private_generator, updating
 from bayescl.core.settings import FLAG, POSITIVE, Rule, one_of, whole
+from bayescl.decisions.thresholds import Threshold
 from bayescl.encoders.auto import WIDE, Request, check_features, features_rule, fit_map, map_name
 from bayescl.encoders.encoder import READERS
 from bayescl.encoders.feature_maps import FeatureMap
-from bayescl.encoders.unit_checks import ENOUGH_TO_COMPARE, warn_if_swamped
 from bayescl.encoders.units import Scaled, Scaler
-from bayescl.inputs.digests import label_digests
-from bayescl.inputs.labels import as_labels, as_weights, extend_labels, number_labels
-from bayescl.inputs.rows import as_examples
 from bayescl.inputs.sources import Source, chunks
-from bayescl.methods.conjugate.edits import (
-    among,
-    check_enough_rows,
-    check_mergeable,
-    joined_encoder,
-    struck_out,
-)
-from bayescl.methods.conjugate.experts import Given, Options
+from bayescl.methods.conjugate import calibrating, edits, ledger_calls
+from bayescl.methods.conjugate.descriptions import described, with_descriptions
+from bayescl.methods.conjugate.experts.base import Given, Options
+from bayescl.methods.conjugate.experts.panel import panel_for
+from bayescl.methods.conjugate.held_out import recalibrated
 from bayescl.methods.conjugate.ledger import Ledger
-from bayescl.methods.conjugate.panel import panel_for
 from bayescl.methods.conjugate.sums import Sums, affordable
+from bayescl.methods.conjugate.wild_values import warn_of_wild_values
 
 # %% ../../../nbs/methods/conjugate/classifier.ipynb #9a2c41c8
 _CHUNK_NUMBERS = 2**22
@@ -88,10 +82,13 @@ class ConjugateCL(Learner):
         value treats the classes as equally common.
     calibrate : bool, default=True
         Whether to fit a temperature for the probabilities while learning. It is the one part that
-        depends on the order of the tasks.
-    ledger : bool, default=False
-        Whether to record a digest of each row. Repeated rows are then skipped, and `unlearn`
-        refuses rows that were never learnt.
+        depends on the order of the tasks, and with kept vectors not even it does.
+    ledger : bool or "vectors", default=False
+        With `True`, a digest and the id of each row are recorded. Repeats are then skipped, a known
+        id corrects its label, and `unlearn` refuses rows that were never learnt. `"vectors"` also
+        keeps each row's numbers, such as its embedding, so the model then holds your data. A known
+        id replaces its row, `unlearn` needs only ids, the probabilities owe nothing to the history,
+        and `neighbours` and `suspects` work.
     memory_per_task : int, default=0
         How many rows of each task to store. They are used only to fit the temperature.
     memory_size : int or None, default=None
@@ -119,6 +116,9 @@ class ConjugateCL(Learner):
         How many rows of each class were learnt, by weight, in the order of `classes_`.
     temperature_ : float
         The number that the classes' scores are divided by.
+    threshold_ : Threshold or None
+        What `recalibrate` promised: its `max_error`, the `share` of its rows that were answered,
+        and whether it is `outdated`.
     encoder_ : Encoder
         What turns your data into features. Its `transform(X)` gives them.
     feature_map_ : FeatureMap
@@ -144,7 +144,7 @@ class ConjugateCL(Learner):
     prior_strength: float | str = "auto"
     concentration: float = 1.0
     calibrate: bool = True
-    ledger: bool = False
+    ledger: bool | str = False
     memory_per_task: int = 0
     memory_size: int | None = None
     dtype: str = "auto"
@@ -155,7 +155,10 @@ class ConjugateCL(Learner):
     _trains_module = False
     _divergence_advice = None  # nothing can diverge, and a trial prediction would factorise
     _grows_with_tasks = False
-    _state_names = ("sums_", "panel_", "calibrator_", "memory_", "ledger_")
+    _state_names = (
+        *("sums_", "panel_", "calibrator_", "memory_"),
+        *("ledger_", "descriptions_", "threshold_"),
+    )
     _tiny_settings: ClassVar[Mapping[str, Any]] = {"n_features": 24}
     _oversized_settings: ClassVar[Mapping[str, Any]] = {"n_features": 10**6}
     _rules: ClassVar[Mapping[str, Rule]] = {
@@ -167,7 +170,7 @@ class ConjugateCL(Learner):
         "prior_strength": POSITIVE | one_of("auto"),
         "concentration": POSITIVE,
         "calibrate": FLAG,
-        "ledger": FLAG,
+        "ledger": FLAG | one_of("vectors"),
         "dtype": one_of("auto", "float64"),
     }
 
@@ -205,14 +208,36 @@ class ConjugateCL(Learner):
     @reads_state
     def typicality(self, X: Any) -> NDArray[np.float64]:
         """From 0 to 1: the share of familiar rows expected to look stranger than each of these."""
-        if (scored := self.calibrator_.histogram.scored) == 0:
+        calibrator = calibrating.current(self)
+        if (scored := calibrator.histogram.scored) == 0:
             raise ValueError(
                 "typicality needs familiar rows to compare with, and none has been scored yet. "
                 "Learn ten rows or more with calibrate=True, two in one class, or recalibrate."
             )
         if round(scored) < _ENOUGH_SCORED:
             warnings.warn(f"typicality rests on only {scored:.0f} rows so far.", stacklevel=3)
-        return self.calibrator_.typicality(self._map(X, lambda: lambda X: self._density(X)[1]))
+        return calibrator.typicality(self._map(X, lambda: lambda X: self._density(X)[1]))
+
+    @reads_state
+    def accepts(self, X: Any) -> NDArray[np.bool_]:
+        """Whether it may answer each row, at the error rate that `recalibrate` was given."""
+        if self.threshold_ is None:
+            raise ValueError("There is no threshold yet. Call recalibrate with max_error.")
+        if self.threshold_.outdated:
+            warnings.warn(
+                "The model has changed since its threshold was set, so the error rate is no longer "
+                "promised. Recalibrate with max_error again.",
+                stacklevel=3,
+            )
+        rows = self.get_encoder().read(X)
+        return self.threshold_.accepts(self.predict_log_proba(rows), self.typicality(rows))
+
+    @reads_state
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to one safetensors file, which `load` reads."""
+        calibrated = copy.copy(self)
+        calibrated.calibrator_ = calibrating.current(self)
+        Learner.save(calibrated, path)
 
     @reads_state
     def to_module(self) -> nn.Module:
@@ -220,6 +245,25 @@ class ConjugateCL(Learner):
         given = copy.copy(self).set_params(device="cpu")._given()
         order = torch.from_numpy(np.argsort(self.labels_))
         return self.panel_.export(given, *self._choice(), self._base_rates(), order)
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        classes: Any = None,
+        ids: Any = None,
+    ) -> Self:
+        """Forget everything, then learn as `partial_fit` does. In place; returns the model."""
+        given = {"sample_weight": sample_weight, "ids": ids}
+        options = {name: value for name, value in given.items() if value is not None}
+        draft = copy.copy(self)._forget_state()
+        self.__dict__ = draft.partial_fit(X, y, classes=classes, **options).__dict__
+        return self
+
+    if not TYPE_CHECKING:
+        fit = ShowsWeightsIfTaken(fit)
 
     def partial_fit(
         self,
@@ -229,11 +273,12 @@ class ConjugateCL(Learner):
         sample_weight: Any = None,
         *,
         task: int | None = None,
+        ids: Any = None,
     ) -> Self:
         """Learn one more task. In place; returns the model.
 
-        If the call fails, the model is as it was before. With `ledger=True`, rows that were learnt
-        before are skipped.
+        If the call fails, the model is as it was before. With a ledger, rows that were learnt
+        before are skipped, and a known id takes the place of its old row.
 
         Parameters
         ----------
@@ -249,39 +294,52 @@ class ConjugateCL(Learner):
             How many times each row counts.
         task
             An earlier task to continue, counted from 0. By default the call is a new task.
+        ids
+            A string or a whole number for each row, by which a ledger knows it.
         """
-        if not self.ledger:
-            return super().partial_fit(X, y, classes, sample_weight, task=task)
+        if ids is not None and not self.ledger:
+            raise ValueError("ids need a ledger. Start the model with ledger=True or 'vectors'.")
         with updating(self):
-            self._check_settings()
-            draft, ledger = copy.copy(self), self._ledger()
-            rows, labels = as_examples(X, y, self._like())
-            entries = self._entries(rows, labels, sample_weight)
-            new = (ledger.find(entries) < 0) & (entries.weights > 0)
-            if new.any():
-                weights = None if sample_weight is None else entries.weights[new]
-                Learner.partial_fit(draft, rows.take(new), labels[new], classes, weights, task=task)
-            draft.ledger_ = ledger + entries[new]
+            if self.ledger:
+                draft = ledger_calls.learnt(
+                    self, X, y, sample_weight, ids, classes=classes, task=task
+                )
+            else:
+                draft = ledger_calls.keeping_less(self)
+                edits.edited(Learner.partial_fit(draft, X, y, classes, sample_weight, task=task))
             self.__dict__ = draft.__dict__
         return self
 
-    def recalibrate(self, X: Any, y: Any = None) -> Self:
-        """Fit the temperature and `typicality` afresh, on rows that were not learnt. In place."""
+    def describe(self, descriptions: Mapping[Any, Any]) -> Self:
+        """Say in words what classes mean, for a model that reads texts. In place.
+
+        A description counts as a prior worth one row. It helps most with five rows a class or
+        fewer, and its class need have none.
+
+        Parameters
+        ----------
+        descriptions
+            A dict from labels to texts, such as `{"refund": "asking for money back"}`. A class's
+            name in plain words will do. With `features="embedding"`, give their embeddings.
+        """
         with updating(self):
-            self._check_fitted()
-            if not self.calibrate:
-                raise ValueError(
-                    "With calibrate=False no temperature is used. Set it to True first."
-                )
-            call = self._checked_call(*as_examples(X, y, self._like()), None)
-            y, rows = self._known_numbers(call.y), self._scaled(call.rows)
-            calibrator, each = self.calibrator_.forgotten(), max(1.0, self.sums_.rows / len(y))
-            for part in chunks(len(y), self.n_features_in_):
-                z = self._features(rows[part])
-                evidence = self.panel_.held_out(self._given(), (z, y[part], or_ones(None, len(z))))
-                calibrator = calibrator.after(each * len(z)).with_evidence(evidence)
-            self.__dict__ = vars(self) | {"calibrator_": calibrator, "early_calls_": []}
+            self.__dict__ = described(self, descriptions).__dict__
         return self
+
+    def recalibrate(self, X: Any, y: Any = None, *, max_error: float | None = None) -> Self:
+        """Fit the temperature and `typicality` afresh, on rows that were not learnt. In place.
+
+        Parameters
+        ----------
+        X
+            Held-out rows, like those to come.
+        y
+            Their labels. With `max_error`, some may be of classes that the model lacks.
+        max_error
+            Also set the threshold of `accepts`, so that with 90% confidence the error among
+            accepted rows is under this. `threshold_.share` is then the share that it answers.
+        """
+        return self._edit(recalibrated, X, y, max_error)
 
     @reads_state
     def merge(self, other: "ConjugateCL") -> Self:
@@ -292,24 +350,11 @@ class ConjugateCL(Learner):
         """
         if not isinstance(other, ConjugateCL):
             raise ValueError(f"Only another ConjugateCL can be merged, not {other!r}.")
-        other._check_fitted()
-        encoder = joined_encoder(self, other)
-        check_mergeable(self, other)
-        labels = extend_labels(self.labels_, other.labels_)
-        merged, theirs = self._relabelled(labels), other._relabelled(labels)
-        merged._keep_encoder(encoder)
-        merged.sums_ = merged.sums_.joined(theirs.sums_)
-        merged.calibrator_ = self.calibrator_ + other.calibrator_
-        for task in theirs.memory_.task.unique().tolist():
-            rows = theirs.memory_[theirs.memory_.task == task]
-            merged._remember(rows, len(self.task_classes_) + task)
-        merged.task_classes_ = merged.task_classes_ + theirs.task_classes_
-        if self.ledger_ is not None and other.ledger_ is not None:
-            merged.ledger_ = self.ledger_ + other.ledger_
-        merged._calibrate_on_memory()
-        return merged
+        return cast(Self, edits.merged(self, other))
 
-    def unlearn(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+    def unlearn(
+        self, X: Any = None, y: Any = None, sample_weight: Any = None, *, ids: Any = None
+    ) -> Self:
         """Remove rows that were learnt, in place. A class with none left leaves `classes_`.
 
         Parameters
@@ -320,27 +365,30 @@ class ConjugateCL(Learner):
             Their labels.
         sample_weight
             The weights that they were learnt with. A ledger knows them already.
+        ids
+            Their ids. With `ledger="vectors"`, nothing else is needed.
         """
-        with updating(self):
-            self._check_fitted()
-            self.get_encoder().check_module()
-            draft, (rows, labels) = copy.copy(self), as_examples(X, y, self._like())
-            if self.ledger_ is not None:
-                entries = self._entries(rows, labels, sample_weight)
-                draft.ledger_, sample_weight = struck_out(self.ledger_, entries)
-            self.__dict__ = draft._without(self._checked_call(rows, labels, sample_weight)).__dict__
-        return self
+        return self._edit(ledger_calls.unlearnt, X, y, sample_weight, ids)
 
     def unlearn_class(self, label: Any) -> Self:
         """Remove a class without its rows, in place. Its spread may stay in what classes share."""
+        return self._edit(edits.without_class, label)
+
+    def rename(self, names: Mapping[Any, Any]) -> Self:
+        """Rename classes, in place. Those that end with the same label are joined.
+
+        Parameters
+        ----------
+        names
+            A dict from old labels to new ones. No rows are needed.
+        """
+        return self._edit(edits.renamed, names)
+
+    def _edit(self, edit: Callable[..., Any], *arguments: Any) -> Self:
         with updating(self):
             self._check_fitted()
-            labels, draft = as_labels([label]), copy.copy(self)
-            j = int(self._known_numbers(labels))
-            draft.sums_ = self.sums_.without_class(j)
-            if self.ledger_ is not None:
-                draft.ledger_ = self.ledger_[self.ledger_.labels != label_digests(labels)]
-            self.__dict__ = draft._keeping(np.arange(len(self.labels_)) != j).__dict__
+            self.get_encoder().check_module()
+            self.__dict__ = edit(self, *arguments).__dict__
         return self
 
     # Learning.
@@ -377,6 +425,8 @@ class ConjugateCL(Learner):
         self.calibrator_ = self.panel_.calibrator(size)
         self.memory_ = Memory()
         self.ledger_: Ledger | None = None
+        self.descriptions_: dict[int, Tensor] = {}  # by class number
+        self.threshold_: Threshold | None = None
 
     @reads_in_chunks
     @self_contained
@@ -396,14 +446,13 @@ class ConjugateCL(Learner):
         priority = torch.rand(len(y), generator=self._generator(), dtype=torch.float32)
         sample = priority.argsort(descending=True)[: self.panel_.scored_rows]
         if not self._mapping.one_unit and len(self.input_shape_) == 1:
-            usual = before.deviations() * (before.rows >= ENOUGH_TO_COMPARE)
-            warn_if_swamped(usual, sums.deviations(), X[sample].numpy())
+            warn_of_wild_values(self.get_encoder(), before.moments, sums.moments, X[sample])
         if self.memory_per_task:  # only the front of each class's queue can win a slot
             front = (ranks(y, priority) < self.memory_per_task).nonzero()[:, 0]
             weights = None if weight is None else weight[front]
             self._remember(Memory(X[front], y[front], y[front], priority[front], weights), task)
-        if self.calibrate:
-            self._calibrate_on_call(X, y, counts, sample)
+        if self.calibrate and self.ledger != "vectors":
+            calibrating.on_call(self, X, y, counts, sample)
 
     @property
     def _single_precision(self) -> bool:
@@ -446,12 +495,12 @@ class ConjugateCL(Learner):
             float64=self.dtype == "float64",
             device=algebra_device(as_device(self.device)),
         )
-        return Given(self.sums_, self._mapping, options)
+        return with_descriptions(Given(self.sums_, self._mapping, options), self.descriptions_)
 
     def _choice(self) -> tuple[int, float]:
         """The mix of the experts, and the temperature."""
         exact = self.panel_.exact and not self.calibrate
-        return (0, 1.0) if exact else self.calibrator_.choice(fitted=self.calibrate)
+        return (0, 1.0) if exact else calibrating.current(self).choice(fitted=self.calibrate)
 
     def _base_rates(self) -> Tensor:
         log_prior = self._given().log_prior
@@ -468,82 +517,3 @@ class ConjugateCL(Learner):
         return lambda X: (
             self.panel_.scores(given, self._features(X), mix) / temperature + base_rates
         )
-
-    # Calibrating.
-
-    def _calibrate_on_call(self, X: Tensor, y: Tensor, weight: Tensor, sample: Tensor) -> None:
-        rows, learnt, panel = float(weight.sum()), self.sums_.rows, self.panel_
-        kept = max(0.0, 1 - rows / learnt) ** panel.fading
-        self.calibrator_ = calibrator = self.calibrator_.after(rows, kept)
-        if not calibrator.histogram.is_due(learnt):
-            return
-        parts = chunks(len(sample), self.n_features_in_, _CHUNK_NUMBERS)
-        z = torch.cat([self._features(X[sample[part]]) for part in parts])
-        chunk, losses = (
-            (z, y[sample], weight[sample]),
-            calibrator.losses.is_due(learnt, slow=panel.reads("wide")),
-        )
-        if evidence := panel.left_out(self._given(), chunk, rows / learnt, losses):
-            self.calibrator_ = calibrator.with_evidence(evidence)
-            if losses:
-                self._calibrate_on_memory()
-
-    def _calibrate_on_memory(self) -> None:
-        """Stored rows meet today's rivals, so their evidence takes the place of the older."""
-        if not (self.calibrate and len(memory := self.memory_)):
-            return
-        chunk = self._features(memory.X), memory.y, or_ones(memory.weight, len(memory))
-        if evidence := self.panel_.left_out(self._given(), chunk, share=1.0):
-            scored = evidence.y.bincount(evidence.weight, len(self.labels_))
-            emphasis = (self.sums_.moments.counts / scored)[evidence.y]
-            fresh = self.calibrator_.forgotten().after(self.sums_.rows)
-            self.calibrator_ = fresh.with_evidence(evidence, emphasis)
-
-    # The ledger, merging and unlearning.
-
-    def _known_numbers(self, labels: NDArray[Any]) -> Tensor:
-        if len(unknown := extend_labels(self.labels_, labels)[len(self.labels_) :]):
-            raise ValueError(f"The model has no class {unknown[0].item()!r}.")
-        return torch.tensor(number_labels(self.labels_, labels))
-
-    def _ledger(self) -> Ledger:
-        if not self.__sklearn_is_fitted__():
-            return Ledger()
-        if self.ledger_ is None:
-            raise ValueError("ledger=True must be set from the start. Call fit to start afresh.")
-        return self.ledger_
-
-    def _entries(self, rows: Source, labels: NDArray[Any], sample_weight: Any) -> Ledger:
-        encoder = self.get_encoder()
-        if encoder.backbone is None:
-            self._check_like_first(rows)
-        weights = as_weights(1.0 if sample_weight is None else sample_weight, len(rows))
-        return Ledger.of(encoder.reader.digests(rows, encoder.context), labels, weights)
-
-    def _without(self, call: Call) -> Self:
-        known = extend_labels(self.labels_, call.y)
-        y, X = torch.tensor(number_labels(known, call.y)), self._scaled(call.rows)
-        weight = or_ones(None if call.weight is None else torch.tensor(call.weight), len(y))
-        asked = y.bincount(weight, minlength=len(known))
-        check_enough_rows(asked, self.sums_.moments.counts, known)
-        removed = self._updated(self.sums_.emptied(), X, y, weight)
-        self.sums_ = self.sums_.without(removed, 1e-4 if self.get_encoder().may_round else 1e-9)
-        self.memory_ = self.memory_[~among(self.memory_, X, y)]
-        return self._keeping(((self.sums_.moments.counts > 0) | (asked == 0)).numpy())
-
-    def _keeping(self, kept: NDArray[np.bool_]) -> Self:
-        """The model with only these classes, or unfitted if no rows are left."""
-        return self._relabelled(self.labels_[kept]) if self.sums_.rows else self._forget_state()
-
-    def _relabelled(self, labels: NDArray[Any]) -> Self:
-        """A copy whose class j is `labels[j]`. Classes that are not in `labels` are dropped."""
-        position = {label: j for j, label in enumerate(labels.tolist())}
-        new = [position.get(label, -1) for label in self.labels_.tolist()]
-        model, numbers = copy.copy(self), torch.tensor(new)
-        model.early_calls_ = []  # they no longer tell what the model has learnt
-        model.labels_, model.classes_ = labels, np.sort(labels)
-        model.task_classes_ = [sorted(new[j] for j in t if new[j] >= 0) for t in self.task_classes_]
-        model.sums_ = self.sums_.renumbered(numbers, len(labels))
-        memory = replace(self.memory_, y=numbers[self.memory_.y])
-        model.memory_ = memory[memory.y >= 0]
-        return model

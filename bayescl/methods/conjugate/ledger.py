@@ -6,16 +6,43 @@
 __all__ = []
 
 # %% ../../../nbs/methods/conjugate/ledger.ipynb #a53e8bb8
-from dataclasses import dataclass, field
-from typing import Any, Self
+from dataclasses import dataclass, field, replace
+from numbers import Integral
+from typing import Any, Self, cast
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
+from bayescl.core.packing import as_sparse
 from bayescl.core.records import storable
 from bayescl.inputs.digests import label_digests
+from bayescl.inputs.labels import number_labels
+from bayescl.inputs.sources import Source, array_source
 
-# %% ../../../nbs/methods/conjugate/ledger.ipynb #b938eb00
+# %% ../../../nbs/methods/conjugate/ledger.ipynb #5dff98ee
+_UNNAMED = "(row "
+
+
+def as_ids(ids: Any, rows: int | None = None) -> tuple[NDArray[np.str_], bool]:
+    """The ids as strings, and whether they were given as whole numbers."""
+    given = np.asarray(list(ids) if isinstance(ids, set | range) else ids, dtype=object)
+    if given.ndim != 1 or rows not in (None, len(given)):
+        wanted = "a list" if rows is None else f"one for each of the {rows} rows"
+        raise ValueError(f"ids has shape {given.shape}. Pass {wanted}.")
+    for i, id in enumerate(given):
+        if not (isinstance(id, Integral) or (isinstance(id, str) and id.strip())):
+            raise ValueError(
+                f"An id must be a string or a whole number, and number {i + 1} is {id!r}."
+            )
+    names = np.array([str(id) for id in given], dtype=str)
+    distinct, counts = np.unique(names, return_counts=True)
+    for name in distinct[counts > 1][:1].tolist():
+        raise ValueError(f"The id {name!r} is given more than once. Keep one row for each id.")
+    return names, all(isinstance(id, Integral) for id in given)
+
+
 def _occurrence(keys: NDArray[np.int64]) -> NDArray[np.int64]:
     """For each key, how many equal ones come before it."""
     order, earlier = np.argsort(keys, kind="stable"), np.empty(len(keys), np.int64)
@@ -29,32 +56,150 @@ class Ledger:
     keys: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))  # row and label
     labels: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
     weights: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))
+    ids: NDArray[np.str_] | None = None  # "" for a row that has none
+    vectors: NDArray[Any] | None = None
+    numbered: bool = True  # whether every id was given as a whole number
 
     @classmethod
     def of(
-        cls, rows: NDArray[np.int64], labels: NDArray[Any], weights: NDArray[np.float64]
+        cls,
+        rows: NDArray[np.int64],
+        labels: NDArray[Any],
+        weights: NDArray[np.float64],
+        ids: Any = None,
     ) -> Self:
         """Entries for rows with these digests, in the order given."""
         digests = label_digests(labels)
-        return cls(rows ^ digests, digests, weights)
+        names, numbered = (None, True) if ids is None else as_ids(ids, len(rows))
+        return cls(rows ^ digests, digests, weights, names, numbered=numbered)
 
     def __len__(self) -> int:
         return len(self.keys)
 
     def __getitem__(self, entries: NDArray[Any]) -> Self:
-        return type(self)(self.keys[entries], self.labels[entries], self.weights[entries])
+        arrays = {k: v[entries] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        return replace(self, **arrays)
 
     def __add__(self, other: Self) -> Self:
-        """The entries of both, sorted by key."""
+        """The entries of both, sorted by key. Vectors are kept if both have them."""
+        both = [each for each in (self, other) if len(each)] or [self]
+        keys, labels, weights = (
+            np.concatenate([vars(each)[name] for each in both])
+            for name in ("keys", "labels", "weights")
+        )
+        ids = np.concatenate([each._ids for each in both])
+        vectors = [each.vectors for each in both if each.vectors is not None]
+        kept = np.concatenate(vectors) if len(vectors) == len(both) else None
+        numbered = all(each.numbered for each in both)
         joined = type(self)(
-            *map(np.concatenate, zip(vars(self).values(), vars(other).values(), strict=True))
+            keys, labels, weights, ids if (ids != "").any() else None, kept, numbered
         )
         return joined[np.argsort(joined.keys, kind="stable")]
+
+    def without(self, positions: NDArray[Any]) -> Self:
+        return self[np.delete(np.arange(len(self)), positions)]
+
+    def for_storage(self) -> Self:
+        return self if self.vectors is None else replace(self, vectors=as_sparse(self.vectors))
+
+    # Rows and labels.
+
+    @property
+    def row_digests(self) -> NDArray[np.int64]:
+        return self.keys ^ self.labels
+
+    @property
+    def rows(self) -> Source:
+        """The kept vectors, as a model takes them."""
+        return replace(array_source(cast(NDArray[Any], self.vectors)), embedded=True)
+
+    def class_numbers(self, labels: NDArray[Any]) -> Tensor:
+        """Each entry's position among these labels."""
+        return torch.from_numpy(number_labels(label_digests(labels), self.labels))
+
+    def relabelled(self, old: NDArray[Any], new: NDArray[Any]) -> Self:
+        """The ledger with each of the `old` labels replaced by the `new` one in its place."""
+        labels = label_digests(new)[self.class_numbers(old).numpy()]
+        ledger = replace(self, keys=self.row_digests ^ labels, labels=labels)
+        return ledger[np.argsort(ledger.keys, kind="stable")]
 
     def find(self, other: Self) -> NDArray[np.int64]:
         """The position in this sorted ledger of each of `other`'s entries, or -1."""
         position = np.searchsorted(self.keys, other.keys) + _occurrence(other.keys)
         return np.where(position < np.searchsorted(self.keys, other.keys, "right"), position, -1)
 
-    def without(self, positions: NDArray[Any]) -> Self:
-        return self[np.delete(np.arange(len(self)), positions)]
+    # Ids.
+
+    @property
+    def _ids(self) -> NDArray[np.str_]:
+        return np.full(len(self), "") if self.ids is None else self.ids
+
+    @property
+    def named(self) -> NDArray[np.bool_]:
+        """Which entries have an id from the user."""
+        return np.asarray((self._ids != "") & ~np.char.startswith(self._ids, _UNNAMED))
+
+    @property
+    def _places(self) -> NDArray[np.int64]:
+        """The place in the order of arrival of each entry that is named by it."""
+        ids = self._ids[np.char.startswith(self._ids, _UNNAMED)].tolist()
+        return np.array([int(id[len(_UNNAMED) : -1]) for id in ids], np.int64)
+
+    def named_after(self, earlier: Self) -> Self:
+        """These entries, with those that have no id numbered on from the earlier ones."""
+        unnamed = ~self.named
+        places = self._places if len(self._places) else np.arange(unnamed.sum())
+        ids = self._ids.astype(object)
+        ids[unnamed] = [
+            f"{_UNNAMED}{place})" for place in places + earlier._places.max(initial=-1) + 1
+        ]
+        return replace(self, ids=ids.astype(str))
+
+    def names(self) -> NDArray[Any]:
+        """Each entry's id, as a user knows it."""
+        if not self.named.any():
+            return self._places
+        whole = self.numbered and self.named.all()
+        return np.array([int(id) for id in self._ids.tolist()]) if whole else self._ids
+
+    def find_ids(self, ids: NDArray[np.str_]) -> NDArray[np.int64]:
+        """The position of each of these ids, or -1."""
+        position = {id: i for i, id in enumerate(self._ids.tolist()) if id}
+        return np.array([position.get(id, -1) for id in ids.tolist()], np.int64)
+
+    def locate(self, ids: Any) -> NDArray[np.int64]:
+        """The positions of the entries that `names` calls so."""
+        wanted = as_ids(ids)[0]
+        by_place = np.char.add(np.char.add(_UNNAMED, wanted), ")")
+        positions = self.find_ids(wanted if self.named.any() else by_place)
+        for id in wanted[positions < 0][:1].tolist():
+            raise ValueError(
+                f"The model has no row with the id {id!r}. It was never learnt, or is unlearnt."
+            )
+        return positions
+
+    def match(self, entries: Self) -> NDArray[np.int64]:
+        """For each entry, the position of the one that it repeats or replaces, or -1.
+
+        An entry with an id matches that id, or else an equal row that has none. An entry with no
+        id matches any equal row.
+        """
+        found, named = np.where(entries.named, self.find_ids(entries._ids), -1), entries.named
+        for asking, offered in (
+            (named & (found < 0), ~self.named),
+            (~named, np.ones(len(self), bool)),
+        ):
+            free = np.append(np.setdiff1d(np.flatnonzero(offered), found), -1)
+            found[asking] = free[self[free[:-1]].find(entries[asking])]
+        return found
+
+    def with_ids(self, positions: NDArray[np.int64], entries: Self) -> Self:
+        """The ledger with the ids of these entries at these positions."""
+        ids = self._ids.astype(object)
+        ids[positions] = entries._ids
+        return replace(self, ids=ids.astype(str), numbered=self.numbered and entries.numbered)
+
+    def replaced_since(self, earlier: Self) -> int:
+        """How many ids now have another row or label than they had."""
+        then = earlier.find_ids(self._ids)
+        return int((earlier.keys[then[then >= 0]] != self.keys[then >= 0]).sum())

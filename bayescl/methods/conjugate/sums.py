@@ -13,13 +13,11 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import TypeAlias
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from bayescl.core.records import storable
-from bayescl.inference.moments import Moments
+from bayescl.inference.moments import Moments, pool
 from bayescl.methods.conjugate.class_scatters import ClassScatters
 
 # %% ../../../nbs/methods/conjugate/sums.ipynb #298b8924
@@ -51,11 +49,6 @@ class Sums:
     def rows(self) -> float:
         """The total weight of the classes' rows."""
         return float(self.moments.counts.sum())
-
-    def deviations(self) -> NDArray[np.float64]:
-        """Each feature's standard deviation within the classes."""
-        within = self.moments.scatter.diagonal() + self.moments.pending.square().sum(0)
-        return (within / max(self.rows, 1)).sqrt().numpy()
 
     def renumbered(self, numbers: Tensor, classes: int) -> "Sums":
         """Class j becomes `numbers[j]` of `classes`, or is dropped if that is negative."""
@@ -116,6 +109,22 @@ class Sums:
             scatters = self.scatters.without(self.moments, other.scatters, other.moments, tolerance)
         wide = self.wide and other.wide and self.wide.without(other.wide, None)
         return Sums(moments, scatters, wide)
+
+    def pooled(self, j: int, k: int) -> "Sums":
+        """These sums with the rows of class k given to class j."""
+
+        def pooled(moments: Moments) -> tuple[Moments, Tensor]:
+            counts, means = moments.counts.clone(), moments.means.clone()
+            counts[[j]], means[[j]], gap = pool(counts[[j]], means[[j]], counts[[k]], means[[k]])
+            counts[k], pending = 0, torch.cat([moments.pending, gap])
+            return replace(moments, counts=counts, means=means, pending=pending), gap
+
+        (moments, gap), scatters = pooled(self.moments), self.scatters
+        if scatters is not None:
+            roots = list(scatters.roots)
+            roots[j], roots[k] = torch.cat([roots[j], roots[k], gap]), gap[:0].clone()
+            scatters = ClassScatters(roots).compressed([j])
+        return Sums(moments, scatters, self.wide and pooled(self.wide)[0])
 
     def without_class(self, j: int) -> "Sums":
         """These sums with class j emptied. Its part of a shared scatter stays if unknown."""
