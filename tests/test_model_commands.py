@@ -1,7 +1,5 @@
 """learn, predict, unlearn, merge and show."""
 
-import csv
-import io
 import os
 import shlex
 import subprocess
@@ -18,26 +16,11 @@ from sklearn.datasets import load_sample_image
 import bayescl
 from bayescl import ConjugateCL, load
 from bayescl.cli import run as run_module
-from bayescl.cli.main import main
 from bayescl.cli.model_files import locked
 from bayescl.encoders import backbones, pretrained
+from tests.commands import SMALL, answers, orders
 
-SMALL = "--set n_features=16"
 TINY_BACKBONE = Path(__file__).parent / "fixtures" / "backbone" / "network"
-
-
-def orders(rows=60, seed=0, labels=("007", "NA", "=late")):
-    rng, j = np.random.default_rng(seed), np.arange(rows) % len(labels)
-    price = (10 * j + rng.normal(size=rows) + 5).round(2)
-    return pd.DataFrame(
-        {
-            "price": np.where(np.arange(rows) % 11 == 5, np.nan, price),
-            "shop": rng.choice(["north", "süd, east", "two\nlines"], rows),
-            "member": rng.random(rows) < 0.5,
-            "day": (np.datetime64("2024-01-01") + rng.integers(300, size=rows)).astype(str),
-            "label": np.array(labels)[j],
-        }
-    )
 
 
 def save_pictures(folder, names, side=12):
@@ -48,29 +31,6 @@ def save_pictures(folder, names, side=12):
             pixels = rng.integers(40, size=(side, side, 3), dtype=np.uint8)
             pixels[::2, :, ["cat", "dog", "owl"].index(name)] += 200
             Image.fromarray(pixels).save(Path(folder, name, f"{i}.png"))
-
-
-@pytest.fixture
-def run(capsys, monkeypatch, tmp_path):
-    """Run a command in a folder that holds orders.csv. With `refused`, expect that error."""
-    monkeypatch.chdir(tmp_path)
-    orders().to_csv("orders.csv", index=False)
-
-    def command(line, refused=None):
-        before = {path: path.read_bytes() for path in Path().glob("[!.]*") if path.is_file()}
-        status, printed = main(shlex.split(line)), capsys.readouterr()
-        assert status == (2 if refused else 0), printed.err
-        if refused:
-            assert refused in printed.err
-            assert len(printed.err.splitlines()) == 1
-            assert before == {p: p.read_bytes() for p in Path().glob("[!.]*") if p.is_file()}
-        return printed
-
-    return command
-
-
-def answers(printed):
-    return list(csv.DictReader(io.StringIO(printed.out)))
 
 
 def probabilities(path):

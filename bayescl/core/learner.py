@@ -128,7 +128,7 @@ class Learner(ClassifierMixin, Estimator):  # type: ignore[misc]
         self._check_settings()
         rows, labels = as_examples(X, y, self._like())
         if classes is None:
-            warn_if_measured(labels)
+            warn_if_measured(labels, known=getattr(self, "labels_", labels[:0]))
         else:
             classes = np.unique(as_labels(classes, "classes"))
         call = self._checked_call(rows, labels, sample_weight, classes=classes, task=task)

@@ -95,9 +95,11 @@ _MANY_CLASSES = 20
 _LONE_SHARE = 0.2  # of the classes, having a single row
 
 
-def warn_if_measured(labels: NDArray[Any]) -> None:
-    """Warn if the labels look like the target of a regression."""
-    if labels.dtype.kind == "U" or len(labels) <= _MANY_CLASSES:
+def warn_if_measured(labels: NDArray[Any], known: NDArray[Any]) -> None:
+    """Warn if the labels look like the target of a regression. The `known` ones are classes."""
+    if "U" in (labels.dtype.kind, known.dtype.kind) or len(labels) <= _MANY_CLASSES:
+        return
+    if np.isin(labels, known).mean() > 0.5:
         return
     values, counts = np.unique(labels, return_counts=True)
     if len(values) <= _MANY_CLASSES or np.mean(counts == 1) < _LONE_SHARE:

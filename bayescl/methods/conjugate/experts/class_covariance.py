@@ -125,9 +125,9 @@ class ClassCovariance(Expert):
         # A learnt row's usual distance is the trace of Σ₀⁻¹ times the covariance within a class.
         within, free = float(((p.whiten @ moments.scatter) * p.whiten).sum()), moments.free_rows
         distance = (within + moments.size) / (free + 1)
-        if self.cross_validated and free:
+        if self.cross_validated and free and within > _ROUNDING:
             leverage = within / (free + strength) / _distinct_free_rows(given.sums)
-            distance = within / free / (1 - min(leverage, _MOST_LEVERAGE)) if within else distance
+            distance = within / free / (1 - min(leverage, _MOST_LEVERAGE))
         return _Fit(
             p, allowance(p.widening, moments.size, (moments.counts > 0) & isotropic), distance
         )
