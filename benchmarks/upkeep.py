@@ -6,6 +6,7 @@ Run `python -m benchmarks.upkeep` from the repository's root. It resumes where i
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -82,14 +83,21 @@ def histories(train: Part, call_size: int) -> Iterator[tuple[str, Callable[[], A
     yield "One call, with kept vectors", lambda: taught(train, [rows], ledger="vectors")
 
 
+@contextmanager
+def hearing() -> Iterator[dict[str, bool]]:
+    """Says, after the block, whether a warning in it named `recalibrate`."""
+    with warnings.catch_warnings(record=True, action="always") as said:
+        yield (heard := {"warned": False})
+    heard["warned"] = any("recalibrate" in str(warning.message) for warning in said)
+
+
 def compare_histories(data: Task, rows: int | None) -> dict[str, Any]:
     train = data.train if rows is None else few_rows(data.train, rows, seed=0)
     found, strange = {}, out_of_scope()
     for name, make in histories(train, call_size=rows or 300):
-        with warnings.catch_warnings(record=True, action="always") as said:
+        with hearing() as heard:
             model = make()
-        warned = any("recalibrate" in str(warning.message) for warning in said)
-        found[name] = scores(model, data.test, strange) | {"warned": warned}
+        found[name] = scores(model, data.test, strange) | heard
     return found
 
 
@@ -102,12 +110,17 @@ def labels_by_doubt(data: Task) -> dict[str, Any]:
         pool = np.setdiff1d(np.arange(len(y)), np.concatenate(calls))
         calls.append(pool[suggest(model, X[pool], n=len(model.classes_))])
         model.partial_fit(*data.train.take(calls[-1]))
-    models = {
-        "One call": taught(data.train, [np.concatenate(calls)]),
-        "Round by round": model,
-        "Round by round, with kept vectors": taught(data.train, calls, ledger="vectors"),
-    }
-    return {name: scores(each, data.test) for name, each in models.items()}
+    found = {}
+    for name, each, ledger in (
+        ("One call", [np.concatenate(calls)], False),
+        ("Round by round", calls, False),
+        ("Round by round, with kept vectors", calls, "vectors"),
+    ):
+        with hearing() as heard:
+            model = taught(data.train, each, ledger=ledger)
+        found[name] = scores(model, data.test) | heard
+    model = taught(data.train, calls).recalibrate(*data.validation)
+    return found | {"Round by round, recalibrated": scores(model, data.test) | {"warned": False}}
 
 
 def a_year(data: Task) -> dict[str, Any]:

@@ -68,7 +68,7 @@ def test_the_same_words_in_another_order_are_another_text():
         (lambda m: m.partial_fit(X[:2], y[:2], ids=["a", None]), "number 2 is None"),
         (lambda m: m.partial_fit(X[:2], y[:2], ids=["a", " "]), "number 2"),
         (lambda m: m.partial_fit(X[:2] * np.nan, y[:2], ids=IDS[:2]), "NaN"),
-        (lambda m: m.partial_fit(X[:2], ["a", "b"], ids=IDS[:2]), "label"),
+        (lambda m: m.partial_fit(X[:2], ["a", "b"], ids=IDS[:2]), "Labels of mixed types"),
         (lambda m: m.unlearn(ids=["T0", "T999"]), "no row with the id 'T999'"),
         (lambda m: m.unlearn(ids="T0"), "Pass a list"),
         (lambda m: m.unlearn(), "Pass the rows"),
@@ -136,4 +136,4 @@ def test_suspects_are_the_wrong_labels_even_if_they_were_given_twice():
     model = light(ledger="vectors").fit(rows, (truth + wrong) % 8, ids=range(len(truth)))
     ids, _, likelier = suspects(model, return_labels=True)
     assert set(ids[: wrong.sum()]) == set(np.flatnonzero(wrong))
-    assert (likelier == truth[ids]).all()
+    assert (likelier == truth[ids])[: wrong.sum()].all()

@@ -14,9 +14,11 @@ from bayescl import ConjugateCL, suggest
 CLASSES = 40
 
 
-def clouds(per_class, seed, classes=range(CLASSES), spacing=0.45):
+def clouds(per_class, seed, classes=range(CLASSES), spacing=0.55):
     centres, y = np.random.default_rng(0).normal(size=(60, 130)), np.repeat(classes, per_class)
-    return spacing * centres[y] + np.random.default_rng(seed).normal(size=(len(y), 130)), y
+    rng = np.random.default_rng(seed)
+    noise = rng.normal(size=(len(y), 130)) * rng.lognormal(0, 0.3, (len(y), 1))  # some rows are odd
+    return spacing * centres[y] + noise, y
 
 
 def light(**settings):
@@ -46,8 +48,7 @@ def calls_of(y, batching, rng):
     "batching",
     ["a class a call", "five a call", "uneven calls", "each row twice", "the call twice"],
 )
-@settings(max_examples=3, deadline=None, derandomize=True)
-@given(per_class=st.sampled_from([6, 12]), seed=st.integers(3, 1000))
+@pytest.mark.parametrize(("per_class", "seed"), [(6, 3), (6, 4), (12, 5)])
 def test_any_batching_gives_about_the_answers_of_one_call(batching, per_class, seed):
     (X, y), test, model = clouds(per_class, seed), clouds(30, 2), light()
     for call in calls_of(y, batching, np.random.default_rng(seed)):

@@ -86,6 +86,7 @@ def on_memory(model: Any) -> None:
 
 # %% ../../../nbs/methods/conjugate/calibrating.ipynb #443b50d3
 _FEW_ROWS = 5  # for each feature
+_FEWEST_MARGINS, _NARROW = 20, 0.5
 
 
 def _watch_for_repeats(model: Any, digests: NDArray[np.int64]) -> None:
@@ -101,11 +102,26 @@ def _watch_for_repeats(model: Any, digests: NDArray[np.int64]) -> None:
         )
 
 
+def _watch_for_doubt(model: Any, evidence: Evidence) -> None:
+    if len(evidence.y) < _FEWEST_MARGINS or len(evidence.y.unique()) == 1:
+        return
+    if evidence.margin >= _NARROW * model.calibrator_.margin:
+        model.calibrator_ = replace(model.calibrator_, margin=evidence.margin)
+        return
+    warnings.warn(
+        "These rows are far harder than earlier ones, as if chosen by doubt, so typicality will "
+        "flag too few. Before you rely on it, recalibrate on rows that were chosen at random.",
+        stacklevel=1,
+    )
+
+
 def on_call(model: Any, X: Tensor, y: Tensor, weight: Tensor, sample: Tensor) -> None:
     """Score a sample of the rows that the model has just learnt, if that is due."""
     panel: Panel = model.panel_
     share, digests = float(weight.sum()) / model.sums_.rows, _digests(model, X, y)
     _watch_for_repeats(model, digests)
+    if y.bincount(weight)[y].isclose(model.sums_.moments.counts[y]).any():
+        model.calibrator_ = replace(model.calibrator_, margin=0.0)  # a new class narrows them all
     kept = max(0.0, 1 - share) ** panel.fading
     model.calibrator_ = calibrator = model.calibrator_.after(float(weight.sum()), kept)
     if not calibrator.histogram.is_due(model.sums_.rows):
@@ -115,6 +131,7 @@ def on_call(model: Any, X: Tensor, y: Tensor, weight: Tensor, sample: Tensor) ->
     losses = calibrator.losses.is_due(model.sums_.rows, slow=panel.reads("wide"))
     if evidence := panel.left_out(model._given(), chunk, share * _ENOUGH, losses):
         model.calibrator_ = calibrator.with_evidence(evidence)
+        _watch_for_doubt(model, evidence)
         if losses:
             on_memory(model)
 
@@ -132,7 +149,9 @@ def before_unlearning(model: Any, X: Scaled, y: Tensor, weight: Tensor) -> None:
     retracted = calibrator.retracted + (share * calibrator.excess_loss(evidence) if evidence else 0)
     calibrator = replace(calibrator, retracted=retracted, watch=calibrator.watch.without(digests))
     if retracted > _MOST_RETRACTED:
-        calibrator = replace(calibrator, retracted=0.0, losses=Tally(0 * calibrator.losses.total))
+        # Wrong labels have also bent the distances, so the next rows outweigh the old histogram.
+        faded = calibrator.after(0, kept=share)
+        calibrator = replace(faded, retracted=0.0, losses=Tally(0 * calibrator.losses.total))
         warnings.warn(
             "The temperature was fitted to labels that are now unlearnt, so it starts afresh. For "
             "sound probabilities, recalibrate on held-out rows.",

@@ -62,6 +62,7 @@ class Tally:
 
 # %% ../../../nbs/methods/conjugate/calibrator.ipynb #7e02634c
 _BINS, _REACH = 1024, 5.0  # the histogram runs from minus the reach to plus it
+_DEGREES = 3  # heavy tails let a little evidence overrule a prior that is far off
 _RIVALS = 100  # the classes beyond a row's nearest make no difference at any useful temperature
 
 
@@ -74,6 +75,7 @@ class Evidence(NamedTuple):
     y: Tensor
     weight: Tensor
     rows: Tensor  # their positions among those that were offered
+    margin: float = 0.0  # the median gap between the first expert's two best scores
 
 
 def _loss_curve(scores: Tensor, evidence: Evidence, weight: Tensor, temperatures: Tensor) -> Tensor:
@@ -93,13 +95,15 @@ class Calibrator:
     histogram: Tally  # of strangeness
     watch: RepeatWatch = field(default_factory=RepeatWatch)
     retracted: float = 0.0  # the share of the losses that came from labels since unlearnt
+    margin: float = 0.0  # that of the last ordinary call, to know rows that were chosen by doubt
     stale: bool = False  # whether it is to be fitted afresh to a ledger's vectors
     tempers_base_rates: bool = False  # a model from format 1 does, until it is next calibrated
 
     @classmethod
     def around(cls, temperature: float, width: float) -> Self:
-        """No evidence, and a prior under which log T has this centre and standard deviation."""
-        prior = ((TEMPERATURES / temperature).log() / width).square() / 2
+        """No evidence, and a prior under which log T is a Student-t of this centre and scale."""
+        squares = ((TEMPERATURES / temperature).log() / width).square()
+        prior = (_DEGREES + 1) / 2 * (squares / _DEGREES).log1p()
         return cls(TEMPERATURES, prior, Tally(0 * prior), Tally(prior.new_zeros(_BINS)))
 
     def choice(self, fitted: bool = True) -> tuple[int, float]:

@@ -96,8 +96,8 @@ def usual_temperature(size: int) -> float:
     return max(1.0, size / (2 * _EXPONENT))
 
 
-def strangeness(distances: Tensor, usual: float, present: Tensor) -> Tensor:
-    return (distances[..., present].amin(1) / usual + 1e-300).log()
+def strangeness(distances: Tensor, usual: Tensor | float, present: Tensor) -> Tensor:
+    return ((distances / usual)[..., present].amin(1) + 1e-300).log()
 
 
 def allowance(widening: Tensor, size: int, given: Tensor) -> Tensor:

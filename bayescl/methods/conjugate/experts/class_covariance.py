@@ -9,6 +9,7 @@ __all__ = []
 from dataclasses import dataclass, replace
 from typing import NamedTuple, cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -55,13 +56,13 @@ def _shared_covariance(moments: Moments, strength: float, isotropic: bool) -> Te
     return (scatter + (strength * variance).diag()) / (free + strength)
 
 
-def _distinct_free_rows(sums: Sums) -> float:
-    """The scatter's degrees of freedom, with the copies of a row counted once where that shows."""
+def _distinct_rows(sums: Sums) -> Tensor:
+    """Each class's rows, with copies counted once where its scatter's rank shows them."""
+    counts = sums.moments.counts
     if sums.scatters is None:
-        return sums.moments.free_rows
-    rank = sums.moments.counts.new_tensor([len(root) for root in sums.scatters.roots])
-    free = torch.where(rank < sums.moments.size / 2, rank, sums.moments.counts - 1)
-    return max(1.0, float(free[sums.moments.counts > 0].sum()))
+        return counts
+    rank = counts.new_tensor([len(root) for root in sums.scatters.roots])
+    return torch.where(rank < sums.moments.size / 2, counts.minimum(rank + 1), counts)
 
 
 def _with_copies(sums: Sums, chunk: Chunk) -> tuple[Tensor, Tensor]:
@@ -85,10 +86,25 @@ def _with_copies(sums: Sums, chunk: Chunk) -> tuple[Tensor, Tensor]:
     return first.nonzero()[:, 0], weight[first]
 
 
+def _folds(y: Tensor) -> Tensor:
+    """Each class deals its rows round the folds, starting where its first row falls."""
+    _, first, own_class = np.unique(y.numpy(), return_index=True, return_inverse=True)
+    return (ranks(y) + torch.from_numpy(first[own_class])) % _FOLDS
+
+
+def _new_row_distance(sums: Sums, within: float, strength: float) -> Tensor:
+    """From `within`, the sum of the learnt rows' distances. Copies of a row change nothing."""
+    counts, distinct = sums.moments.counts.clamp(min=1), _distinct_rows(sums).clamp(min=1)
+    free = max(1.0, float((distinct - 1).sum()))
+    learnt = within / max(1.0, float((counts * (1 - 1 / distinct)).sum()))
+    leverage = min(within / (sums.moments.free_rows + strength) / free, _MOST_LEVERAGE)
+    return learnt / (1 - leverage) * (1 + 1 / distinct) / (1 + 1 / counts)
+
+
 class _Fit(NamedTuple):
     posterior: ClassPosterior
     allowance: Tensor
-    usual: float  # a row's distance to its class
+    usual: Tensor  # a new row's distance to its class, for each class
 
 
 @storable("class-covariance")
@@ -124,10 +140,9 @@ class ClassCovariance(Expert):
         p = infer_classes(moments, shared, self._leading_axes(given), self.degrees)
         # A learnt row's usual distance is the trace of Σ₀⁻¹ times the covariance within a class.
         within, free = float(((p.whiten @ moments.scatter) * p.whiten).sum()), moments.free_rows
-        distance = (within + moments.size) / (free + 1)
+        distance = torch.full_like(moments.counts, (within + moments.size) / (free + 1))
         if self.cross_validated and free and within > _ROUNDING:
-            leverage = within / (free + strength) / _distinct_free_rows(given.sums)
-            distance = within / free / (1 - min(leverage, _MOST_LEVERAGE))
+            distance = _new_row_distance(given.sums, within, strength)
         return _Fit(
             p, allowance(p.widening, moments.size, (moments.counts > 0) & isotropic), distance
         )
@@ -146,7 +161,7 @@ class ClassCovariance(Expert):
         whole = replace(given.sums, wide=None)
         distinct, weight = _with_copies(whole, chunk)
         z, y = chunk[0][distinct], chunk[1][distinct]
-        counts, fold_of, folds = whole.moments.counts, ranks(y) % _FOLDS, []
+        counts, fold_of, folds = whole.moments.counts, _folds(y), []
         for fold in range(_FOLDS):
             rows = (fold_of == fold).nonzero()[:_LARGEST_FOLD, 0]
             left = counts - y[rows].bincount(weight[rows], len(counts))

@@ -119,9 +119,9 @@ class Panel:
             rest = [cast(LeftOut, e.left_out(given, (z, y, weight), len(y))) for e in others]
             scores = self._mixed(given, [each.scores.values for each in (lead, *rest)])
         log_prior = given.log_prior.expand(len(y), -1) if lead.log_prior is None else lead.log_prior
-        return Evidence(
-            scores, log_prior, cast(Tensor, lead.scores.strangeness), y, weight, lead.rows
-        )
+        best = lead.scores.values.topk(min(2, log_prior.shape[1])).values
+        strange, margin = cast(Tensor, lead.scores.strangeness), (best[:, 0] - best[:, -1]).median()
+        return Evidence(scores, log_prior, strange, y, weight, lead.rows, float(margin))
 
     def export(
         self, given: Given, mix: int, temperature: float, base_rates: Tensor, order: Tensor
