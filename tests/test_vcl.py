@@ -8,7 +8,7 @@ from torch.testing import assert_close
 
 from bayescl import VCL, load_scenario
 from bayescl.inference.coresets import k_centre_ranks
-from bayescl.methods.variational import vcl
+from bayescl.methods.variational import training
 from bayescl.testing import check_learner
 
 
@@ -30,14 +30,14 @@ def learn(model, tasks=2):
 @pytest.mark.parametrize("multi_head", [False, True])
 @pytest.mark.parametrize("coreset", ["random", "k-centre"])
 def test_each_row_is_in_the_coreset_or_absorbed_once(coreset, multi_head, monkeypatch):
-    absorbed, update = [], vcl.posterior_after
+    absorbed, update = [], training.posterior_after
 
     def watched(learner, first_prior, rows, task, times=1.0, **options):
         if times == 1:  # the posterior that is passed on
             absorbed.extend(rows.X.tolist())
         return update(learner, first_prior, rows, task, times, **options)
 
-    monkeypatch.setattr(vcl, "posterior_after", watched)
+    monkeypatch.setattr(training, "posterior_after", watched)
     model = VCL(hidden=4, steps=2, scale=False, random_state=0, multi_head=multi_head)
     learn(model.set_params(memory_per_task=8, memory_size=9, coreset=coreset), 3)
     everything = np.vstack([task(t)[0] for t in range(3)]).astype("float32")

@@ -129,7 +129,8 @@ def on_call(model: Any, X: Tensor, y: Tensor, weight: Tensor, sample: Tensor) ->
     rows, weight = with_copies(digests, weight, sample)
     chunk = features_at(model, X, rows), y[rows], weight
     losses = calibrator.losses.is_due(model.sums_.rows, slow=panel.reads("wide"))
-    if evidence := panel.left_out(model._given(), chunk, share * _ENOUGH, losses):
+    enough = max(share * _ENOUGH, _ENOUGH / 2 - calibrator.losses.scored)
+    if evidence := panel.left_out(model._given(), chunk, enough, losses):
         model.calibrator_ = calibrator.with_evidence(evidence)
         _watch_for_doubt(model, evidence)
         if losses:
@@ -150,7 +151,7 @@ def before_unlearning(model: Any, X: Scaled, y: Tensor, weight: Tensor) -> None:
     calibrator = replace(calibrator, retracted=retracted, watch=calibrator.watch.without(digests))
     if retracted > _MOST_RETRACTED:
         # Wrong labels have also bent the distances, so the next rows outweigh the old histogram.
-        faded = calibrator.after(0, kept=share)
+        faded = calibrator.after(0, kept=share / 4)
         calibrator = replace(faded, retracted=0.0, losses=Tally(0 * calibrator.losses.total))
         warnings.warn(
             "The temperature was fitted to labels that are now unlearnt, so it starts afresh. For "

@@ -62,7 +62,6 @@ class Tally:
 
 # %% ../../../nbs/methods/conjugate/calibrator.ipynb #7e02634c
 _BINS, _REACH = 1024, 5.0  # the histogram runs from minus the reach to plus it
-_DEGREES = 3  # heavy tails let a little evidence overrule a prior that is far off
 _RIVALS = 100  # the classes beyond a row's nearest make no difference at any useful temperature
 
 
@@ -101,9 +100,8 @@ class Calibrator:
 
     @classmethod
     def around(cls, temperature: float, width: float) -> Self:
-        """No evidence, and a prior under which log T is a Student-t of this centre and scale."""
-        squares = ((TEMPERATURES / temperature).log() / width).square()
-        prior = (_DEGREES + 1) / 2 * (squares / _DEGREES).log1p()
+        """No evidence, and a prior under which log T is normal, with this centre and deviation."""
+        prior = ((TEMPERATURES / temperature).log() / width).square() / 2
         return cls(TEMPERATURES, prior, Tally(0 * prior), Tally(prior.new_zeros(_BINS)))
 
     def choice(self, fitted: bool = True) -> tuple[int, float]:
