@@ -11,10 +11,9 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-import duckdb
 import numpy as np
+import pandas as pd
 from PIL import Image
 
 from benchmarks.record import used, write
@@ -38,12 +37,16 @@ def write_pictures(folder: Path, count: int) -> None:
 
 
 def write_table(path: Path, count: int) -> None:
-    rows: Any = duckdb.sql(
-        "SELECT hash(i) % 1000 / 1000 AS price, nullif(i % 50, 0) AS age, "
-        "'shop ' || i % 37 AS shop, DATE '2024-01-01' + (i % 365)::INT AS day, "
-        f"if(price + random() > 1.5, 'late', 'on time') AS label FROM range({count}) AS t(i)"
-    )
-    rows.write_csv(str(path))
+    rng, i = np.random.default_rng(0), np.arange(count)
+    price = rng.integers(1000, size=count) / 1000
+    columns = {
+        "price": price,
+        "age": np.where(i % 50, i % 50, np.nan),
+        "shop": np.char.add("shop ", (i % 37).astype(str)),
+        "day": np.datetime64("2024-01-01") + i % 365,
+        "label": np.where(price + rng.random(count) > 1.5, "late", "on time"),
+    }
+    pd.DataFrame(columns).to_csv(path, index=False)
 
 
 def measure(command: str) -> dict[str, float]:

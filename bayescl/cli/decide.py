@@ -15,20 +15,19 @@ import numpy as np
 from sklearn.base import is_regressor
 
 from bayescl import suggest, suspects
-from bayescl.cli.examples import as_model_labels, open_data
-from bayescl.cli.learn import with_flags
-from bayescl.cli.model_files import counted, locked, notes_of, open_model, open_sums
+from bayescl.cli.data import open_data
+from bayescl.cli.labels import as_model_labels
+from bayescl.cli.model_files import counted, locked, open_model, open_sums
 from bayescl.cli.predict import as_text
 
 # %% ../../nbs/cli/decide.ipynb #87368ea2
 def calibrate_command(args: argparse.Namespace) -> None:
-    with locked(args.model), open_data(args.data) as data:
+    with locked(args.model):
         model = open_sums(args.model, "calibrate")
-        examples = data.examples(
-            model, with_flags(notes_of(model), data, args), learning=False
-        ).labelled(data.path)
-        y = as_model_labels(np.asarray(examples.labels), model)
-        model.recalibrate(examples.rows, y, max_error=args.max_error).save(args.model)
+        with open_data(args, model) as data:
+            examples = data.examples(model, learning=False).labelled(data.path)
+            y = as_model_labels(np.asarray(examples.labels), model)
+            model.recalibrate(examples.rows, y, max_error=args.max_error).save(args.model)
     print(f"Calibrated on {counted(len(y), 'row')}. The temperature is {model.temperature_:.3g}.")
     if args.max_error is not None:
         print(
@@ -40,8 +39,8 @@ def calibrate_command(args: argparse.Namespace) -> None:
 
 # %% ../../nbs/cli/decide.ipynb #1ac5954c
 def _worth_labelling(model: Any, args: argparse.Namespace) -> list[Any]:
-    with open_data(args.data) as data:
-        examples = data.examples(model, with_flags(notes_of(model), data, args), learning=False)
+    with open_data(args, model) as data:
+        examples = data.examples(model, learning=False)
         rows = model.get_encoder().read(examples.rows)
         chosen = suggest(model, rows, args.top)
         p = model.predict_proba(rows.take(chosen))

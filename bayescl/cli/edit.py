@@ -13,11 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from .examples import as_model_labels, open_data
-from .learn import ids_to_learn, with_flags
+from .data import open_data
+from .labels import as_model_labels
+from .learn import ids_to_learn
 from .model_files import counted, listed, locked, notes_of, open_sums
 from ..core.writing import prepare_folder
-from ..inputs.cells import category_name
+from ..inputs.lookalikes import certain_key
 
 # %% ../../nbs/cli/edit.ipynb #59de3843
 def unlearn_command(args: argparse.Namespace) -> None:
@@ -31,8 +32,8 @@ def unlearn_command(args: argparse.Namespace) -> None:
         elif args.data is None:
             model.unlearn_class(as_model_labels(np.array([args.removed_class]), model)[0])
         else:
-            with open_data(args.data) as data:
-                examples = data.examples(model, with_flags(notes_of(model), data, args), True)
+            with open_data(args, model) as data:
+                examples = data.examples(model, learning=True)
                 y = as_model_labels(np.asarray(examples.labels), model)
                 model.unlearn(
                     examples.rows, y, ids=None if examples.files else ids_to_learn(model, examples)
@@ -64,9 +65,9 @@ def rename_command(args: argparse.Namespace) -> None:
 
 # %% ../../nbs/cli/edit.ipynb #7834cb66
 def _merged(first: Any, second: Any) -> Any:
-    spelt = {category_name(label): label for label in first.classes_.tolist()}
+    spelt = {certain_key(label): label for label in first.classes_.tolist()}
     for label in set(second.classes_.tolist()) - set(first.classes_.tolist()):
-        if (other := spelt.get(category_name(label))) is not None:
+        if (other := spelt.get(certain_key(label))) is not None:
             raise ValueError(
                 f"One model has the class {other!r} and another {label!r}. Spell the labels alike, "
                 "or learn one model's file into the other."

@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 from sklearn.base import is_regressor
 from sklearn.metrics import precision_recall_fscore_support
 
-from bayescl.cli.examples import as_model_labels, open_data
-from bayescl.cli.learn import with_flags
-from bayescl.cli.model_files import counted, notes_of, open_model
+from bayescl.cli.data import open_data
+from bayescl.cli.labels import as_model_labels
+from bayescl.cli.model_files import counted, open_model
 
 # %% ../../nbs/cli/evaluate.ipynb #afe4bd22
 def _by_class(
@@ -76,10 +76,8 @@ def _print(report: dict[str, Any]) -> None:
 def evaluate_command(args: argparse.Namespace) -> None:
     if is_regressor(model := open_model(args.model)):
         raise ValueError("evaluate is for classes. For a regressor, predict reports the error.")
-    with open_data(args.data) as data:
-        examples = data.examples(
-            model, with_flags(notes_of(model), data, args), learning=False
-        ).labelled(data.path)
+    with open_data(args, model) as data:
+        examples = data.examples(model, learning=False).labelled(data.path)
         truth = as_model_labels(np.asarray(examples.labels), model)
         report = _scores(model, model.get_encoder().read(examples.rows), truth)
     if args.json:

@@ -6,12 +6,12 @@
 __all__ = []
 
 # %% ../../nbs/cli/examples.ipynb #e9315a6f
-import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
@@ -23,12 +23,12 @@ from .model_files import Notes, counted, listed
 from ..data.files import open_npz, read_array
 from ..data.layouts import find_images, list_files
 from ..data.table_columns import Columns
-from ..data.table_files import READERS, TableFile, open_table
-from ..inputs.cells import Cells, category_name
-from ..inputs.labels import as_labels
-from ..inputs.pictures import DEFAULT_SIDE, SUFFIXES, image_source, is_readable, longest_side
+from ..data.table_files import TableFile
+from ..inputs.cells import Cells
+from ..inputs.doubts import doubts_about_marks
+from ..inputs.pictures import DEFAULT_SIDE, image_source, is_readable, longest_side
 from ..inputs.rows import as_source
-from ..inputs.sources import Source, array_source
+from ..inputs.sources import Positions, Source, array_source, chunks
 
 # %% ../../nbs/cli/examples.ipynb #ad0e5763
 @dataclass(frozen=True)
@@ -120,25 +120,43 @@ def read_pictures(path: Path, model: Any, learning: bool, image_size: int | None
     return Examples(_sized(files, model, image_size), y, files, skipped)
 
 # %% ../../nbs/cli/examples.ipynb #d5b91a62
-_LABELS_AT_ONCE = 2**16
+LONGEST_LABEL = 500  # characters; an array of labels gives each the room of the longest
+MANY_COLUMNS = 128
 
 
 def input_columns(table: TableFile, notes: Notes) -> list[str]:
-    left_out = (notes.label, notes.id, *notes.ignored, *table.padding)
+    left_out = {notes.label, notes.id, *notes.ignored, *table.padding}
     return [name for name in table.fields if name not in left_out]
 
 
-def _labels(table: TableFile, name: str, model: Any) -> NDArray[Any]:
-    if is_regressor(model):
-        return Columns(table, [name]).numbers().read(slice(None))[:, 0]
-    return _texts(table, name)
+def text_columns(table: TableFile, text: str) -> list[str]:
+    names = [text] if table.find(text) else text.split(",")
+    return [table.field(name.strip()) for name in names]
 
 
-def _texts(table: TableFile, name: str) -> NDArray[np.str_]:
-    parts = (
-        slice(start, start + _LABELS_AT_ONCE) for start in range(0, table.length, _LABELS_AT_ONCE)
-    )
-    return np.concatenate([table.texts(name, part).astype(str) for part in parts])
+def _labels(table: TableFile, notes: Notes, model: Any) -> NDArray[Any]:
+    name = str(notes.label)
+    if not is_regressor(model):
+        return _short_texts(table, name, notes.missing)
+    return Columns(table, [name], notes.conventions).numbers().read(slice(None))[:, 0]
+
+
+def _short_texts(table: TableFile, name: str, missing: Sequence[str] = ()) -> NDArray[np.str_]:
+    parts = []
+    for start, end in pairwise(table.starts.tolist()):
+        texts = table.texts(name, slice(start, end), missing)
+        for i in np.flatnonzero(np.fromiter(map(len, texts), int) > LONGEST_LABEL)[:1]:
+            raise ValueError(
+                f"In {table.path}, row {start + i + 1} has {len(texts[i]):,} characters in column "
+                f"{name!r}. The limit for a label or an id is {LONGEST_LABEL}."
+            )
+        parts.append(texts.astype(str))
+    return np.concatenate(parts)
+
+
+def _joined_texts(table: TableFile, names: Sequence[str], rows: Positions) -> NDArray[Any]:
+    cells = zip(*(table.texts(name, rows) for name in names), strict=True)
+    return np.array(["\n".join(filter(None, texts)) for texts in cells], dtype=object)
 
 
 def _table_rows(
@@ -147,8 +165,8 @@ def _table_rows(
     if takes_text(model):
         if notes.text is None:
             raise ValueError(f"Name the column of texts with --text: {listed(list(table.fields))}.")
-        table.field(notes.text)
-        return Source((table.length,), partial(table.texts, notes.text), dense=False)
+        read = partial(_joined_texts, table, text_columns(table, notes.text))
+        return Source((table.length,), read, dense=False)
     if notes.text is not None:
         raise ValueError("The model's features take no text. Leave out --text.")
     encoder, fitted = model.get_encoder(), model.__sklearn_is_fitted__()
@@ -160,11 +178,35 @@ def _table_rows(
         raise ValueError(f"{table.path} has no column to learn from, beside the label.")
     known = encoder.columns
     for name in categories:
-        table.field(name)
         if encoder.takes != "table" or known.get(name, "empty") not in ("category", "empty"):
             raise ValueError(f"The model does not take {name!r} as categories. Start a new one.")
-    columns = Columns(table, names)
+    columns = Columns(table, names, notes.conventions)
     return columns.cells(known, categories) if encoder.takes == "table" else columns.numbers()
+
+
+def _unused(table: TableFile, model: Any, notes: Notes) -> Iterator[str]:
+    if notes.text is not None:
+        used = text_columns(table, notes.text)
+        if others := [name for name in input_columns(table, notes) if name not in used]:
+            yield f"{counted(len(others), 'column')} beside the text: {listed(others)}"
+        return
+    if table.padding:
+        yield f"the unnamed columns {listed(table.padding)}"
+    if hasattr(model, "feature_names_in_"):
+        learnt = set(model.feature_names_in_)
+        if new := [name for name in input_columns(table, notes) if name not in learnt]:
+            yield f"{counted(len(new), 'column')} new to the model: {listed(new)}"
+
+
+def _warn_of_marks(rows: Source | Cells, labels: NDArray[Any], label: str) -> None:
+    """Cells are checked by the model, but plain numbers and targets are not."""
+    columns = {label: labels} if labels.dtype.kind == "f" else {}
+    if isinstance(rows, Source) and rows.columns and rows.width < MANY_COLUMNS:
+        sample = rows.read(slice(None, None, 1 + len(rows) // 2000))
+        columns |= dict(zip(rows.columns, sample.T, strict=True))
+    for name, values in columns.items():
+        for doubt in doubts_about_marks(name, values):
+            warnings.warn(doubt, stacklevel=1)
 
 
 def read_table(
@@ -172,20 +214,20 @@ def read_table(
 ) -> Examples:
     labels, skipped = None, []
     if notes.label is not None and (learning or notes.label in table.fields):
-        labels = _labels(table, notes.label, model)
+        labels = _labels(table, replace(notes, label=table.field(notes.label)), model)
     rows = _table_rows(table, model, notes, categories)
+    if table.above:
+        skipped.append(f"{counted(table.above, 'line')} above the header")
     if table.dropped:
         skipped.append(f"{counted(table.dropped, 'row')} (empty, or a header), not counted in ids")
-    if learning and notes.text is None and table.padding:
-        skipped.append(f"the unnamed columns {listed(table.padding)}")
-    if learning and hasattr(model, "feature_names_in_"):
-        used = {notes.label, notes.id, *notes.ignored, *table.padding, *model.feature_names_in_}
-        if new := [name for name in table.fields if name not in used]:
-            skipped.append(f"{counted(len(new), 'column')} new to the model: {listed(new)}")
-    if learning and labels is not None and notes.text is not None:
-        [has_text] = table.select([f"{table.field(notes.text)} <> ''"], slice(None))
-        labels[~has_text] = np.nan if is_regressor(model) else ""
-    ids = _texts(table, notes.id) if notes.id is not None and notes.id in table.fields else None
+    if learning and labels is not None:
+        skipped += _unused(table, model, notes)
+        _warn_of_marks(rows, labels, str(notes.label))
+        if isinstance(rows, Source) and notes.text is not None:
+            for part in chunks(len(rows), 1):
+                labels[part][rows[part] == ""] = np.nan if is_regressor(model) else ""
+    has_ids = notes.id is not None and notes.id in table.fields
+    ids = _short_texts(table, str(notes.id)) if has_ids else None
     return Examples(rows, labels, skipped=skipped, ids=ids)
 
 # %% ../../nbs/cli/examples.ipynb #f8205fdb
@@ -202,79 +244,3 @@ def read_archive(path: Path, scratch: Path, learning: bool) -> Examples:
         raise ValueError(f"In {path}, X has {len(rows)} rows but y has shape {labels.shape}.")
     others = [key for key in sorted(keys) if key not in (f"x{split}", f"y{split}")]
     return Examples(rows, labels, skipped=[f"the arrays {listed(others)}"] * bool(others))
-
-
-@dataclass(frozen=True)
-class Data:
-    """DATA, opened."""
-
-    path: Path
-    table: TableFile | None = None
-    scratch: Path | None = None  # where an archive is unpacked
-
-    @property
-    def holds_pictures(self) -> bool:
-        return self.table is None and self.scratch is None
-
-    def examples(
-        self,
-        model: Any,
-        notes: Notes,
-        learning: bool,  # whether labels are needed, and rows without one are dropped
-        categories: Sequence[str] = (),
-        image_size: int | None = None,
-    ) -> Examples:
-        if self.table is not None:
-            found = read_table(self.table, model, notes, learning, categories)
-        elif self.scratch is not None:
-            found = read_archive(self.path, self.scratch, learning)
-        else:
-            found = read_pictures(self.path, model, learning, image_size)
-        if learning and found.labels is not None:
-            if (missing := is_missing(found.labels)).all():
-                raise ValueError(f"No row of {self.path} has both a label and an input.")
-            found = found.without(missing, "with no label" + " or no text" * bool(notes.text))
-        return found
-
-
-@contextmanager
-def open_data(path: Path) -> Iterator[Data]:
-    suffix = path.suffix.lower()
-    if not path.exists():
-        raise FileNotFoundError(f"There is no file or folder {path}. Check the path.")
-    if path.is_dir() or suffix in SUFFIXES:
-        yield Data(path)
-    elif suffix == ".npz":
-        with tempfile.TemporaryDirectory(prefix="bayescl-", ignore_cleanup_errors=True) as scratch:
-            yield Data(path, scratch=Path(scratch))
-    elif suffix in READERS:
-        with open_table(path) as table:
-            yield Data(path, table)
-    else:
-        raise ValueError(
-            f"{path} is of no known type. DATA is a folder of pictures, or ends in "
-            f"{', '.join(READERS)} or .npz. Save a spreadsheet as 'CSV UTF-8'."
-        )
-
-# %% ../../nbs/cli/examples.ipynb #ddbbfa47
-def as_model_labels(labels: NDArray[Any], model: Any) -> NDArray[Any]:
-    """The labels in the type and the spelling of the model's classes."""
-    if is_regressor(model):
-        return labels
-    if not model.__sklearn_is_fitted__():
-        return as_labels(labels)
-    classes = model.classes_.tolist()
-    spelt = {category_name(label): label for label in classes} | {str(c): c for c in classes}
-    distinct, position = np.unique(as_labels(labels), return_inverse=True)
-
-    def own(label: Any) -> Any:
-        name = category_name(label)
-        if (known := spelt.get(str(label), spelt.get(name))) is not None:
-            return known
-        if isinstance(classes[0], str):
-            return str(label)
-        if not name.removeprefix("-").isdecimal():
-            raise ValueError(f"The model's classes are whole numbers, and {label!r} is not one.")
-        return int(name)
-
-    return np.array([own(label) for label in distinct.tolist()])[position]

@@ -17,7 +17,9 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import is_regressor
 
-from .examples import Data, Examples, as_model_labels, input_columns, open_data
+from .data import Data, open_data
+from .examples import MANY_COLUMNS, Examples, input_columns
+from .labels import as_model_labels, check_classes
 from bayescl.cli.model_files import (
     Notes,
     class_counts,
@@ -25,13 +27,13 @@ from bayescl.cli.model_files import (
     keep_notes,
     listed,
     locked,
-    notes_of,
     open_model,
 )
 from .run import allow_local_methods, parse_setting
 from ..core.registry import get_method, method_name
 from ..core.writing import prepare_folder
 from ..data.table_columns import Columns
+from ..encoders.backbones import Backbone, as_backbone
 from ..experiments.learners import build_estimator, check_names, default_settings
 from ..inputs.cells import Cells
 from ..inputs.digests import row_digests
@@ -39,18 +41,18 @@ from ..inputs.digests import row_digests
 # %% ../../nbs/cli/learn.ipynb #e9fc618e
 TEXT_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
 PICTURE_BACKBONE = "facebook/dinov2-small"
-_MANY_COLUMNS = 128
 
 
-def _usual_features(data: Data, notes: Notes, args: argparse.Namespace) -> str | None:
+def _usual_features(data: Data) -> str | None:
+    notes = data.notes
     if data.table is None:
         return PICTURE_BACKBONE if data.holds_pictures else None
     if notes.text is not None:
         return TEXT_BACKBONE
     names = input_columns(data.table, notes)
-    if len(names) < _MANY_COLUMNS:
+    if len(names) < MANY_COLUMNS:
         return "table"
-    kinds = Columns(data.table, names).cells({}, args.categories).kinds
+    kinds = Columns(data.table, names, notes.conventions).cells({}, data.categories).kinds
     return None if set(kinds.values()) == {"number"} else "table"
 
 
@@ -70,11 +72,19 @@ def _asked_settings(method: type[Any], args: argparse.Namespace) -> dict[str, An
     return settings
 
 
-def _new_model(data: Data, notes: Notes, args: argparse.Namespace) -> Any:
+def _reading_long_texts(features: Any, how: str) -> Backbone:
+    if (backbone := as_backbone(features)) is None:
+        raise ValueError("--long-texts is for a pretrained backbone. Leave it out.")
+    return replace(backbone, long_texts=how)
+
+
+def _new_model(data: Data, args: argparse.Namespace) -> Any:
     method = get_method(args.method or "conjugate")
     settings, front = _asked_settings(method, args), method._module_setting
-    if front and front not in settings and (features := _usual_features(data, notes, args)):
+    if front and front not in settings and (features := _usual_features(data)):
         settings[front] = features
+    if args.long_texts is not None:
+        settings[str(front)] = _reading_long_texts(settings.get(str(front)), args.long_texts)
     if "ledger" in default_settings(method):
         settings.setdefault("ledger", True)
     return build_estimator(method, settings, seed=0)
@@ -92,63 +102,29 @@ def _continued(args: argparse.Namespace) -> Any:
         )
     settings, current = _asked_settings(type(model), args), model.get_params(deep=False)
     for name in settings.keys() & _SET_ONCE:
-        if settings[name] != current[name]:
+        if isinstance(current[name], Backbone) and settings[name] == current[name].name:
+            del settings[name]
+        elif settings[name] != current[name]:
             raise ValueError(
                 f"{args.model} was made with {name}={current[name]!r}, which cannot change. "
                 "Leave it out, or name a new file."
             )
     if settings.get("ledger") is True and current["ledger"] == "vectors":
         del settings["ledger"]  # it only says to skip repeats, and must not cost the vectors
+    if args.long_texts is not None:
+        front = model._module_setting
+        settings[front] = _reading_long_texts(current.get(front), args.long_texts)
     return model.set_params(**settings)
 
 # %% ../../nbs/cli/learn.ipynb #38950061
-def with_flags(notes: Notes, data: Data, args: argparse.Namespace) -> Notes:
-    """The notes, with the columns that the command names."""
-    names = ("label", "text", "id", "categories", "ignore")
-    flags = {name: getattr(args, name, None) for name in names}
-    if getattr(args, "image_size", None) and not data.holds_pictures:
-        raise ValueError(f"--image-size is for pictures, and {data.path} holds none.")
-    if data.table is None:
-        for name in filter(flags.get, flags):
-            raise ValueError(f"--{name} names a column, and {data.path} is not a table.")
-        return notes
-    label, text = flags["label"] or notes.label or "label", flags["text"] or notes.text
-    if notes.label not in (None, label) and notes.label in data.table.fields:
-        raise ValueError(f"The model predicts {notes.label!r}. For {label!r}, make another model.")
-    if label == text:
-        raise ValueError(f"The column {label!r} cannot be both the label and the text.")
-    if (id := flags["id"] or notes.id) is not None and id in (label, text):
-        raise ValueError(f"The column {id!r} cannot be the id too. Name another with --id.")
-    for name in filter(None, [flags["id"], flags["label"]]):
-        data.table.field(name)
-    return replace(notes, label=label, text=text, id=id, ignored=flags["ignore"] or notes.ignored)
-
-
-def _check_inputs(model: Any, notes: Notes, data: Data) -> None:
+def _check_inputs(model: Any, data: Data) -> None:
+    notes = data.notes
     learnt = set(getattr(model, "feature_names_in_", ()))
     for name in learnt & {notes.label, notes.id, *notes.ignored}:
         raise ValueError(f"The model takes {name!r} as an input, and that cannot change.")
     copy = f"{notes.label}_1"  # what the reader calls a second column of the same name
     if data.table and not notes.text and copy in set(data.table.fields) - learnt - {*notes.ignored}:
         warnings.warn(f"If {copy!r} repeats the label, start again with --ignore.", stacklevel=1)
-
-
-_MANY_VALUES = 20
-
-
-def _refuse_measurements(labels: NDArray[Any]) -> None:
-    """A file's labels are text, so the learner cannot see that they are measurements."""
-    distinct, counts = np.unique(labels, return_counts=True)
-    try:
-        values = np.char.replace(distinct.astype(str), ",", ".").astype(float)
-    except ValueError:
-        return
-    if len(values) > _MANY_VALUES and np.mean(counts == 1) > 0.2:
-        problem = f"The labels are {len(values):,} different numbers, many of them seen only once."
-        advice = "To predict a number, use --method kalman-regressor."
-        if (values != values.round()).any():
-            raise ValueError(f"{problem} {advice} If they are classes, put a letter before each.")
-        warnings.warn(f"{problem} Each becomes a class. {advice}", stacklevel=1)
 
 # %% ../../nbs/cli/learn.ipynb #245a8ce5
 _MAY_MEAN_MISSING = ("na", "n/a", "#n/a", "<na>", "nan", "null")
@@ -221,7 +197,7 @@ def _learn_classes(
     model: Any, examples: Examples, y: NDArray[Any], skip_duplicates: bool
 ) -> _Change:
     """Teach the model, and count the rows that it did not skip."""
-    _refuse_measurements(y)
+    check_classes(y, set(getattr(model, "classes_", ())))
     if not getattr(model, "ledger", False):
         model.partial_fit(examples.rows, y)
         return _Change(Counter(y.tolist()), len(y))
@@ -245,27 +221,23 @@ def learn_command(args: argparse.Namespace) -> None:
     allow_local_methods(args.method or "")
     if args.method is not None:
         get_method(args.method)  # a checkpoint can name only a class that has been imported
-    with open_data(args.data) as data:
-        prepare_folder(args.model.parent)
-        with locked(args.model):
-            _learn(data, args)
+    if not args.data.exists():
+        raise FileNotFoundError(f"There is no file or folder {args.data}. Check the path.")
+    prepare_folder(args.model.parent)
+    with locked(args.model):
+        model = _continued(args) if args.model.exists() else None
+        with open_data(args, model) as data:
+            if data.table is not None:
+                for name in filter(None, [data.notes.label, data.notes.id]):
+                    data.table.field(name)
+            _learn(_new_model(data, args) if model is None else model, data, args)
 
 
-def _model_and_notes(data: Data, args: argparse.Namespace) -> tuple[Any, Notes]:
-    model = _continued(args) if args.model.exists() else None
-    notes = with_flags(notes_of(model), data, args)
-    if data.table is not None:
-        for name in filter(None, [notes.label, notes.text, notes.id, *args.ignore]):
-            data.table.field(name)
-    model = _new_model(data, notes, args) if model is None else model
-    _check_inputs(model, notes, data)
-    return model, notes
-
-
-def _learn(data: Data, args: argparse.Namespace) -> None:
-    model, notes = _model_and_notes(data, args)
+def _learn(model: Any, data: Data, args: argparse.Namespace) -> None:
+    _check_inputs(model, data)
+    notes = data.notes
     is_new, known = not model.__sklearn_is_fitted__(), set(getattr(model, "classes_", ()))
-    examples = data.examples(model, notes, True, args.categories, args.image_size)
+    examples = data.examples(model, learning=True)
     y = as_model_labels(np.asarray(examples.labels), model)
     own_progress, model.progress = model.progress, model.progress or sys.stderr.isatty()
 

@@ -10,11 +10,16 @@ __all__ = ['main']
 
 # %% ../../nbs/cli/main.ipynb #fff787a2
 import argparse
+import io
 import os
+import re
+import signal
 import sys
+import threading
 import warnings
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NoReturn
@@ -66,6 +71,14 @@ def _share(text: str) -> float:
     raise argparse.ArgumentTypeError(f"use a number from 0 to 1, not {text!r}")
 
 
+def _date_format(text: str) -> str:
+    with suppress(ValueError, re.error):
+        day = datetime(2024, 12, 31)
+        if datetime.strptime(day.replace(tzinfo=UTC).strftime(text), text).year == day.year:
+            return text
+    raise argparse.ArgumentTypeError(f"use a format with a year, such as %d/%m/%Y, not {text!r}")
+
+
 def _names(text: str) -> list[str]:
     return [name.strip() for name in text.split(",")]
 
@@ -113,7 +126,22 @@ def _add_model_commands(add: Callable[..., Any]) -> None:
         command("model", **_MODEL)
         command("data", **_DATA, nargs="?" if command in (suggest, unlearn) else None)
         command("--label", metavar="COLUMN", help="the labels (default: as before, or 'label')")
-        command("--text", metavar="COLUMN", help="the texts to read (default: as before)")
+        command(
+            "--text", metavar="COLUMNS", help="the texts, such as subject,body (default: as before)"
+        )
+        command(
+            "--missing",
+            action="append",
+            metavar="MARK",
+            help="a value that stands for a missing one, such as -200; may be repeated",
+        )
+        command(
+            "--date-format",
+            action="append",
+            type=_date_format,
+            metavar="F",
+            help="how dates are spelt, such as %%d/%%m/%%Y; may be repeated",
+        )
     for command in (learn, predict, suggest, unlearn):
         command("--id", metavar="COLUMN", help="each row's id (default: as before)")
 
@@ -130,6 +158,12 @@ def _add_model_commands(add: Callable[..., Any]) -> None:
         "--keep-vectors",
         action="store_true",
         help="keep each row's id, label and vector, to correct and explain by id",
+    )
+    learn(
+        "--long-texts",
+        choices=("mean", "cut"),
+        help="for a text longer than the backbone reads: the mean over its pieces, or its start "
+        "(default: cut it, and warn)",
     )
     learn("--image-size", **_IMAGE_SIZE)
     learn("--method", metavar="M", help="a name from 'bayescl list' (default: conjugate)")
@@ -237,11 +271,30 @@ def _print_warning(message: Warning | str, *details: Any) -> None:
     print("bayescl: warning:", *str(message).split(), file=sys.stderr)
 
 
+@contextmanager
+def _as_a_program() -> Iterator[None]:
+    """Within the block, output to a file is UTF-8, and SIGTERM cleans up as Ctrl-C does."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper) and not stream.isatty():
+            stream.reconfigure(
+                encoding="utf-8",
+                errors="backslashreplace" if stream is sys.stderr else "surrogateescape",
+            )
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    usual = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, usual)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the `bayescl` command, and return its exit status."""
     try:
         args = _parser().parse_args(argv)
-        with warnings.catch_warnings():
+        with _as_a_program(), warnings.catch_warnings():
             warnings.showwarning = _print_warning  # type: ignore[assignment]
             status: int = args.command(args) or 0
         sys.stdout.flush()

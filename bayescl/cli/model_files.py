@@ -9,7 +9,7 @@ __all__ = []
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from filelock import FileLock, Timeout
 
 from ..core.checkpoint import load
 from ..core.registry import method_name
+from ..inputs.survey import Conventions
 
 # %% ../../nbs/cli/model_files.ipynb #ae6bc7f3
 @dataclass(frozen=True)
@@ -24,15 +25,26 @@ class Notes:
     """What the commands keep in a model."""
 
     label: str | None = None  # the column of labels
-    text: str | None = None  # the column of texts
+    text: str | None = None  # the columns of texts, with commas between
     ignored: list[str] = field(default_factory=list)
     counts: dict[Any, int] = field(default_factory=dict)  # rows of each class
     calls: int = 0  # how many of the model's updates those counts cover
     id: str | None = None  # the column of ids
+    missing: list[str] = field(default_factory=list)  # the user's marks for a missing value
+    date_formats: list[str] = field(default_factory=list)
+
+    @property
+    def conventions(self) -> Conventions:
+        return Conventions(tuple(self.missing), tuple(self.date_formats))
 
 
 def notes_of(model: Any) -> Notes:
-    return Notes(**getattr(model, "command_notes_", {}))
+    """What the commands have kept, with what a table's encoding has learnt of the spellings."""
+    notes = Notes(**getattr(model, "command_notes_", {}))
+    if model is None:
+        return notes
+    both = notes.conventions + model.get_encoder().conventions
+    return replace(notes, missing=list(both.missing), date_formats=list(both.date_formats))
 
 
 def keep_notes(model: Any, notes: Notes) -> None:

@@ -24,9 +24,10 @@ from sklearn.base import is_regressor
 from tqdm import tqdm
 
 from .. import neighbours
-from .examples import Examples, as_model_labels, is_missing, open_data
-from .learn import with_flags
-from .model_files import counted, notes_of, open_model
+from .data import open_data
+from .examples import Examples, is_missing
+from .labels import as_model_labels
+from .model_files import counted, open_model
 from ..core.checkpoint import is_checkpoint
 from ..core.writing import replacing
 from ..inputs.sources import Source
@@ -169,9 +170,8 @@ def predict_command(args: argparse.Namespace) -> None:
     if is_regressor(model) and (args.top != 1 or args.neighbours):
         flag = "--neighbours" if args.neighbours else "--top"
         raise ValueError(f"{flag} is for classes, and the model is a regressor. Leave it out.")
-    with open_data(args.data) as data, _output(args.out) as out:
-        notes = with_flags(notes_of(model), data, args)
-        examples = data.examples(model, notes, learning=False)
+    with open_data(args, model) as data, _output(args.out) as out:
+        examples = data.examples(model, learning=False)
         if is_regressor(model):
             _predict_targets(model, examples, out)
         else:

@@ -181,3 +181,4 @@ def upgrade_state(model: Any, version: int) -> None:
     reader = _reader(state, state.get(model._module_setting))
     encoder = Encoder(reader, state.pop("scaler_"), state.pop("module_use_"), maps)
     state["input_encoder_" if "encoder_" in state else "encoder_"] = encoder
+    state["n_features_in_"] = model._count_inputs()

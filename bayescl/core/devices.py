@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 # %% ../../nbs/core/devices.ipynb #abeba59c
 _WITHOUT_FLOAT64 = {"mps"}
@@ -25,6 +25,32 @@ def algebra_device(device: torch.device | str) -> torch.device:
 def doubled(values: Tensor) -> Tensor:
     """The values in float64, on their own device if it has that."""
     return values.to(algebra_device(values.device)).double()
+
+# %% ../../nbs/core/devices.ipynb #a37f7b35
+def _averaging(inputs: int, outputs: int, like: Tensor) -> Tensor:
+    cell, pixel = (
+        torch.arange(outputs, device=like.device)[:, None],
+        torch.arange(inputs, device=like.device),
+    )
+    inside = ((pixel + 1) * outputs > cell * inputs) & (pixel * outputs < (cell + 1) * inputs)
+    return inside.to(like.dtype) / inside.sum(1, keepdim=True)
+
+
+def average_pool(images: Tensor, grid: tuple[int, int]) -> Tensor:
+    """What `adaptive_avg_pool2d` gives, on any device."""
+    height, width = images.shape[-2:]
+    if height % grid[0] == width % grid[1] == 0:
+        return nn.functional.adaptive_avg_pool2d(images, grid)
+    return _averaging(height, grid[0], images) @ images @ _averaging(width, grid[1], images).T
+
+
+class AveragePool(nn.Module):
+    def __init__(self, grid: tuple[int, int]) -> None:
+        super().__init__()
+        self.grid = grid
+
+    def forward(self, images: Tensor) -> Tensor:
+        return average_pool(images, self.grid)
 
 # %% ../../nbs/core/devices.ipynb #8a277c23
 _MOST_RESIDENT_BYTES = 2**30

@@ -9,10 +9,11 @@ __all__ = ['Predictor']
 import copy
 import inspect
 import json
+import math
 import os
 import secrets
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cache, wraps
@@ -117,6 +118,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     _dtype: ClassVar[torch.dtype] = torch.float32
     _scales_rows: ClassVar[bool] = True
     _revises_units: ClassVar[bool] = False
+    _extrapolates: ClassVar[bool] = False
     _module_setting: ClassVar[str | None] = None
     _trains_module: ClassVar[bool] = True
     _divergence_advice: ClassVar[str | None] = "Lower learning_rate, or scale the inputs."
@@ -150,7 +152,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def get_encoder(self) -> Encoder:
         """The fitted encoder, or before the first call the one that the settings ask for."""
         name = self._module_setting
-        context = Context(name, getattr(self, name) if name else None, self.device, self.progress)
+        setting = getattr(self, name) if name else None
+        context = Context(name, setting, self.device, self.progress, self._extrapolates)
         fitted: Encoder | None = self.__dict__.get(self._encoder_key)
         return Encoder.asked_for(context) if fitted is None else fitted.following(context)
 
@@ -219,6 +222,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _enter_call(self, call: Call) -> tuple[Tensor, int]:
         """Record what the call says of its targets, and return `y` and `task` for `_learn`."""
         return torch.from_numpy(call.y.copy()).to(self._dtype), 0
+
+    def _doubts(self, call: Call, before: Self) -> Iterator[str]:
+        """Warnings about the targets of a call, which took the model from `before` to this."""
+        yield from ()
 
     def _targets_vary(self, y: NDArray[Any]) -> bool:
         """Whether rows with these targets are varied enough to settle a table's units."""
@@ -289,7 +296,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        setting = getattr(self, self._module_setting or "", None)
+        asked = Encoder.asked_for(Context(value=setting))
+        tags.input_tags = replace(tags.input_tags, **asked.reader.tags)
         return tags
 
     def _check_fitted(self) -> None:
@@ -320,7 +329,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         if self.__sklearn_is_fitted__() and rows.shape[1:] != self.input_shape_:
             raise ValueError(
                 f"X has {rows.width} features, but {type(self).__name__} is expecting "
-                f"{self.n_features_in_} features as input: rows of shape {self.input_shape_}, "
+                f"{self._row_width} features as input: rows of shape {self.input_shape_}, "
                 f"not {rows.shape[1:]}."
             )
         return rows
@@ -366,22 +375,22 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _commit_call(self, call: Call) -> None:
         """Learn one call. If anything goes wrong, the model is as before."""
         with updating(self), torch.inference_mode(False):
-            for doubt in call.rows.doubts:
-                warnings.warn(doubt, stacklevel=3)
             draft = copy.copy(self)
-            draft._keep_encoder(self.get_encoder().after(call.rows))
+            draft._keep_encoder(self.get_encoder().after(call.rows).counting(call.rows))
             if self.__sklearn_is_fitted__():
                 draft._learn_later_call(call)
             else:
                 draft._learn_first_call(call)
             draft._probe(call.rows)
+            for doubt in (*call.rows.doubts, *draft._doubts(call, self)):
+                warnings.warn(doubt, stacklevel=3)
             self.__dict__ = draft.__dict__
 
     def _learn_first_call(self, call: Call) -> None:
         rows, encoder = call.rows, self.get_encoder()
         self.input_shape_: tuple[int, ...] = rows.shape[1:]
-        self.n_features_in_: int = rows.width
-        if columns := list(encoder.columns) or rows.columns:
+        self.n_features_in_: int = self._count_inputs()
+        if columns := rows.table_columns or rows.columns:
             self.feature_names_in_ = np.array(columns, dtype=object)
         self.seed_ = _as_seed(self.random_state)
         sample = rows.sample(_PROBE_ROWS)
@@ -391,6 +400,16 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self.early_calls_: list[Call] = self._calls_to_keep([call])
         if len(rows) < TOO_FEW_ROWS and self._units().is_learnt and not self.early_calls_:
             _warn_about_units(f"The units are now fixed on only {len(rows)} rows, so later ones")
+
+    @property
+    def _row_width(self) -> int:
+        """How many numbers the encoder's reader gives for a row."""
+        return math.prod(self.input_shape_)
+
+    def _count_inputs(self) -> int:
+        # The hooks of a user's subclass may size their arrays by `n_features_in_`.
+        is_built_in = type(self).__module__.startswith("bayescl.")
+        return (len(self.get_encoder().columns) if is_built_in else 0) or self._row_width
 
     def _learn_later_call(self, call: Call) -> None:
         self._follow_own_module()

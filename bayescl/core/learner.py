@@ -8,7 +8,7 @@ __all__ = ['Learner']
 # %% ../../nbs/core/learner.ipynb #5ce7ecea
 import copy
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import wraps
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -24,6 +24,7 @@ from .early_rows import ENOUGH_OTHERS, Call
 from .estimator import Estimator, Predictor, reads_state, takes_weights
 from .settings import whole
 from ..inputs.labels import as_labels, extend_labels, number_labels, warn_if_measured
+from ..inputs.lookalikes import warn_of_lookalikes
 from ..inputs.rows import as_examples, labels_of
 
 # %% ../../nbs/core/learner.ipynb #b8093d32
@@ -63,7 +64,7 @@ class Learner(ClassifierMixin, Estimator):  # type: ignore[misc]
     classes_ : array
         The labels learnt so far, sorted. The columns of `predict_proba` follow them.
     n_features_in_ : int
-        The number of values in a row. A data frame also leaves `feature_names_in_`.
+        The values in a row, or a table's columns. A frame also leaves `feature_names_in_`.
     encoder_ : Encoder
         What turns your data into the rows that the method learns from. `transform(X)` gives those.
         `read(X)` only embeds or encodes `X`, so that several predictions can share that work.
@@ -127,8 +128,10 @@ class Learner(ClassifierMixin, Estimator):  # type: ignore[misc]
         """
         self._check_settings()
         rows, labels = as_examples(X, y, self._like())
+        known = getattr(self, "labels_", labels[:0])
+        warn_of_lookalikes(labels, known)
         if classes is None:
-            warn_if_measured(labels, known=getattr(self, "labels_", labels[:0]))
+            warn_if_measured(labels, known)
         else:
             classes = np.unique(as_labels(classes, "classes"))
         call = self._checked_call(rows, labels, sample_weight, classes=classes, task=task)
@@ -195,6 +198,11 @@ class Learner(ClassifierMixin, Estimator):  # type: ignore[misc]
         return torch.from_numpy(
             numbers if declared is None else number_labels(self.labels_, call.y)
         ), task
+
+    def _doubts(self, call: Call, before: Self) -> Iterator[str]:
+        new = self.labels_[len(getattr(before, "labels_", ())) :]
+        if len(new):
+            yield from self.get_encoder().reader.doubts_about_classes(call.rows, call.y, new)
 
     def _targets_vary(self, y: NDArray[Any]) -> bool:
         commonest = np.unique(y, return_counts=True)[1].max()

@@ -14,7 +14,7 @@ from typing import Protocol, Self, TypeAlias, cast
 import torch
 from torch import Tensor, nn
 
-from .devices import fits_on_device, row_picker
+from .devices import AveragePool, fits_on_device, row_picker
 from .runtime import Uninitialised
 from .settings import FLAG, FRACTION, MAX_NUMBERS, WIDTHS, Rule, check_size, one_of
 from .training import TRAINING_RULES, TrainsByGradient
@@ -71,7 +71,7 @@ def cnn(shape: tuple[int, ...], hidden: Sequence[int], dropout: float = 0.0) -> 
             convolution.weight.data = convolution.weight.data.to(memory_format=torch.channels_last)
         layers += [first, nn.ReLU(), second, nn.MaxPool2d(2), nn.ReLU()]
     grid = min(8, height // 4), min(8, width // 4)
-    pool = nn.Identity() if grid == (height // 4, width // 4) else nn.AdaptiveAvgPool2d(grid)
+    pool = nn.Identity() if grid == (height // 4, width // 4) else AveragePool(grid)
     return nn.Sequential(*layers, pool, *mlp(64 * math.prod(grid), hidden, dropout))
 
 
@@ -166,7 +166,6 @@ _DROPOUT_FROM = 256  # features in a row
 class HasEncoder(TrainsByGradient, Protocol):
     encoder: EncoderSetting
     input_shape_: tuple[int, ...]
-    n_features_in_: int
     weights_: dict[str, Tensor]
 
     def get_encoder(self) -> Encoder: ...
@@ -185,7 +184,7 @@ def build_encoder(learner: HasEncoder, hidden: Sequence[int], dropout: float) ->
     if learner.encoder == "cnn":
         layers = cnn(learner.input_shape_, hidden, dropout)
     else:
-        layers = mlp(learner.n_features_in_, hidden, dropout)
+        layers = mlp(math.prod(learner.input_shape_), hidden, dropout)
     quick = (
         SlidingDropout(dropout) if isinstance(layer, nn.Dropout) else layer for layer in layers
     )
@@ -208,7 +207,7 @@ def with_head(learner: HasEncoder, encoder: nn.Module, outputs: int) -> Network:
 
 
 def input_dropout(learner: HasNetwork) -> float:
-    redundant = learner.n_features_in_ >= _DROPOUT_FROM and learner.encoder != "table"
+    redundant = math.prod(learner.input_shape_) >= _DROPOUT_FROM and learner.encoder != "table"
     auto = _AUTO_DROPOUT if redundant else 0.0
     return auto if learner.dropout == "auto" else float(learner.dropout)
 

@@ -15,6 +15,9 @@ import torch
 from torch import Tensor
 
 # %% ../../nbs/core/records.ipynb #90f5434f
+LATER = {"later": True}
+
+# %% ../../nbs/core/records.ipynb #424d887e
 _RECORDS: dict[str, type] = {}
 _T = TypeVar("_T")
 
@@ -71,7 +74,8 @@ def encode(value: Any, tensors: dict[str, Tensor], name: str) -> Any:
 def _record(tag: str, fields: dict[str, Any]) -> Any:
     record = _RECORDS[tag]
     if record.__module__.startswith("bayescl."):  # your own records may gain fields
-        for name in {field.name for field in dataclasses.fields(record)} - fields.keys():
+        needed = {field.name for field in dataclasses.fields(record) if field.metadata != LATER}
+        for name in needed - fields.keys():
             raise KeyError(f"{tag}.{name}")
     value = record(**fields)
     return value.from_storage() if hasattr(value, "from_storage") else value

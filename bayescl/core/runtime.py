@@ -104,10 +104,30 @@ def updating(model: object) -> AbstractContextManager[Any]:
         return cast(AbstractContextManager[Any], _updates.setdefault(id(model), threading.RLock()))
 
 # %% ../../nbs/core/runtime.ipynb #c64cf8d0
+_convolving = 0  # how many blocks are within `without_tf32`
+_callers_tf32 = True
+
+
 def full_precision(device: torch.device) -> AbstractContextManager[Any]:
     """Within the block, a caller's autocast is off."""
     is_on = torch.is_autocast_enabled(device.type)
     return torch.autocast(device.type, enabled=False) if is_on else nullcontext()
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    """Within the block, a GPU's convolutions keep all of float32's digits, as a CPU's do."""
+    global _convolving, _callers_tf32
+    cudnn = torch.backends.cudnn
+    with _finding:  # the switch serves all threads, so the last to leave puts it back
+        _callers_tf32 = _callers_tf32 if _convolving else cudnn.allow_tf32
+        _convolving, cudnn.allow_tf32 = _convolving + 1, False
+    try:
+        yield
+    finally:
+        with _finding:
+            _convolving -= 1
+            cudnn.allow_tf32 = _callers_tf32 and not _convolving
 
 # %% ../../nbs/core/runtime.ipynb #e156639e
 class Uninitialised(TorchFunctionMode):

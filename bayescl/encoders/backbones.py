@@ -10,9 +10,11 @@ import math
 import os
 import re
 import tempfile
+import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
@@ -22,11 +24,12 @@ import torch
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from bayescl.core.records import storable
+from bayescl.core.records import LATER, storable
 from bayescl.core.runtime import as_device
 from bayescl.core.settings import Rule, check_settings, one_of
-from bayescl.encoders.pretrained import Pretrained, find_folder, model_files
-from bayescl.encoders.readers import Context, Reader
+from bayescl.encoders.pretrained import Pretrained, find_folder, model_files, old_fingerprint
+from bayescl.encoders.readers import RAW_TAGS, Context, Reader
+from bayescl.encoders.recipes import Recipe
 from bayescl.inputs.digests import row_digests
 from bayescl.inputs.pictures import is_picture
 from bayescl.inputs.rows import Like, as_source
@@ -35,6 +38,7 @@ from bayescl.inputs.sources import Source, array_source
 # %% ../../nbs/encoders/backbones.ipynb #3a785da4
 _TEXTS_AT_ONCE, _PICTURES_AT_ONCE = 64, 16
 _TEXTS_SORTED = 4096
+_MOST_UNKNOWN = 0.1  # of the tokens
 _HELD_IN_MEMORY = 2**24  # numbers
 
 # How a network is run on a batch. A caller that has seen the rows before may put a cache here.
@@ -75,8 +79,25 @@ def _batches(rows: Source, are_texts: bool) -> Iterator[tuple[NDArray[Any], NDAr
             yield start + part, texts[part]
 
 
-def embed(network: Pretrained, rows: Source, name: str, progress: bool) -> Source:
+def _warn_of_losses(found: Counter[str], rows: int, name: str, longest: int, asked: bool) -> None:
+    if found["long"] and not asked:
+        warnings.warn(
+            f"{name!r} reads only the first {longest} tokens of a text, which cuts "
+            f"{found['long']:,} of these {rows:,}. To read them whole, start a model with "
+            "--long-texts mean, or Backbone(name, long_texts='mean'). With 'cut' this is not said.",
+            stacklevel=1,
+        )
+    if found["unknown"] > _MOST_UNKNOWN * found["tokens"]:
+        warnings.warn(
+            f"{name!r} does not know {found['unknown'] / found['tokens']:.0%} of the tokens in "
+            "these texts, and takes them all for one. Choose a backbone for their language.",
+            stacklevel=1,
+        )
+
+
+def embed(network: Pretrained, rows: Source, backbone: "Backbone", progress: bool) -> Source:
     """The vector of each row."""
+    name, found = backbone.name, Counter[str]()
     _check_kind(network, rows, name)
     vectors, embed_batch = None, EMBED_BATCH.get()
     # Unless it was asked for, the bar appears only on a terminal, and only if there is a wait.
@@ -86,7 +107,10 @@ def embed(network: Pretrained, rows: Source, name: str, progress: bool) -> Sourc
             batch = embed_batch(network, items)
             vectors = _room_for((len(rows), batch.shape[1])) if vectors is None else vectors
             vectors[part] = batch
+            found += network.left_out(items) if network.takes_text else Counter()
             bar.update(len(part))
+    if found:
+        _warn_of_losses(found, len(rows), name, network.longest, backbone.long_texts != "warn")
     return replace(array_source(np.asarray(vectors)), embedded=True)
 
 
@@ -116,39 +140,58 @@ class Backbone:
         network's `"pooler"`. `"auto"` is the way that the model declares.
     fingerprint
         A digest of the network's files. If it is given, other files are refused.
+    long_texts
+        What to do with a text that is longer than the network reads: `"cut"` it, cut it and
+        `"warn"`, or take the `"mean"` over its pieces.
+    recipe
+        How sentence-transformers prepares a text and finishes its vector. A learner records it
+        here. By default the model's own files say.
     """
 
     name: str
     revision: str | None = None
     pooling: str = "auto"
     fingerprint: str | None = None
+    long_texts: str = field(default="warn", metadata=LATER)
+    recipe: Recipe | None = field(default=None, metadata=LATER)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", os.fspath(self.name))
-        check_settings(vars(self), {"pooling": one_of("auto", "mean", "cls", "pooler")})
+        poolings, ways = one_of("auto", "mean", "cls", "pooler"), one_of("warn", "cut", "mean")
+        check_settings(vars(self), {"pooling": poolings, "long_texts": ways})
+
+    def __repr__(self) -> str:  # a result's file is named after it, so it shows no later default
+        later = "" if self.long_texts == "warn" else f", long_texts={self.long_texts!r}"
+        shown = ("name", "revision", "pooling", "fingerprint")
+        return f"Backbone({', '.join(f'{key}={getattr(self, key)!r}' for key in shown)}{later})"
 
     def embed(self, X: Any, *, device: str = "cpu", progress: bool = False) -> NDArray[np.float32]:
         """One vector for each text, image file, Pillow image or array of pixels."""
         return self._embed(as_source(X, like=None), device, progress)[:]
 
     def _embed(self, rows: Source, device: str, progress: bool) -> Source:
-        return embed(self._network(device), rows, self.name, progress)
+        return embed(self._network(device), rows, self, progress)
 
     def _network(self, device: str) -> Pretrained:
         folder, _ = _commit_folder(self.name, self.revision)
         stamps = tuple(file.stat().st_ctime_ns for file in model_files(folder))
         network = _load(folder.resolve(), stamps, self.pooling, as_device(device))
+        recipe = self.recipe or network.recipe
         if self.fingerprint not in (None, network.fingerprint):
-            raise ValueError(
-                f"{self.name!r} is not the backbone that the model learnt with: its weights or "
-                "settings differ. Pass the same one, or call fit to start afresh."
-            )
-        return network
+            if self.fingerprint != old_fingerprint(folder.resolve(), stamps):
+                raise ValueError(
+                    f"{self.name!r} is not the backbone that the model learnt with: its weights or "
+                    "settings differ. Pass the same one, or call fit to start afresh."
+                )
+            recipe = self.recipe or recipe.as_in_format_3()
+        return network.following(recipe, in_pieces=self.long_texts == "mean")
 
     def _pinned(self, device: str) -> "Backbone":
         """The same backbone, with nothing left to be decided later."""
         network, (_, commit) = self._network(device), _commit_folder(self.name, self.revision)
-        return Backbone(self.name, commit, network.pooling, network.fingerprint)
+        return Backbone(
+            self.name, commit, network.pooling, network.fingerprint, self.long_texts, network.recipe
+        )
 
 # %% ../../nbs/encoders/backbones.ipynb #fea632fb
 def as_backbone(setting: object) -> Backbone | None:
@@ -170,6 +213,7 @@ class BackboneReader(Reader):
     pinned: bool = False
 
     gives = "embedding"
+    tags = RAW_TAGS
     may_round = True
 
     @property
@@ -201,12 +245,20 @@ class BackboneReader(Reader):
         if named is None or named.pooling not in ("auto", pinned.pooling):
             what = f"`{context.name}`" if named is None else "A backbone's pooling"
             raise ValueError(f"{what} cannot change. Call fit to start afresh.")
-        if named.name == pinned.name:
-            return self
-        return replace(self, backbone=replace(pinned, name=named.name, revision=named.revision))
+        if (named.long_texts == "mean") != (
+            pinned.long_texts == "mean"
+        ) and named.long_texts != "warn":
+            raise ValueError("How long texts are read cannot change. Call fit to start afresh.")
+        if named.name != pinned.name:
+            pinned = replace(pinned, name=named.name, revision=named.revision)
+        if named.long_texts == "cut":
+            pinned = replace(pinned, long_texts="cut")
+        return self if pinned == self.backbone else replace(self, backbone=pinned)
 
     def joined(self, other: Any) -> Self | None:
         if not isinstance(other, BackboneReader):
             return None
-        networks = {(each.backbone.fingerprint, each.backbone.pooling) for each in (self, other)}
-        return self if len(networks) == 1 else None
+        both = self.backbone, other.backbone
+        if len({replace(each, name="", revision=None) for each in both}) == 1:
+            return self
+        return self if len({each._network("cpu").identity for each in both}) == 1 else None

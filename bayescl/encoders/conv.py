@@ -14,6 +14,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from bayescl.core.devices import average_pool
 from bayescl.core.records import storable
 from bayescl.encoders.feature_maps import FeatureMap, random_rows
 from bayescl.encoders.units import Scaler, fit_scaler
@@ -35,7 +36,7 @@ def _reduced(images: Tensor, side: int, longest_side: int) -> Tensor:
     if (longest := max(images.shape[2:])) <= longest_side:
         return images
     shape = [max(side, longest_side * length // longest) for length in images.shape[2:]]
-    return nn.functional.adaptive_avg_pool2d(images, (shape[0], shape[1]))
+    return average_pool(images, (shape[0], shape[1]))
 
 
 def _patches(images: Tensor, side: int, contrast_floor: float) -> Tensor:

@@ -17,7 +17,7 @@ from torch import Tensor, nn
 
 from bayescl.core.devices import doubled
 from bayescl.core.records import storable
-from bayescl.core.runtime import Stream, as_device, borrowed
+from bayescl.core.runtime import Stream, as_device, borrowed, without_tf32
 from bayescl.encoders.backbones import Backbone, BackboneReader, as_backbone
 from bayescl.encoders.feature_maps import FeatureMap
 from bayescl.encoders.modules import ModuleUse, check_module, inspect_module
@@ -27,6 +27,7 @@ from bayescl.encoders.units import Scaled, Scaler
 from bayescl.encoders.words import Words
 from bayescl.inputs.rows import as_source
 from bayescl.inputs.sources import Source, chunks
+from bayescl.inputs.survey import Conventions
 
 # %% ../../nbs/encoders/encoder.ipynb #067a6e28
 READERS: dict[str, type[Reader]] = {"table": TableEncoding, "words": Words}
@@ -59,6 +60,11 @@ class Encoder:
     def columns(self) -> dict[str, str]:
         """For a table, the kind of each column by name."""
         return dict(self.reader.columns)
+
+    @property
+    def conventions(self) -> Conventions:
+        """For a table, its marks for a missing value and its formats for dates."""
+        return getattr(self.reader, "conventions", Conventions())
 
     @property
     def backbone(self) -> Backbone | None:
@@ -99,6 +105,11 @@ class Encoder:
     def after(self, rows: Source) -> Self:
         """The encoder of a model that has learnt these rows, which `read` gave."""
         reader = self.reader.after(rows, self.context)
+        return self if reader is self.reader else replace(self, reader=reader)
+
+    def counting(self, rows: Source, sign: int = 1) -> Self:
+        """The encoder once such rows are added to the model, or with -1 taken from it."""
+        reader = self.reader.counting(rows, sign)
         return self if reader is self.reader else replace(self, reader=reader)
 
     def fit(self, rows: Source, scale: bool = True) -> Self:
@@ -155,7 +166,7 @@ class Encoder:
         rows = X
         for mapping in self.maps:
             try:
-                with torch.no_grad():
+                with torch.no_grad(), without_tf32():
                     X = mapping.run(X, as_device(self.context.device), self.module)
             except (IndexError, RuntimeError) as error:
                 raise ValueError(

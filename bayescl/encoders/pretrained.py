@@ -6,27 +6,34 @@
 __all__ = []
 
 # %% ../../nbs/encoders/pretrained.ipynb #2eee7ab4
+import copy
 import hashlib
-import json
 import re
 import threading
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from bayescl.core.runtime import borrowed
+from bayescl.core.runtime import borrowed, without_tf32
+from bayescl.encoders.recipes import Recipe, read_recipe
 from bayescl.inputs.pictures import as_photograph
 from bayescl.inputs.sources import DataError
 
 # %% ../../nbs/encoders/pretrained.ipynb #aa592bb6
 _FILES = ("*.json", "*.txt", "*.model", "*.safetensors")
+_NETWORK_FILES = re.compile(
+    r"model(-\d+-of-\d+)?\.safetensors|(\w*processor_|tokenizer_)?config\.json|.*\.model"
+    r"|(tokenizer|vocab|special_tokens_map|added_tokens)\.json|(vocab|merges)\.txt"
+)
 
 
 def find_folder(name: str, revision: str | None) -> tuple[Path, str | None]:
@@ -60,44 +67,35 @@ def find_folder(name: str, revision: str | None) -> tuple[Path, str | None]:
 
 
 def model_files(folder: Path) -> list[Path]:
-    """The files that decide what a model computes."""
+    """The files that may bear on what a model computes."""
     return sorted(
         [f for pattern in _FILES for f in folder.glob(pattern)] + [*folder.glob("*_Pooling/*")]
     )
 
 
-def hash_files(folder: Path) -> str:
-    """A short hash of those files. Unlike a module's, it does not depend on any library."""
+def _digest(files: Iterable[Path]) -> str:
     digest = hashlib.sha256()
-    for path in model_files(folder):
+    for path in files:
         with path.open("rb") as file:
             digest.update(hashlib.file_digest(file, "sha256").digest())
     return digest.hexdigest()[:16]
 
 
-def _read_json(path: Path, default: Any) -> Any:
-    return json.loads(path.read_text(encoding="utf-8")) if path.exists() else default
+def fingerprint(folder: Path) -> str:
+    """A short hash of the weights and of what prepares their input. No library affects it."""
+    return _digest(
+        path
+        for path in model_files(folder)
+        if _NETWORK_FILES.fullmatch(path.name) and path.parent == folder
+    )
+
+
+@lru_cache(maxsize=8)
+def old_fingerprint(folder: Path, stamps: tuple[int, ...]) -> str:
+    """The hash that formats 2 and 3 recorded."""
+    return _digest(model_files(folder))
 
 # %% ../../nbs/encoders/pretrained.ipynb #ec83441a
-def _sentence_recipe(folder: Path) -> tuple[str, bool]:
-    """The pooling of a text model, and whether its vectors are normalised."""
-    steps = {
-        step["type"].split(".")[-1]: step["path"]
-        for step in _read_json(folder / "modules.json", [])
-    }
-    config = _read_json(folder / steps.get("Pooling", "1_Pooling") / "config.json", {})
-    modes = [
-        key.removeprefix("pooling_mode_")
-        for key, on in config.items()
-        if key.startswith("pooling_mode_") and on
-    ]
-    mode = config.get("pooling_mode") or "+".join(modes) or "mean"
-    pooling = {"mean_tokens": "mean", "cls_token": "cls"}.get(mode, mode)
-    if other := sorted(steps.keys() - {"Transformer", "Pooling", "Normalize"}):
-        pooling = other[0]
-    return pooling, "Normalize" in steps
-
-
 def _pool(output: Any, mask: Tensor | None, pooling: str) -> Tensor:
     if pooling == "pooler":
         return cast(Tensor, output.pooler_output.flatten(1))
@@ -109,6 +107,9 @@ def _pool(output: Any, mask: Tensor | None, pooling: str) -> Tensor:
     return (states * weight).sum(1) / weight.sum(1)
 
 # %% ../../nbs/encoders/pretrained.ipynb #516366e8
+_PIECES_AT_ONCE = 64
+
+
 @contextmanager
 def _quiet() -> Iterator[None]:
     """Within the block, transformers does not report the weights that it skips."""
@@ -140,7 +141,7 @@ class Pretrained:
                 self.takes_text = network.main_input_name == "input_ids"
                 maker = AutoTokenizer if self.takes_text else AutoImageProcessor
                 self.prepare = maker.from_pretrained(folder, trust_remote_code=False)
-        except (OSError, ValueError) as error:
+        except (ImportError, OSError, ValueError) as error:
             raise ValueError(f"Cannot load a model from {folder}: {error}") from error
         config, missing = network.config, sorted(report["missing_keys"])
         if config.is_encoder_decoder or hasattr(config, "vision_config"):
@@ -148,15 +149,15 @@ class Pretrained:
         if untrained := [key for key in missing if "pooler" not in key or pooling == "pooler"]:
             raise ValueError(f"{folder} lacks the weights {untrained[0]}, which would be random.")
         self.network, self.device = network.eval().requires_grad_(False).to(device), device
-        self.fingerprint, self.lock = hash_files(folder), threading.Lock()
+        self.fingerprint, self.lock = fingerprint(folder), threading.Lock()
 
-        auto, self.normalise = "cls" if missing else "pooler", False
+        auto, self.recipe, self.in_pieces = "cls" if missing else "pooler", Recipe(), False
         if self.takes_text:
-            auto, self.normalise = _sentence_recipe(folder)
-            limits = self.prepare.model_max_length, getattr(config, "max_position_embeddings", 512)
-            recipe = _read_json(folder / "sentence_bert_config.json", {})
-            self.longest = recipe.get("max_seq_length") or min(limits)
+            if len(self.prepare) < len(self.prepare.all_special_tokens) + 2:
+                raise ValueError(f"{folder} has no tokeniser, so every word would be unknown.")
+            auto, self.recipe = read_recipe(folder)
             self.prepare.pad_token = self.prepare.pad_token or self.prepare.eos_token
+            self.prepare.padding_side = "right"  # or a token's position would depend on its batch
         self.pooling = auto if pooling == "auto" else pooling
         if self.pooling not in ("mean", "cls", "pooler"):
             raise ValueError(
@@ -164,15 +165,65 @@ class Pretrained:
                 "Choose Backbone(name, pooling='mean'), or embed the rows yourself."
             )
 
+    def following(self, recipe: Recipe, in_pieces: bool) -> Self:
+        """The same network, under another recipe."""
+        other = copy.copy(self)
+        other.recipe, other.in_pieces = recipe, in_pieces
+        return other
+
+    @property
+    def identity(self) -> tuple[Any, ...]:
+        """Networks that agree in this give the same vectors."""
+        return self.fingerprint, self.pooling, self.recipe, self.in_pieces
+
+    @property
+    def longest(self) -> int:
+        """How many tokens of a text it reads at once."""
+        positions = getattr(self.network.config, "max_position_embeddings", 512)
+        return int(self.recipe.longest or min(self.prepare.model_max_length, positions))
+
+    def _tokens(self, texts: Iterable[Any], **options: Any) -> Any:
+        with self.lock:  # a fast tokeniser cannot serve two threads at once
+            return self.prepare([self.recipe.prepared(str(text)) for text in texts], **options)
+
+    def left_out(self, texts: NDArray[Any]) -> Counter[str]:
+        """How many of the texts are too long, and how many of their tokens are unknown."""
+        found, extra = Counter[str](), self.prepare.num_special_tokens_to_add()
+        unknown = self.prepare.unk_token_id
+        for ids in self._tokens(texts, add_special_tokens=False, verbose=False)["input_ids"]:
+            found.update(
+                long=len(ids) + extra > self.longest, tokens=len(ids), unknown=ids.count(unknown)
+            )
+        return found
+
+    def _vectors(self, inputs: Mapping[str, Tensor]) -> Tensor:
+        inputs = {name: values.to(self.device) for name, values in inputs.items()}
+        mask = inputs.get("attention_mask")
+        if mask is not None and not self.recipe.pools_prompt:
+            mask = mask.clone()
+            mask[:, : len(self._tokens([""])["input_ids"][0]) - 1] = 0
+        with torch.autocast(self.device.type, enabled=False), without_tf32():
+            return _pool(self.network(**inputs), mask, self.pooling).cpu()
+
+    def _text_vectors(self, texts: NDArray[Any]) -> Tensor:
+        options = {"padding": True, "truncation": True, "max_length": self.longest}
+        if not self.in_pieces:
+            return self._vectors(self._tokens(texts, return_tensors="pt", **options))
+        pieces = self._tokens(texts, return_tensors="pt", return_overflowing_tokens=True, **options)
+        owner, weight = pieces.pop("overflow_to_sample_mapping"), pieces["attention_mask"].sum(1)
+        parts = torch.arange(len(owner)).split(_PIECES_AT_ONCE)
+        vectors = torch.cat(
+            [self._vectors({k: v[part] for k, v in pieces.items()}) for part in parts]
+        )
+        shares = nn.functional.one_hot(owner).T * weight / owner.bincount(weight)[:, None]
+        return cast(Tensor, shares.to(vectors) @ vectors)
+
     @torch.no_grad()
     def __call__(self, batch: NDArray[Any]) -> NDArray[np.float32]:
-        with self.lock:  # a fast tokeniser cannot serve two threads at once
-            if self.takes_text:
-                options = {"padding": True, "truncation": True, "max_length": self.longest}
-                inputs = self.prepare(list(map(str, batch)), return_tensors="pt", **options)
-            else:
-                inputs = self.prepare([as_photograph(row) for row in batch], return_tensors="pt")
-        inputs = inputs.to(self.device)
-        with torch.autocast(self.device.type, enabled=False):
-            vectors = _pool(self.network(**inputs), inputs.get("attention_mask"), self.pooling)
-        return (nn.functional.normalize(vectors) if self.normalise else vectors).cpu().numpy()
+        if self.takes_text:
+            vectors = self._text_vectors(batch)
+        else:
+            pictures = [as_photograph(row) for row in batch]
+            vectors = self._vectors(self.prepare(pictures, return_tensors="pt"))
+        vectors = nn.functional.normalize(vectors) if self.recipe.normalise else vectors
+        return vectors[:, : self.recipe.dimensions].contiguous().numpy()

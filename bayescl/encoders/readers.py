@@ -6,8 +6,9 @@
 __all__ = []
 
 # %% ../../nbs/encoders/readers.ipynb #f14e9826
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +27,10 @@ class Context(NamedTuple):
     value: Any = None  # that setting: a name, a backbone, a feature map or the user's module
     device: str = "cpu"
     progress: bool = False
+    extrapolates: bool = False  # whether the model is made to follow a trend
+
+
+RAW_TAGS = {"string": True, "one_d_array": True, "two_d_array": False}  # of texts or pictures
 
 
 class Reader:
@@ -33,6 +38,7 @@ class Reader:
 
     name = ""  # as a person would ask for it
     gives = ""  # the name of the feature map that its rows call for, if they call for one
+    tags: ClassVar[Mapping[str, bool]] = {"sparse": True}  # scikit-learn's, for its input
     may_round = False  # whether a row's numbers depend on its batch, in the last digits
 
     @property
@@ -65,6 +71,16 @@ class Reader:
     def after(self, rows: Source, context: Context) -> Self:
         """The reader of a model that has learnt these numbers."""
         return self
+
+    def counting(self, rows: Source, sign: int) -> Self:
+        """The reader once these rows are added to the model, or with -1 taken from it."""
+        return self
+
+    def doubts_about_classes(
+        self, rows: Source, y: NDArray[Any], new: NDArray[Any]
+    ) -> Iterator[str]:
+        """Warnings about the `new` classes among rows that have just been learnt."""
+        yield from ()
 
     def following(self, context: Context) -> Self:
         """The reader to use under these settings."""

@@ -6,25 +6,32 @@
 __all__ = []
 
 # %% ../../nbs/encoders/tables.ipynb #34a41c5e
+import math
+import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import narwhals as nw
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 from sklearn.feature_extraction import FeatureHasher
 
-from bayescl.core.records import storable
+from bayescl.core.records import LATER, storable
+from bayescl.encoders.learnt_days import LearntDays, as_days
 from bayescl.encoders.readers import Context, Reader
 from bayescl.encoders.units import Scaler, fit_scaler
-from bayescl.inputs.cells import Cells, as_cells
+from bayescl.inputs.cells import Cells, Kinds, as_cells
+from bayescl.inputs.doubts import doubts_about_columns
 from bayescl.inputs.rows import Like, as_frame, as_source
-from bayescl.inputs.sources import Positions, Source
+from bayescl.inputs.sources import Positions, Source, chunks
+from bayescl.inputs.survey import Conventions
 
 # %% ../../nbs/encoders/tables.ipynb #c39386f4
 _SLOTS, _SLOTS_PER_CODE = 512, 4
+_CHECKED_ROWS = 2000
 
 
 def _codes(name: str, categories: NDArray[Any], slots: int) -> Any:
@@ -37,27 +44,21 @@ def _codes(name: str, categories: NDArray[Any], slots: int) -> Any:
     return FeatureHasher(slots, input_type="string").transform(tokens)[position]
 
 
-def _calendar(dates: NDArray[np.datetime64]) -> Iterator[NDArray[np.str_]]:
+def _calendar(dates: NDArray[Any], months: NDArray[Any]) -> Iterator[NDArray[np.str_]]:
     """The month, the weekday and the hour of each date, as categories."""
-    for unit, period in (("M", 12), ("D", 7), ("h", 24)):
-        place = dates.astype(f"datetime64[{unit}]").astype(np.int64) % period
+    for unit, period, of in (("M", 12, months), ("D", 7, dates), ("h", 24, dates)):
+        place = of.astype(f"datetime64[{unit}]").astype(np.int64) % period
         yield np.where(np.isnat(dates), "", np.char.add(unit, place.astype(str)))
 
 # %% ../../nbs/encoders/tables.ipynb #6a20c29d
-_FEWEST_ROWS, _CHECKED_ROWS, _MOSTLY = 50, 2000, 0.8
+def _in_one_form(values: NDArray[Any]) -> NDArray[Any]:
+    if values.dtype == np.float32:
+        return np.asarray(pa.array(values).cast(pa.string()).cast(pa.float64()))
+    if values.dtype == object and not "".join(values).isascii():
+        return np.array([unicodedata.normalize("NFC", text) for text in values], object)
+    return values
 
 
-def _doubts_about_names(cells: Cells, kinds: Mapping[str, str]) -> Iterator[str]:
-    categories = {name: kind for name, kind in kinds.items() if kind == "category"}
-    for name, values in cells.read(categories, slice(_CHECKED_ROWS)).items():
-        given = values[values != ""]
-        if len(given) >= _FEWEST_ROWS and len(set(given)) > _MOSTLY * len(given):
-            yield (
-                f"Nearly every row has its own value in column {name!r}, such as {given[0]!r:.40}, "
-                "so as a category it is only noise. Leave it out, or make it numbers or dates."
-            )
-
-# %% ../../nbs/encoders/tables.ipynb #84c4ff58
 @storable("table-encoding")
 @dataclass(frozen=True)
 class TableEncoding(Reader):
@@ -65,8 +66,12 @@ class TableEncoding(Reader):
 
     kinds: dict[str, str] = field(default_factory=dict)
     slots: int = _SLOTS
+    conventions: Conventions = field(default=Conventions(), metadata=LATER)
+    days: LearntDays | None = field(default=None, metadata=LATER)  # None if they are not known
+    verbatim: bool = field(default=True, metadata=LATER)
 
     name, gives = "table", "table"
+    tags: ClassVar[Mapping[str, bool]] = {"allow_nan": True, "categorical": True, "string": True}
 
     @property
     def like(self) -> Like:
@@ -84,7 +89,31 @@ class TableEncoding(Reader):
         return "table"
 
     def after(self, rows: Source, context: Context) -> Self:
-        return rows.table or self
+        if rows.table is None:
+            return self
+        days = self.days if self.kinds else None if context.extrapolates else LearntDays()
+        return replace(rows.table, days=days)  # type: ignore[no-any-return]
+
+    def counting(self, rows: Source, sign: int) -> Self:
+        if self.days is None or "date" not in self.kinds.values():
+            return self
+        parts = (self._days(rows[part]) for part in chunks(len(rows), rows.width))
+        return replace(
+            self, days=self.days.plus(sum(map(LearntDays.of, parts), LearntDays()), sign)
+        )
+
+    def _days(self, encoded: NDArray[Any]) -> dict[str, NDArray[Any]]:
+        """Each date column of these rows, with NaN where it is missing."""
+        values, gaps, _ = np.split(encoded, [len(self.kinds), 2 * len(self.kinds)], axis=1)
+        columns = zip(self.kinds.items(), np.where(gaps, np.nan, values).T, strict=True)
+        return {name: column for (name, kind), column in columns if kind == "date"}
+
+    def doubts_about_classes(
+        self, rows: Source, y: NDArray[Any], new: NDArray[Any]
+    ) -> Iterator[str]:
+        if self.days is not None and "date" in self.kinds.values():
+            some = slice(None, None, math.ceil(len(rows) / _CHECKED_ROWS))
+            yield from self.days.doubts_about_classes(self._days(rows[some]), y[some], new)
 
     def fit_units(self, rows: Source) -> Scaler:
         return fit_table_scaler(rows, len(self.kinds))
@@ -93,7 +122,7 @@ class TableEncoding(Reader):
         """The encoded rows, still unread. Rows to learn may settle an empty column's kind."""
         if isinstance(X, Source) and X.embedded:
             return X
-        cells = as_cells(X[:] if isinstance(X, Source) else X)
+        cells = as_cells(X[:] if isinstance(X, Source) else X, self.kinds, self.conventions)
         if not (len(cells) and cells.kinds):
             raise ValueError("X has no rows or no columns. Pass at least one of each.")
         known = self.kinds or dict(sorted(cells.kinds.items()))
@@ -102,17 +131,34 @@ class TableEncoding(Reader):
                 f"The table lacks the columns {missing}, and has {list(cells.kinds)}. "
                 "Rename them, or add them with empty cells."
             )
-        seen = replace(self, kinds={name: cells.kinds[name] for name in known})
-        settled = self._settled_by(seen) if learning else self
-        if self.kinds:
-            unused = [name for name in cells.kinds if name not in known]
-            doubts = [f"The columns {unused} are new to this model, and are left out."] * bool(
-                unused
+        settled, doubts = self, tuple[str, ...]()
+        if learning:
+            seen = {name: cells.kinds[name] for name in known}
+            verbatim = self.verbatim and bool(self.kinds)
+            settled = replace(
+                self._settled_by(seen), conventions=cells.conventions, verbatim=verbatim
             )
-        else:
-            doubts = list(_doubts_about_names(cells, known))
-        shape, read = (len(cells), 2 * len(known) + self.slots), partial(settled._encode, cells)
-        return Source(shape, read, dense=False, embedded=True, table=settled, doubts=tuple(doubts))
+            doubts = tuple(self._doubts(cells, seen))
+        names = [name for name in cells.kinds if name in known]
+        shape = len(cells), 2 * len(known) + self.slots
+        read = partial(settled._encode, cells, None if learning else self.days)
+        return Source(
+            shape,
+            read,
+            dense=False,
+            embedded=True,
+            table=settled,
+            table_columns=names,
+            doubts=doubts,
+        )
+
+    def _doubts(self, cells: Cells, kinds: Kinds) -> Iterator[str]:
+        if unused := [name for name in cells.kinds if name not in kinds]:
+            yield f"The columns {unused} are new to this model, and are left out."
+        for problem in cells.unclear:
+            yield f"{problem} For now the column is read as categories."
+        yield from cells.doubts
+        yield from doubts_about_columns(cells, kinds, are_new=not self.kinds)
 
     def joined(self, other: Any) -> Self | None:
         if not isinstance(other, type(self)) or self.kinds.keys() != other.kinds.keys():
@@ -123,25 +169,30 @@ class TableEncoding(Reader):
                     f"Column {name!r} is a {kind} in one model and a {other.kinds[name]} in the "
                     "other. Learn one of them again, with that column as it is in the other."
                 )
-        return self._settled_by(other)
+        days = None if self.days is None or other.days is None else self.days + other.days
+        conventions = self.conventions + other.conventions
+        return replace(self._settled_by(other.kinds), days=days, conventions=conventions)
 
-    def _settled_by(self, other: Self) -> Self:
-        """This encoding, with the other's kinds for the columns that have been empty so far."""
+    def _settled_by(self, kinds: Kinds) -> Self:
+        """This encoding, with these kinds for the columns that have been empty so far."""
         settled = {name: kind for name, kind in self.kinds.items() if kind != "empty"}
-        return replace(self, kinds=other.kinds | settled)
+        return replace(self, kinds={**kinds, **settled})
 
-    def _encode(self, cells: Cells, rows: Positions) -> NDArray[np.float64]:
+    def _encode(
+        self, cells: Cells, within: LearntDays | None, rows: Positions
+    ) -> NDArray[np.float64]:
         columns, count = cells.read(self.kinds, rows), len(self.kinds)
         encoded = np.zeros((len(next(iter(columns.values()))), 2 * count + self.slots))
         codes = []
         for j, (name, kind) in enumerate(self.kinds.items()):
-            values = columns[name]
+            values = columns[name] if self.verbatim else _in_one_form(columns[name])
             if kind == "category":
                 codes.append(_codes(name, values, self.slots))
                 values = np.where(values == "", np.nan, 0.0)
             elif kind == "date":
-                codes += [_codes(name, part, self.slots) for part in _calendar(values)]
-                values = (values - np.datetime64(0, "s")) / np.timedelta64(1, "D")
+                trend, months = within.supported(name, values) if within else (values, values)
+                codes += [_codes(name, part, self.slots) for part in _calendar(values, months)]
+                values = as_days(trend)
             if np.isinf(values).any():
                 raise ValueError(
                     f"Column {name!r} holds an infinity. Correct it, or leave it empty."

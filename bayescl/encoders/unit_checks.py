@@ -34,9 +34,9 @@ def misfit(scaler: Scaler, rows: Source) -> str | None:
         return "These rows vary far less than"
     if rows.ndim > 2:
         return "These images lie far from" if np.median(np.abs(z).mean(1)) > _FAR else None
-    distance = np.median(np.abs(z), axis=0)
-    column = int(distance.argmax())
     names = list(rows.table.kinds) if rows.table else rows.columns
+    distance = np.median(np.abs(z), axis=0)[: len(names) if names else None]  # a table's values
+    column = int(distance.argmax())
     name = names[column] if names else column
     return f"In column {name!r} these rows lie far from" if distance[column] > _FAR else None
 

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from sklearn.feature_extraction.text import HashingVectorizer
 
 from bayescl.core.records import storable
-from bayescl.encoders.readers import Context, Reader
+from bayescl.encoders.readers import RAW_TAGS, Context, Reader
 from bayescl.inputs.rows import Like
 from bayescl.inputs.sources import Positions, Source
 
@@ -34,6 +34,7 @@ class Words(Reader):
     digests_texts: bool = True  # before format 4, a ledger held digests of the counts
 
     name, gives = "words", "embedding"
+    tags = RAW_TAGS
 
     @property
     def like(self) -> Like:

@@ -23,7 +23,7 @@ from bayescl.inputs.sources import array_source
 
 # %% ../../nbs/experiments/embedding_cache.ipynb #d9379b1c
 def _recall_or_embed(network: Pretrained, batch: NDArray[Any], path: Path) -> NDArray[np.float32]:
-    model = f"{network.fingerprint} {network.pooling}"
+    model = repr(network.identity)
     keys = [(model, int(key)) for key in row_digests(array_source(batch), not network.takes_text)]
     path.parent.mkdir(parents=True, exist_ok=True)
     with closing(sqlite3.connect(path, timeout=600)) as database, database:

@@ -6,21 +6,27 @@
 __all__ = []
 
 # %% ../../nbs/inputs/cells.ipynb #6b9de016
-import datetime
-import re
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from decimal import Decimal
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
-from numbers import Real
 from typing import Any, TypeAlias
 
-import narwhals as nw
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from bayescl.inputs.rows import as_frame
+from bayescl.inputs.dates import text_dates, typed_dates
 from bayescl.inputs.sources import Positions
+from bayescl.inputs.spellings import (
+    as_categories,
+    distinct_texts,
+    is_text,
+    text_numbers,
+    typed_numbers,
+    without_marks,
+)
+from bayescl.inputs.survey import Conventions, Survey, Unclear
+from bayescl.inputs.tables import as_table
 
 # %% ../../nbs/inputs/cells.ipynb #449c0956
 Kinds: TypeAlias = Mapping[str, str]  # a column's name, and its kind
@@ -33,6 +39,9 @@ class Cells:
     length: int
     kinds: Kinds
     read: Callable[[Kinds, Positions], dict[str, NDArray[Any]]]
+    conventions: Conventions = field(default_factory=Conventions)  # with those that it has shown
+    unclear: tuple[str, ...] = ()  # why some columns are categories for want of a clear reading
+    doubts: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return self.length
@@ -40,120 +49,78 @@ class Cells:
     def take(self, rows: Positions) -> "Cells":
         """The rows at these positions, still unread."""
         kept = np.arange(self.length)[rows]
-        return Cells(len(kept), self.kinds, lambda kinds, some: self.read(kinds, kept[some]))
+        return replace(
+            self, length=len(kept), read=lambda kinds, some: self.read(kinds, kept[some])
+        )
 
 # %% ../../nbs/inputs/cells.ipynb #7be66a8d
-_WHOLE = re.compile(r"(-?\d+)\.0+")
-_TRUTHS = {"true": 1.0, "false": 0.0}
+def read_numbers(survey: Survey, batch: pa.RecordBatch) -> list[NDArray[Any]]:
+    """Each column of the batch as numbers. Texts that are spelt alike are parsed together."""
+    found, missing = dict[int, NDArray[Any]](), survey.conventions.missing
+    texts: dict[str, dict[int, pa.Array]] = {}
+    for j, (name, column) in enumerate(zip(batch.schema.names, batch.columns, strict=True)):
+        mark = survey.reading(name, "number").spelling
+        if is_text(column):
+            texts.setdefault(mark, {})[j] = column
+        else:
+            found[j] = typed_numbers(column)
+    for mark, columns in texts.items():
+        values = text_numbers(pa.chunked_array(columns.values()).combine_chunks(), mark, missing)
+        found.update(zip(columns, values.reshape(len(columns), len(batch)), strict=True))
+    return [without_marks(found[j], missing) for j in range(len(found))]
 
 
-def category_name(value: object) -> str:
-    """The text that stands for a value, or "" for a missing one."""
-    if value is None or value != value:
-        return ""
-    text = str(value).strip()
-    if whole := _WHOLE.fullmatch(text):
-        return whole[1]
-    return text.lower() if text.lower() in _TRUTHS else text
-
-# %% ../../nbs/inputs/cells.ipynb #2d975ca3
-DATE_TYPE = "datetime64[s]"
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?)?")
+def _read_dates(survey: Survey, name: str, column: pa.Array) -> NDArray[Any]:
+    format = survey.reading(name, "date").spelling
+    if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
+        return typed_dates(column)
+    texts, index = distinct_texts(column, survey.conventions.missing)
+    return np.asarray(text_dates(texts, format)[index])
 
 
-def _as_number(text: str) -> float:
-    return _TRUTHS[text] if text in _TRUTHS else float(text or "nan")
+def _read(survey: Survey, kinds: Kinds, rows: Positions) -> dict[str, NDArray[Any]]:
+    if not kinds:
+        return {}
+    batch = survey.table.take(list(kinds), rows)
+    numeric = [name for name, kind in kinds.items() if kind == "number"]
+    found = dict(zip(numeric, read_numbers(survey, batch.select(numeric)), strict=True))
+    for name, kind in kinds.items():
+        if kind == "category":
+            found[name] = as_categories(batch[name], survey.conventions.missing)
+        elif kind == "date":
+            found[name] = _read_dates(survey, name, batch[name])
+        elif kind == "empty":
+            found[name] = np.full(len(batch), np.nan)
+    return {name: found[name] for name in kinds}
 
-
-def _as_date(text: str) -> np.datetime64:
-    if text and not _ISO_DATE.fullmatch(text):
-        raise ValueError(text)
-    return np.datetime64(text or "NaT", "s")
-
-
-def as_kind(values: NDArray[Any], kind: str, name: str) -> NDArray[Any]:
-    """A column's values in the array of this kind."""
-    if kind == "empty":
-        return np.full(len(values), np.nan)
-    if kind == "number" and values.dtype.kind in "biuf":
-        return values.astype(np.float64)
-    if kind == "date" and values.dtype.kind == "M":
-        return values.astype(DATE_TYPE)
-    texts = [category_name(value) for value in values]
-    if kind == "category":
-        return np.array(texts, dtype=object)
-    parse, parsed = _as_number if kind == "number" else _as_date, {}
-    for text in dict.fromkeys(texts):
+# %% ../../nbs/inputs/cells.ipynb #a4b8236a
+def surveyed_cells(survey: Survey, known: Kinds) -> Cells:
+    """The survey's columns. Those that a model has learnt keep their `known` kinds."""
+    readings, unreadable, unclear = {}, list[str](), list[str]()
+    for name in survey.names:
+        kind = None if known.get(name) == "empty" else known.get(name)
         try:
-            parsed[text] = parse(text)
-        except ValueError:
-            raise ValueError(
-                f"Column {name!r} was learnt as {kind}s, and now holds {text!r}. "
-                "Correct that value, or leave it empty."
-            ) from None
-    return np.array([parsed[text] for text in texts])
-
-# %% ../../nbs/inputs/cells.ipynb #273ceec5
-def _values(column: nw.Series[Any]) -> NDArray[Any]:
-    dtype = column.dtype
-    if dtype.is_nested():
-        raise ValueError(
-            f"Column {column.name!r} holds values of type {dtype}. Flatten or drop it."
-        )
-    if isinstance(dtype, nw.Datetime):
-        return column.dt.replace_time_zone(None).to_numpy().astype(DATE_TYPE)
-    if isinstance(dtype, nw.Duration):
-        return np.asarray(column.to_numpy() / np.timedelta64(1, "s"))
-    missing = column.is_null().to_numpy()
-    if dtype.is_numeric() and not missing.any():
-        return column.to_numpy()
-    values = np.fromiter(column.to_list(), dtype=object, count=len(column))
-    values[missing] = None
-    return values
+            readings[name] = survey.reading(name, kind)
+        except Unclear as problem:
+            (unclear if kind is None else unreadable).append(str(problem))
+            readings[name] = survey.reading(name, "category")
+    if unreadable:
+        raise Unclear(" ".join(unreadable + unclear))
+    shown = [each.spelling for each in readings.values() if each.kind == "date" and each.spelling]
+    return Cells(
+        survey.table.length,
+        {name: each.kind for name, each in readings.items()},
+        partial(_read, survey),
+        survey.conventions + Conventions(date_formats=tuple(shown)),
+        tuple(unclear),
+        tuple(each.doubt for each in readings.values() if each.doubt),
+    )
 
 
-def _kind(values: NDArray[Any], declared_category: bool = False) -> str:
-    if declared_category:
-        return "category"
-    if values.dtype.kind in "biufM":
-        kind = "date" if values.dtype.kind == "M" else "number"
-        return "empty" if np.isnan(values).all() else kind
-    given = [value for value in values if category_name(value)]
-    if not given:
-        return "empty"
-    if all(isinstance(value, Real | Decimal | np.bool_) for value in given):
-        return "number"
-    dates = (isinstance(v, datetime.date) or _ISO_DATE.fullmatch(str(v)) for v in given)
-    return "date" if all(dates) else "category"
-
-
-def _read_arrays(
-    columns: Mapping[str, NDArray[Any]], kinds: Kinds, rows: Positions
-) -> dict[str, NDArray[Any]]:
-    return {name: as_kind(columns[name][rows], kind, name) for name, kind in kinds.items()}
-
-
-def _frame_cells(frame: nw.DataFrame[Any]) -> Cells:
-    columns, kinds = {}, {}
-    for column in frame.iter_columns():
-        name = str(column.name)
-        columns[name] = _values(column)
-        kinds[name] = _kind(columns[name], isinstance(column.dtype, nw.Categorical | nw.Enum))
-    return Cells(len(frame), kinds, partial(_read_arrays, columns))
-
-
-def as_cells(X: Any) -> Cells:
+def as_cells(X: Any, known: Kinds | None = None, conventions: Conventions | None = None) -> Cells:
     """The cells of a frame, or of an array whose columns are then named 0, 1 and so on."""
     if isinstance(X, Cells):
         return X
-    if nw.dependencies.is_pandas_dataframe(X) and not X.columns.is_unique:
-        repeated = X.columns[X.columns.duplicated()][0]
-        raise ValueError(f"X has two columns named {repeated!r}. Rename one.")
-    if (frame := as_frame(X)) is not None:
-        return _frame_cells(frame)
-    array = np.array(X, dtype=object) if isinstance(X, list) else np.asarray(X)
-    if array.ndim != 2:
-        raise ValueError(f"A table is a data frame or a 2-D array, and X is {X!r:.60}.")
-    columns = {str(j): column for j, column in enumerate(array.T)}
-    kinds = {name: _kind(values) for name, values in columns.items()}
-    return Cells(len(array), kinds, partial(_read_arrays, columns))
+    table, known = as_table(X, known or {}), known or {}
+    names: Sequence[str] = table.schema.names
+    return surveyed_cells(Survey(table, names, conventions or Conventions()), known)

@@ -42,6 +42,7 @@ class Source:
     dense: bool = True  # whether the caller already holds every value
     embedded: bool = False  # whether a backbone or a table's encoding made the rows
     table: Any = None  # that encoding
+    table_columns: list[str] | None = None  # the columns that it read, in the table's order
     doubts: tuple[str, ...] = ()  # warnings to give if the rows are learnt
 
     def __len__(self) -> int:

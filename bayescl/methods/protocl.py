@@ -140,7 +140,7 @@ class ProtoCL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  # ty
     classes_ : array
         The labels learnt so far, sorted. The columns of `predict_proba` follow them.
     n_features_in_ : int
-        The number of values in a row. A data frame also leaves `feature_names_in_`.
+        The values in a row, or a table's columns. A frame also leaves `feature_names_in_`.
     memory_ : Memory
         The stored rows, scaled, as `memory_.X`.
     alpha_ : array
@@ -239,9 +239,9 @@ class ProtoCL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  # ty
         is_perceptron = not isinstance(self.encoder, nn.Module) and self.encoder != "cnn"
         if is_perceptron and widths:
             head = self.weights_.get("head.weight")
-            has_shortcut = head is not None and head.shape[1] == widths[-1] + self.n_features_in_
+            has_shortcut = head is not None and head.shape[1] == widths[-1] + self._row_width
             if add_shortcut and head is not None and not has_shortcut:
-                widened = nn.functional.pad(head, (0, self.n_features_in_))
+                widened = nn.functional.pad(head, (0, self._row_width))
                 self.weights_ = self.weights_ | {"head.weight": widened}
             if add_shortcut or has_shortcut:
                 encoder = _WithShortcut(*encoder.children())

@@ -74,7 +74,7 @@ class FineTune(Learner):
     classes_ : array
         The labels learnt so far, sorted. The columns of `predict_proba` follow them.
     n_features_in_ : int
-        The number of values in a row. A data frame also leaves `feature_names_in_`.
+        The values in a row, or a table's columns. A frame also leaves `feature_names_in_`.
     weights_ : dict of tensors
         The network's weights, by name.
 
@@ -168,7 +168,7 @@ class Replay(Learner):
     classes_ : array
         The labels learnt so far, sorted. The columns of `predict_proba` follow them.
     n_features_in_ : int
-        The number of values in a row. A data frame also leaves `feature_names_in_`.
+        The values in a row, or a table's columns. A frame also leaves `feature_names_in_`.
     weights_ : dict of tensors
         The network's weights, by name.
     memory_ : Memory
@@ -262,7 +262,7 @@ class Joint(Learner):
     classes_ : array
         The labels learnt so far, sorted. The columns of `predict_proba` follow them.
     n_features_in_ : int
-        The number of values in a row. A data frame also leaves `feature_names_in_`.
+        The values in a row, or a table's columns. A frame also leaves `feature_names_in_`.
     weights_ : dict of tensors
         The network's weights, by name.
     memory_ : Memory

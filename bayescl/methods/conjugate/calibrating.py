@@ -28,12 +28,12 @@ _CHUNK_NUMBERS = 2**22
 
 
 def features_at(model: Any, X: Tensor | Scaled, rows: Tensor) -> Tensor:
-    parts = chunks(len(rows), model.n_features_in_, _CHUNK_NUMBERS)
+    parts = chunks(len(rows), model._row_width, _CHUNK_NUMBERS)
     return torch.cat([model._features(X[rows[part]]) for part in parts])
 
 
 def _digests(model: Any, X: Tensor | Scaled, y: Tensor) -> NDArray[np.int64]:
-    parts = chunks(len(y), model.n_features_in_)
+    parts = chunks(len(y), model._row_width)
     return np.concatenate([quick_digests(X[part], y[part]) for part in parts])
 
 
@@ -66,7 +66,7 @@ def on_held_out(model: Any, rows: Source, y: Tensor) -> Calibrator:
     """A calibrator from rows that were never learnt, and from nothing else."""
     X, each = model._scaled(rows), max(1.0, model.sums_.rows / len(y))
     calibrator: Calibrator = model.calibrator_.forgotten()
-    for part in chunks(len(y), model.n_features_in_):
+    for part in chunks(len(y), model._row_width):
         z = model._features(X[part])
         evidence = model.panel_.held_out(model._given(), (z, y[part], or_ones(None, len(z))))
         calibrator = calibrator.after(each * len(z)).with_evidence(evidence)

@@ -111,7 +111,7 @@ class ConjugateCL(Learner):
     classes_ : array
         The labels learnt so far, sorted. The columns of `predict_proba` follow them.
     n_features_in_ : int
-        The number of values in a row. A data frame also leaves `feature_names_in_`.
+        The values in a row, or a table's columns. A frame also leaves `feature_names_in_`.
     class_count_ : array
         How many rows of each class were learnt, by weight, in the order of `classes_`.
     temperature_ : float
@@ -456,7 +456,7 @@ class ConjugateCL(Learner):
 
     @property
     def _single_precision(self) -> bool:
-        large_images = len(self.input_shape_) > 1 and self.n_features_in_ >= WIDE
+        large_images = len(self.input_shape_) > 1 and self._row_width >= WIDE
         return large_images and self.dtype == "auto" and self._mapping.may_round
 
     def _is_large(self, rows: float) -> bool:
@@ -471,7 +471,7 @@ class ConjugateCL(Learner):
 
     def _updated(self, sums: Sums, X: Tensor | Scaled, y: Tensor, weight: Tensor) -> Sums:
         """`sums` with these rows, which are read in chunks."""
-        parts = list(chunks(len(X), self.n_features_in_, _CHUNK_NUMBERS))
+        parts = list(chunks(len(X), self._row_width, _CHUNK_NUMBERS))
         bar = tqdm(parts, "ConjugateCL", disable=not self.progress, leave=False)
         quick = self._is_large(len(X))
         exact = not quick or sums.scatters is not None

@@ -23,6 +23,7 @@ from bayescl.encoders.encoder import Encoder
 from bayescl.encoders.units import Scaled
 from bayescl.inputs.digests import label_digests
 from bayescl.inputs.labels import as_labels, extend_labels, number_labels
+from bayescl.inputs.lookalikes import warn_of_lookalikes
 from bayescl.inputs.rows import check_columns
 from bayescl.inputs.sources import chunks
 from bayescl.methods.conjugate import calibrating
@@ -76,7 +77,8 @@ def _renumbered(model: Any, new: list[int], labels: NDArray[Any]) -> Any:
 # %% ../../../nbs/methods/conjugate/edits.ipynb #894023a5
 def _joined_encoder(ours: Any, theirs: Any) -> Encoder:
     if "feature_names_in_" in vars(ours).keys() & vars(theirs).keys():
-        check_columns(theirs.feature_names_in_.tolist(), ours.feature_names_in_.tolist())
+        arranged = sorted if ours.get_encoder().columns else list  # a table is read by name
+        check_columns(arranged(theirs.feature_names_in_), arranged(ours.feature_names_in_))
     encoder: Encoder | None = ours.get_encoder().joined(theirs.get_encoder())
     if encoder is None or ours.input_shape_ != theirs.input_shape_:
         raise ValueError(
@@ -124,6 +126,7 @@ def merged(ours: Any, theirs: Any) -> Any:
     unlike = [*map(type, experts[0])] != [*map(type, experts[1])]
     if unlike or (ours.sums_.scatters and not theirs.sums_.scatters):
         raise ValueError("The two models differ in `covariance`. Train both with the same.")
+    warn_of_lookalikes(theirs.labels_, ours.labels_)
     ledger, labels = _joined_ledger(ours, theirs), extend_labels(ours.labels_, theirs.labels_)
     both, other = relabelled(ours, labels), relabelled(theirs, labels)
     both._keep_encoder(encoder)
@@ -194,6 +197,7 @@ def without_rows(model: Any, call: Call, ledger: Ledger | None) -> Any:
         scorer = copy.copy(model)
         calibrating.before_unlearning(scorer, X, y, weight)
         draft.calibrator_ = scorer.calibrator_
+    draft._keep_encoder(model.get_encoder().counting(call.rows, -1))
     draft.memory_, draft.ledger_ = model.memory_[~_among(model.memory_, X, y)], ledger
     kept = ((draft.sums_.moments.counts > 0) | (asked == 0)).numpy()
     kept[list(model.descriptions_)] = True

@@ -62,7 +62,7 @@ def recalibrated(model: Any, X: Any, y: Any, max_error: float | None) -> Any:
         raise ValueError("With calibrate=False no temperature is used. Set it to True first.")
     if max_error is not None and not (isinstance(max_error, Real) and 0 < max_error < 1):
         raise ValueError(f"max_error must be a number between 0 and 1, not {max_error!r}.")
-    given, labels = as_examples(X, y, model._like())
+    given, labels = as_examples(X, y, model.get_encoder().reader.like_to_predict)
     extend_labels(model.labels_, labels)  # which refuses labels of another type
     known = np.isin(labels, model.labels_) | (max_error is None)
     if not known.any():

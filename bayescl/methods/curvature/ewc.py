@@ -86,7 +86,7 @@ class EWC(Learner):
     classes_ : array
         The labels learnt so far, sorted. The columns of `predict_proba` follow them.
     n_features_in_ : int
-        The number of values in a row. A data frame also leaves `feature_names_in_`.
+        The values in a row, or a table's columns. A frame also leaves `feature_names_in_`.
     weights_ : dict of tensors
         The network's weights, by name.
     fisher_ : dict of tensors

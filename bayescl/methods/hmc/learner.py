@@ -131,7 +131,7 @@ class SequentialHMC(Learner):
     classes_ : array
         The labels learnt so far, sorted. The columns of `predict_proba` follow them.
     n_features_in_ : int
-        The number of values in a row. A data frame also leaves `feature_names_in_`.
+        The values in a row, or a table's columns. A frame also leaves `feature_names_in_`.
     draws_ : tensor
         Networks drawn for the last task, shaped (chains, draws kept, weights).
     density_ : Mixture, Flow or Pseudodata
@@ -241,7 +241,7 @@ class SequentialHMC(Learner):
 
     def _checked_sizes(self) -> tuple[int, ...]:
         """The network's widths. Whatever cannot work is refused here, before any sampling."""
-        sizes = (self.n_features_in_, *as_widths(self.hidden), len(self.classes_))
+        sizes = (self._row_width, *as_widths(self.hidden), len(self.classes_))
         if self.sizes_ and sizes[:-1] != self.sizes_[:-1]:
             raise ValueError("hidden cannot change between tasks. Call fit to start afresh.")
         if (count := parameter_count(sizes)) > MAX_WEIGHTS:

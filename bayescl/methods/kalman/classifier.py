@@ -72,7 +72,7 @@ class KalmanCL(Learner):
     classes_ : array
         The labels learnt so far, sorted. The columns of `predict_proba` follow them.
     n_features_in_ : int
-        The number of values in a row. A data frame also leaves `feature_names_in_`.
+        The values in a row, or a table's columns. A frame also leaves `feature_names_in_`.
     drift_ : float
         The drift that the recent rows favour: 0 in a still world, and up to 10.
 
@@ -99,6 +99,7 @@ class KalmanCL(Learner):
     _scales_rows = False
     _revises_units = True
     _module_setting = "features"
+    _extrapolates = True
     _trains_module = False
     _divergence_advice = None
     _grows_with_tasks = False

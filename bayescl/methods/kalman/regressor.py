@@ -75,7 +75,7 @@ class KalmanRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
     Attributes
     ----------
     n_features_in_ : int
-        The number of values in a row. A data frame also leaves `feature_names_in_`.
+        The values in a row, or a table's columns. A frame also leaves `feature_names_in_`.
     drift_ : float
         The drift that the recent rows favour: 0 in a still world, and up to 10.
     n_rows_ : int
@@ -104,6 +104,7 @@ class KalmanRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
     _scales_rows = False
     _revises_units = True
     _module_setting = "features"
+    _extrapolates = True
     _trains_module = False
     _divergence_advice = None
     _grows_with_tasks = False

@@ -119,7 +119,7 @@ class VARGP(Learner):
     classes_ : array
         The labels learnt so far, sorted. The columns of `predict_proba` follow them.
     n_features_in_ : int
-        The number of values in a row. A data frame also leaves `feature_names_in_`.
+        The values in a row, or a table's columns. A frame also leaves `feature_names_in_`.
     inducing_inputs_ : list of arrays
         Each block's inducing inputs in the units of `X`, with a first axis for the classes if they
         are not shared.
@@ -272,7 +272,7 @@ class VARGP(Learner):
         sizes, outputs = [size, *(b.Z.shape[1] for b in self.blocks_)], len(self.classes_) + 1
         draws = self.hyperparameter_draws if self.hyperparameters == "variational" else 1
         factors = (1 if self.shared_inputs else outputs) * sum(sizes)
-        numbers = factors * (sum(sizes) + self.n_features_in_) + outputs * sum(m * m for m in sizes)
+        numbers = factors * (sum(sizes) + self._row_width) + outputs * sum(m * m for m in sizes)
         numbers += outputs * self.batch_size * (size + self.function_draws)
         advice = "Lower inducing_points, batch_size or the draws, or set shared_inputs=True."
         check_size(draws * numbers, "The GP's matrices", advice)

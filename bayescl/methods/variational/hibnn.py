@@ -94,7 +94,7 @@ class HIBNN(Learner):
     classes_ : array
         The labels learnt so far, sorted. The columns of `predict_proba` follow them.
     n_features_in_ : int
-        The number of values in a row. A data frame also leaves `feature_names_in_`.
+        The values in a row, or a table's columns. A frame also leaves `feature_names_in_`.
     posterior_ : dict of tensors
         The mean and the log-variance of every weight, by layer.
     memory_ : Memory
