@@ -6,6 +6,8 @@ import io
 import numpy as np
 import pandas as pd
 
+from bayescl import load
+
 SMALL = "--set n_features=16"
 
 
@@ -25,3 +27,7 @@ def orders(rows=60, seed=0, labels=("007", "NA", "=late")):
 
 def answers(printed):
     return list(csv.DictReader(io.StringIO(printed.out)))
+
+
+def probabilities(path):
+    return load(path).predict_proba(orders(seed=9).drop(columns="label"))

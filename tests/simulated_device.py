@@ -73,6 +73,9 @@ class Device(TorchDispatchMode):
         if not (remote or lands_here):
             return func(*args, **kwargs)
         self._count(func, args, tensors, lands_here)
+        if not self.has_float64 and func.overloadpacket is aten._adaptive_avg_pool2d:
+            sizes = zip(args[0].shape[-2:], args[1], strict=True)
+            assert all(a % b == 0 for a, b in sizes), "MPS pools only sizes that divide"
         if asked:
             kwargs["device"] = CPU
         originals = {id(getattr(t, "local", t)): t for t in tensors}

@@ -37,7 +37,7 @@ def test_a_second_description_replaces_the_first_whenever_it_comes():
 
 @pytest.mark.parametrize("descriptions", [{}, ["a"], {"a": ""}, {"a": None}])
 def test_bad_descriptions_are_refused(descriptions):
-    with pytest.raises(ValueError, match="descri|dict"):
+    with pytest.raises(ValueError, match=r"descri|dict"):
         ConjugateCL(features="words").describe(descriptions)
 
 

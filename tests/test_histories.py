@@ -165,7 +165,7 @@ def test_a_huge_row_is_unlearnt_exactly_from_kept_vectors_and_otherwise_refused(
     for model in (kept, plain):
         model.partial_fit(X.assign(x=1e15), y)
     assert_allclose(kept.unlearn(X.assign(x=1e15), y).predict_proba(new), before, atol=1e-6)
-    with pytest.raises(ValueError, match="swamp|precision|rounding"):
+    with pytest.raises(ValueError, match=r"swamp|precision|rounding"):
         plain.unlearn(X.assign(x=1e15), y)
 
 

@@ -1,7 +1,6 @@
 """learn, predict, unlearn, merge and show."""
 
 import os
-import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -18,7 +17,7 @@ from bayescl import ConjugateCL, load
 from bayescl.cli import run as run_module
 from bayescl.cli.model_files import locked
 from bayescl.encoders import backbones, pretrained
-from tests.commands import SMALL, answers, orders
+from tests.commands import SMALL, answers, orders, probabilities
 
 TINY_BACKBONE = Path(__file__).parent / "fixtures" / "backbone" / "network"
 
@@ -31,10 +30,6 @@ def save_pictures(folder, names, side=12):
             pixels = rng.integers(40, size=(side, side, 3), dtype=np.uint8)
             pixels[::2, :, ["cat", "dog", "owl"].index(name)] += 200
             Image.fromarray(pixels).save(Path(folder, name, f"{i}.png"))
-
-
-def probabilities(path):
-    return load(path).predict_proba(orders(seed=9).drop(columns="label"))
 
 
 def test_a_table_is_learnt_as_in_python_and_only_once(run):
@@ -69,70 +64,6 @@ def test_predict_needs_no_flags_and_scores_itself(run):
     later.assign(price=1e4).drop(columns="fate").to_csv("odd.csv", index=False)
     printed = run("predict m odd.csv --unknown-below 0.05")
     assert ({row["label"] for row in answers(printed)}, printed.err) == ({"unknown"}, "")
-
-
-def as_csv(**options):
-    return orders().to_csv(index=False, **options)
-
-
-SAVED = {
-    "european.csv": "\ufeff" + as_csv(sep=";", decimal=",", lineterminator="\r\n"),
-    "empty-rows.csv": as_csv().replace(",007\n", ",007\n,,,,\n\n"),
-    "title.csv": "Orders of 2024\n\n" + as_csv(),
-    "marks.csv": as_csv(na_rep="N/A").replace("True", "TRUE").replace(",NA\n", ", NA \n"),
-    "indexed.csv": orders().to_csv(),
-    "indexed.parquet": orders().set_axis(np.arange(60) ** 2).to_parquet(),
-    "trailing.csv": as_csv()
-    .replace("label\n", "label,\n")
-    .replace("007\n", "007,\n")
-    .replace("NA\n", "NA,\n")
-    .replace("late\n", "late,\n"),
-    "joined.csv": orders()[:9].to_csv(index=False) + orders()[9:].to_csv(index=False),
-    "it's [1]*.TSV": as_csv(sep="\t"),
-    "lines.jsonl": orders().to_json(orient="records", lines=True),
-    "typed.parquet": orders().astype({"day": "datetime64[s]"}).to_parquet(),
-}
-
-
-@pytest.mark.parametrize("name", SAVED)
-def test_a_file_as_people_save_it_gives_the_clean_result(run, name):
-    Path(name).write_bytes(SAVED[name].encode() if isinstance(SAVED[name], str) else SAVED[name])
-    run(f"learn clean orders.csv {SMALL}")
-    run(f"learn m {shlex.quote(name)} {SMALL}")
-    assert_allclose(probabilities("m"), probabilities("clean"), atol=1e-9)
-
-
-@pytest.mark.parametrize(
-    ("content", "cause"),
-    [
-        (b"", "is empty"),
-        (b"x,label\n", "no rows"),
-        (b"Orders,,\nx,y,label\n1,2,a\n", "title"),
-        (b"x,y,label\n1,2,a\n3,4,b\nTotal: 2\n", "number of cells"),
-        (b"1,2,a\n3,4,b\n", "no header"),
-        ("x,label\n1,süd\n".encode("cp1252"), "UTF-8"),
-        ("x,label\n1,a\n".encode("utf-16"), "UTF-8"),
-        (b'x,label\n"1,250",a\n980,b\n', "thousands"),
-        (b"x;y;label\n1.250;2,5;a\n980;1;b\n", "thousands"),
-        (b"x,label\n1,a\n2,b\nl0,a\n", "'l0' in row 3"),
-        (b"x;label\n1.250;a\n980;b\n", "thousands"),
-        (b"x;label\n12,5;a\n1.250,75;b\n0,5;a\n", "thousands"),
-        (b"x;y;label\n12,5;0.5;a\n", "one decimal mark"),
-        (b"x,label\n12 kg,a\n9.5 kg,b\n", "no unit"),
-        (b"x,label\n$12,a\n$9.50,b\n", "no unit"),
-        (b"x,label\n3 Apr 2024,a\n", "2024-12-31"),
-        (b"x,label\n2024/04/03,a\n", "2024-12-31"),
-        (b"x,label\n03/04/2024,a\n", "2024-12-31"),
-        (b"x,label\n2024-02-31,a\n", "2024-02-31"),
-        (b"x,label\ninf,a\n1,b\n", "infinity"),
-        (b"x,label\n1,\n2,\n", "label"),
-        (b"label\na\nb\n", "no column to learn"),
-        ("".join(["x,label\n", *(f"{i},{i}.5\n" for i in range(30))]).encode(), "regressor"),
-    ],
-)
-def test_or_else_a_message_names_the_cause(run, content, cause):
-    Path("bad.csv").write_bytes(content)
-    run("learn m bad.csv", refused=cause)
 
 
 def test_codes_ignored_columns_and_missing_labels(run):
@@ -294,7 +225,7 @@ def test_another_method(run):
         ("learn m orders.csv --ignore shop", "as an input"),
         ("learn m orders.csv --text shop", "no text"),
         ("learn m orders.csv --set rnak=3", "'rank'"),
-        ("learn new orders.csv --label Label", "no column 'Label'"),
+        ("learn new orders.csv --label lable", "no column 'lable'"),
         ("learn new orders.csv --ignore prise", "no column 'prise'"),
         ("predict none orders.csv", "no model"),
         ("predict m orders.csv --out orders.csv", "overwrite"),

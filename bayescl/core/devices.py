@@ -14,12 +14,18 @@ from torch import Tensor, nn
 
 # %% ../../nbs/core/devices.ipynb #abeba59c
 _WITHOUT_FLOAT64 = {"mps"}
+_COMPLETE_MPS = "2.8"
 
 
 def algebra_device(device: torch.device | str) -> torch.device:
     """Where float64 arithmetic runs for a learner on `device`."""
     device = torch.device(device)
     return torch.device("cpu") if device.type in _WITHOUT_FLOAT64 else device
+
+
+def has_all_kernels(device: torch.device) -> bool:
+    """Whether it has fused Adam and `cholesky_ex`, which "mps" lacks in older versions of torch."""
+    return device.type != "mps" or torch.__version__ >= _COMPLETE_MPS
 
 
 def doubled(values: Tensor) -> Tensor:

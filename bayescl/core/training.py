@@ -16,7 +16,7 @@ from torch import Tensor
 from torch.optim.adam import adam
 from tqdm import tqdm
 
-from .devices import Captured, Step, has_graphs
+from .devices import Captured, Step, has_all_kernels, has_graphs
 from .settings import POSITIVE, one_of, whole
 
 # %% ../../nbs/core/training.ipynb #2c5dd7ae
@@ -93,7 +93,7 @@ class _Adam:
                 squares,
                 [],
                 counts,
-                fused=True,
+                fused=has_all_kernels(parameters[0].device),
                 amsgrad=False,
                 beta1=0.9,
                 beta2=0.999,

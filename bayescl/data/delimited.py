@@ -50,9 +50,12 @@ def _candidates(path: Path, separator: str, wanted: set[str]) -> Iterator[Header
     with _reader(path, separator) as reader:
         widest = above = 0
         for cells in islice(reader, _MOST_LINES_ABOVE):
-            if (filled := sum(map(bool, keys := [name_key(cell) for cell in cells]))) > widest:
+            if (filled := len(cells) - cells.count("")) > widest and any(map(str.strip, cells)):
+                named = frozenset(wanted.intersection(map(name_key, cells)))
                 own = separator if len(cells) > 1 else _NO_SEPARATOR
-                yield Header(cells, own, reader.line_num, above, frozenset(wanted & set(keys)))
+                yield Header(cells, own, reader.line_num, above, named)
+                if named == wanted:
+                    return
             widest, above = max(widest, filled), reader.line_num
 
 

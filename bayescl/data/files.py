@@ -7,6 +7,7 @@ __all__ = ['CACHE_FROM', 'read_image_folder', 'read_npz']
 
 # %% ../../nbs/data/files.ipynb #60493eb5
 import contextlib
+import errno
 import hashlib
 import os
 import tempfile
@@ -98,6 +99,11 @@ def read_array(
     try:
         return np.asarray(archive[key]) if scratch is None else _mapped(archive, key, scratch)
     except (*_DAMAGED, MemoryError) as error:
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT):
+            raise DataError(
+                f"There is no room to unpack {path} in {tempfile.gettempdir()}. "
+                "Free some disk space, or name another folder in TMPDIR."
+            ) from error
         advice = (
             "holds objects, which need pickle; save it with .astype(str) or .astype(float)"
             if "allow_pickle" in str(error) or "Python objects" in str(error)

@@ -14,7 +14,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from itertools import chain
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -78,6 +77,7 @@ class TableFile(Table):
 # %% ../../nbs/data/table_files.ipynb #e2f266e0
 MOST_COLUMNS = 50_000
 _BATCH_CHARACTERS = 2**24
+_BETWEEN_CELLS = "\0"
 
 
 class _Contents(NamedTuple):
@@ -97,22 +97,27 @@ def _column_names(header: Sequence[str]) -> list[str]:
     return list(names)
 
 
-def _text_batches(rows: Iterable[list[str]], width: int) -> Iterator[list[pa.Array]]:
-    def columns(block: list[list[str]]) -> list[pa.Array]:
-        cells = pa.array(list(chain.from_iterable(block)), pa.string())
-        cells = cells.take(np.arange(len(cells)).reshape(-1, width).T.ravel())
-        cells = pc.if_else(pc.equal(cells, ""), None, cells)
-        return [cells.slice(j * len(block), len(block)) for j in range(width)]
+def _text_columns(lines: list[str], width: int) -> list[pa.Array]:
+    cells = pc.split_pattern(pa.array(lines, pa.string()), _BETWEEN_CELLS).flatten()
+    cells = cells.take(np.add.outer(np.arange(width), np.arange(0, len(cells), width)).ravel())
+    if pc.any(empty := pc.equal(pc.binary_length(cells), 0)).as_py():
+        cells = pc.if_else(empty, None, cells)
+    return [cells.slice(j * len(lines), len(lines)) for j in range(width)]
 
-    block, characters, most = list[list[str]](), 0, batch_rows(width)
+
+def _text_batches(rows: Iterable[list[str]], width: int) -> Iterator[list[pa.Array]]:
+    """Arrow takes a row as one string far more quickly than as a list of cells."""
+    lines, characters, most = list[str](), 0, batch_rows(width)
     for row in rows:
-        block.append(row)
-        characters += len("".join(row))
-        if len(block) == most or characters > _BATCH_CHARACTERS:
-            yield columns(block)
-            block, characters = [], 0
-    if block:
-        yield columns(block)
+        if (line := _BETWEEN_CELLS.join(row)).count(_BETWEEN_CELLS) >= width:
+            line = _BETWEEN_CELLS.join(cell.replace(_BETWEEN_CELLS, " ") for cell in row)
+        lines.append(line)
+        characters += len(line)
+        if len(lines) == most or characters > _BATCH_CHARACTERS:
+            yield _text_columns(lines, width)
+            lines, characters = [], 0
+    if lines:
+        yield _text_columns(lines, width)
 
 
 def _delimited(path: Path, wanted: Collection[str]) -> Iterator[_Contents]:

@@ -27,7 +27,7 @@ from tqdm import tqdm
 from bayescl.core.records import LATER, storable
 from bayescl.core.runtime import as_device
 from bayescl.core.settings import Rule, check_settings, one_of
-from bayescl.encoders.pretrained import Pretrained, find_folder, model_files, old_fingerprint
+from bayescl.encoders.pretrained import Pretrained, find_folder, hash_files, model_files
 from bayescl.encoders.readers import RAW_TAGS, Context, Reader
 from bayescl.encoders.recipes import Recipe
 from bayescl.inputs.digests import row_digests
@@ -119,6 +119,11 @@ def _commit_folder(name: str, revision: str | None) -> tuple[Path, str | None]:
     return find_folder(name, revision)
 
 
+@lru_cache(maxsize=8)
+def _old_fingerprint(folder: Path, stamps: tuple[int, ...]) -> str:
+    return hash_files(folder)
+
+
 @lru_cache(maxsize=2)
 def _load(folder: Path, stamps: tuple[int, ...], pooling: str, device: torch.device) -> Pretrained:
     return Pretrained(folder, pooling, device)
@@ -153,17 +158,12 @@ class Backbone:
     pooling: str = "auto"
     fingerprint: str | None = None
     long_texts: str = field(default="warn", metadata=LATER)
-    recipe: Recipe | None = field(default=None, metadata=LATER)
+    recipe: Recipe | None = field(default=None, repr=False, metadata=LATER)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", os.fspath(self.name))
         poolings, ways = one_of("auto", "mean", "cls", "pooler"), one_of("warn", "cut", "mean")
         check_settings(vars(self), {"pooling": poolings, "long_texts": ways})
-
-    def __repr__(self) -> str:  # a result's file is named after it, so it shows no later default
-        later = "" if self.long_texts == "warn" else f", long_texts={self.long_texts!r}"
-        shown = ("name", "revision", "pooling", "fingerprint")
-        return f"Backbone({', '.join(f'{key}={getattr(self, key)!r}' for key in shown)}{later})"
 
     def embed(self, X: Any, *, device: str = "cpu", progress: bool = False) -> NDArray[np.float32]:
         """One vector for each text, image file, Pillow image or array of pixels."""
@@ -178,7 +178,7 @@ class Backbone:
         network = _load(folder.resolve(), stamps, self.pooling, as_device(device))
         recipe = self.recipe or network.recipe
         if self.fingerprint not in (None, network.fingerprint):
-            if self.fingerprint != old_fingerprint(folder.resolve(), stamps):
+            if self.fingerprint != _old_fingerprint(folder.resolve(), stamps):
                 raise ValueError(
                     f"{self.name!r} is not the backbone that the model learnt with: its weights or "
                     "settings differ. Pass the same one, or call fit to start afresh."

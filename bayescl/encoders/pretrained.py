@@ -13,7 +13,6 @@ import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import lru_cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Self, cast
@@ -90,9 +89,8 @@ def fingerprint(folder: Path) -> str:
     )
 
 
-@lru_cache(maxsize=8)
-def old_fingerprint(folder: Path, stamps: tuple[int, ...]) -> str:
-    """The hash that formats 2 and 3 recorded."""
+def hash_files(folder: Path) -> str:
+    """A short hash of all the model's files, which formats 2 and 3 took for its fingerprint."""
     return _digest(model_files(folder))
 
 # %% ../../nbs/encoders/pretrained.ipynb #ec83441a

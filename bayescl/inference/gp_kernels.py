@@ -15,6 +15,8 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
+from ..core.devices import has_all_kernels
+
 # %% ../../nbs/inference/gp_kernels.ipynb #4161ecd8
 JITTER = 1e-4
 
@@ -25,6 +27,8 @@ _TRIES = 4
 
 def cholesky(K: Tensor) -> Tensor:
     """The lower Cholesky factor of each matrix in `K`, with more jitter where it is needed."""
+    if not has_all_kernels(K.device):
+        return cholesky(K.cpu()).to(K.device)
     factor, failed = torch.linalg.cholesky_ex(K)
     if not failed.any():
         return cast(Tensor, factor)

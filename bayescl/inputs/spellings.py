@@ -22,10 +22,11 @@ from bayescl.inputs.tables import is_missing_value
 
 # %% ../../nbs/inputs/spellings.ipynb #0f56ee75
 _SPACE = " \t\r\n\xa0\ufeff"
+_TEXT_TYPES = {each.id for each in (pa.string(), pa.large_string(), pa.string_view())}
 
 
 def is_text(column: pa.Array) -> bool:
-    return bool(column.type in (pa.string(), pa.large_string(), pa.string_view()))
+    return column.type.id in _TEXT_TYPES
 
 
 def matches(texts: pa.Array, pattern: str) -> NDArray[np.bool_]:
@@ -47,7 +48,7 @@ def distinct_texts(
     if not is_text(texts := encoded.dictionary):
         is_float = pa.types.is_floating(texts.type)
         values = texts.to_numpy(zero_copy_only=False) if is_float else texts.tolist()
-        texts = pa.array([v if isinstance(v, bytes) else _text(v) for v in values], pa.string())
+        texts = pa.array([_text(value) for value in values], pa.string())
     texts = pc.utf8_trim(texts.cast(pa.string()).fill_null(""), _SPACE)
     if missing:
         texts = pc.if_else(matches(texts, "|".join(map(_mark_pattern, missing))), "", texts)
@@ -55,6 +56,8 @@ def distinct_texts(
 
 
 def _text(value: object) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
     return "" if is_missing_value(value) else str(value)
 
 # %% ../../nbs/inputs/spellings.ipynb #b4b3bcc3

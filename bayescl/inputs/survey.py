@@ -9,7 +9,7 @@ __all__ = []
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -54,6 +54,7 @@ _NO_THOUSANDS = "That may be over a thousand or not. Write numbers with no thous
 _FEWEST_CODES, _CODE_SHARE, _MANY_FRACTIONS = 3, 0.02, 10
 
 
+@cache
 def _is_numeric(type: pa.DataType) -> bool:
     tests = "integer", "floating", "decimal", "boolean", "duration", "null"
     return any(getattr(pa.types, f"is_{name}")(type) for name in tests)
@@ -96,12 +97,15 @@ class Survey:
             # All the columns go at once, since a wide table has thousands.
             cells = pa.concat_arrays([_as_text(column) for column in batch.select(names).columns])
             texts, index = distinct_texts(cells, self.conventions.missing)
-            found = forms(texts)[index].reshape(len(names), -1)
-            places = found + len(FORMS) * np.arange(len(names))[:, None]
-            counts += np.bincount(places.ravel(), minlength=counts.size).reshape(counts.shape)
+            present = forms(texts)
+            found = present[index].reshape(len(names), -1)
+            for form in np.unique(present):
+                counts[:, form] += np.count_nonzero(found == form, axis=1)
         counts[:, list(FORMS).index("missing")] = 0
-        each = (+Counter(dict(zip(FORMS, row, strict=True))) for row in counts.tolist())
-        return dict(zip(names, each, strict=True))
+        tallies, listed = {name: Counter[str]() for name in names}, list(FORMS)
+        for j, form in np.argwhere(counts).tolist():
+            tallies[names[j]][listed[form]] = int(counts[j, form])
+        return tallies
 
     def _unclear(
         self, name: str, is_odd: Callable[[pa.Array], NDArray[np.bool_]], fix: str
