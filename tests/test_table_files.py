@@ -147,7 +147,9 @@ def test_rows_come_back_from_any_batch_in_any_order(run, monkeypatch):
     X, order = np.arange(120.0).reshape(40, 3), np.random.default_rng(0).integers(40, size=50)
     frame = pd.DataFrame(X, columns=list("abc"))
     frame.to_csv("a.csv", index=False)
-    frame.to_parquet("a.parquet")
+    frame.to_parquet("a.parquet", row_group_size=25)
+    monkeypatch.setattr("bayescl.data.table_files.BATCH_ROWS", 7)
+    monkeypatch.setattr("bayescl.data.table_files._PARQUET_COLUMNS", 2)
     for name in ("a.csv", "a.parquet"):
         with open_table(Path(name)) as table:
             rows = Columns(table, ["c", "a"]).numbers()

@@ -23,3 +23,21 @@ jobs:
       - run: make test
       - run: make test-slow
       - run: make demo
+
+  versions:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - {python: "3.11", constraints: -c constraints-oldest.txt}
+          - {python: "3.14", constraints: ""}
+    steps:
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
+        with:
+          python-version: ${{ matrix.python }}
+      - run: python -m venv env
+      - run: env/bin/pip install -e '.[dev]' ${{ matrix.constraints }}
+      - run: make test-pytest USE_ENV=env

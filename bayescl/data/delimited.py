@@ -9,12 +9,12 @@ __all__ = []
 import csv
 import warnings
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import TextIO
 
 from bayescl.inputs.sources import DataError
 from bayescl.inputs.tables import name_key
@@ -27,11 +27,11 @@ _LONGEST_CELL = 2**24
 
 
 @contextmanager
-def _reader(path: Path, separator: str, **dialect: Any) -> Iterator[Any]:
+def _lines(path: Path) -> Iterator[TextIO]:
     usual = csv.field_size_limit(_LONGEST_CELL)
     try:
         with path.open(encoding="utf-8-sig", newline="") as file:
-            yield csv.reader(file, delimiter=separator, skipinitialspace=True, **dialect)
+            yield file
     finally:
         csv.field_size_limit(usual)
 
@@ -47,8 +47,8 @@ class Header:
 
 def _candidates(path: Path, separator: str, wanted: set[str]) -> Iterator[Header]:
     """The first lines that are wider than all before them."""
-    with _reader(path, separator) as reader:
-        widest = above = 0
+    with _lines(path) as lines:
+        reader, widest, above = csv.reader(lines, delimiter=separator, skipinitialspace=True), 0, 0
         for cells in islice(reader, _MOST_LINES_ABOVE):
             if (filled := len(cells) - cells.count("")) > widest and any(map(str.strip, cells)):
                 named = frozenset(wanted.intersection(map(name_key, cells)))
@@ -71,6 +71,12 @@ def find_header(path: Path, wanted: Collection[str]) -> Header:
 
 # %% ../../nbs/data/delimited.ipynb #984153ed
 _SURELY_ROWS = 5  # lines in one cell
+BETWEEN = "\0"
+
+
+def as_record(cells: Iterable[str]) -> str:
+    """A row as one string, which Arrow takes far more quickly than a list of cells."""
+    return BETWEEN.join(cell.replace(BETWEEN, " ") for cell in cells)
 
 
 class BadLine(DataError):
@@ -113,39 +119,46 @@ def _is_header_again(path: Path, line: int, cells: list[str], header: Header) ->
     return keys == own
 
 
-def read_rows(
-    path: Path, header: Header, quoted: bool, dropped: Counter[str]
-) -> Iterator[list[str]]:
-    """The rows under the header. Those that it leaves out are counted in `dropped`."""
-    width, line = len(header.cells), 0
-    names = {key for cell in header.cells if not (key := name_key(cell)).isdecimal()} - {""}
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-
-    def may_be_header(cells: list[str]) -> bool:
-        return name_key(cells[0]) in names or name_key(cells[-1]) in names
-
-    with _reader(path, header.separator, strict=True, quoting=quoting) as reader:
-        try:
-            for cells in reader:
-                start, line = line + 1, reader.line_num
-                if line <= header.line:
-                    continue
-                if width == 1:
-                    yield [header.separator.join(cells)]
-                elif not any(map(str.strip, cells)):
-                    dropped["empty"] += 1
-                elif may_be_header(cells) and _is_header_again(path, start, cells, header):
-                    dropped["header"] += 1
-                else:
-                    if line > start:
-                        _check_swallowed(path, start, cells, header.separator)
-                    yield cells if len(cells) == width else _fitted(path, start, cells, header)
-        except csv.Error as error:
-            problem = (
-                f"starts a row that is not valid CSV ({error}). Close every quote, and double "
-                "those inside a cell"
+def _records(path: Path, header: Header, quoted: bool) -> Iterator[tuple[int, str]]:
+    """Each record under the header, with the number of its first line."""
+    separator, line = header.separator, header.line + 1
+    with _lines(path) as file:
+        for text in (lines := islice(file, header.line, None)):
+            if not (quoted and '"' in text):  # then there is nothing to parse
+                yield line, text.rstrip("\r\n").replace(BETWEEN, " ").replace(separator, BETWEEN)
+                line += 1
+                continue
+            reader = csv.reader(
+                chain([text], lines), delimiter=separator, skipinitialspace=True, strict=True
             )
-            raise BadLine(path, line + 1, problem) from None
+            try:
+                cells = next(reader)
+            except csv.Error as error:
+                fix = "Close every quote, and double those inside a cell"
+                raise BadLine(path, line, f"is not valid CSV ({error}). {fix}") from None
+            if reader.line_num > 1:
+                _check_swallowed(path, line, cells, separator)
+            yield line, as_record(cells)
+            line += reader.line_num
+
+
+def read_rows(path: Path, header: Header, quoted: bool, dropped: Counter[str]) -> Iterator[str]:
+    """The rows under the header. Those that it leaves out are counted in `dropped`."""
+    names = {key for cell in header.cells if not (key := name_key(cell)).isdecimal()} - {""}
+    for line, record in _records(path, header, quoted):
+        ends = record.partition(BETWEEN)[0], record.rpartition(BETWEEN)[2]
+        if len(header.cells) == 1:
+            yield record.replace(BETWEEN, header.separator)
+        elif not record.strip(f"{BETWEEN} \t\xa0"):
+            dropped["empty"] += 1
+        elif names.intersection(map(name_key, ends)) and _is_header_again(
+            path, line, record.split(BETWEEN), header
+        ):
+            dropped["header"] += 1
+        elif record.count(BETWEEN) == len(header.cells) - 1:
+            yield record
+        else:
+            yield as_record(_fitted(path, line, record.split(BETWEEN), header))
 
 
 def may_be_unquoted(header: Header) -> bool:

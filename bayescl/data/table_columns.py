@@ -8,7 +8,7 @@ __all__ = []
 # %% ../../nbs/data/table_columns.ipynb #cb5807fd
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -52,13 +52,23 @@ class Columns:
         """The columns as plain numbers, with NaN where one is missing."""
         self.cells(dict.fromkeys(self.names, "number"))
         types = {self.table.schema.field(name).type for name in self.names}
-        are_plain = all(pa.types.is_integer(each) or pa.types.is_floating(each) for each in types)
 
-        def read(rows: Positions) -> NDArray[Any]:
-            batch = self.table.take(self.names, rows)
-            if are_plain and len(types) == 1:  # as embeddings are, and then many times quicker
-                values = batch.to_tensor(null_to_nan=True).to_numpy()
-                return without_marks(values, self.conventions.missing).astype(np.float64)
-            return np.array(read_numbers(self._survey, batch), np.float64).T.copy()
+        @lru_cache(maxsize=1)
+        def matrix(i: int) -> NDArray[Any]:
+            values = self.table.batch(i).select(self.names).to_tensor(null_to_nan=True).to_numpy()
+            return without_marks(values, self.conventions.missing)
 
+        def read_plain(rows: Positions) -> NDArray[Any]:
+            """As embeddings are stored. It is many times quicker."""
+            owner, places = self.table.owners(rows)
+            values = np.empty((len(owner), len(self.names)))
+            for i in np.unique(owner).tolist():
+                values[owner == i] = matrix(i)[places[owner == i]]
+            return values
+
+        def read_any(rows: Positions) -> NDArray[Any]:
+            columns = read_numbers(self._survey, self.table.take(self.names, rows))
+            return np.array(columns, np.float64).T.copy()
+
+        read = read_plain if types in ({pa.float32()}, {pa.float64()}) else read_any
         return Source((self.table.length, len(self.names)), read, list(self.names), dense=False)

@@ -9,7 +9,7 @@ __all__ = []
 import json
 import re
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -22,10 +22,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from bayescl.data.delimited import BadLine, find_header, may_be_unquoted, read_rows
+from bayescl.data.delimited import (
+    BETWEEN,
+    BadLine,
+    as_record,
+    find_header,
+    may_be_unquoted,
+    read_rows,
+)
 from bayescl.inputs.sources import DataError, Positions
 from bayescl.inputs.spellings import distinct_texts
-from bayescl.inputs.tables import Table, batch_rows, spelt_as
+from bayescl.inputs.tables import BATCH_ROWS, Table, batch_rows, spelt_as
 
 # %% ../../nbs/data/table_files.ipynb #c06de2fc
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -77,13 +84,20 @@ class TableFile(Table):
 # %% ../../nbs/data/table_files.ipynb #e2f266e0
 MOST_COLUMNS = 50_000
 _BATCH_CHARACTERS = 2**24
-_BETWEEN_CELLS = "\0"
+_PARQUET_COLUMNS = 64  # at once, since each holds its pages in memory
+
+
+class _Tile(NamedTuple):
+    """The next rows of some columns."""
+
+    first_column: int
+    columns: list[pa.Array]
 
 
 class _Contents(NamedTuple):
     names: list[str]
-    batches: Iterator[list[pa.Array]]
-    facts: Callable[[], dict[str, Any]]  # for the `TableFile`, once the batches have been read
+    tiles: Iterator[_Tile]
+    facts: Callable[[], dict[str, Any]]  # for the `TableFile`, once the tiles have been read
 
 
 def _column_names(header: Sequence[str]) -> list[str]:
@@ -97,20 +111,17 @@ def _column_names(header: Sequence[str]) -> list[str]:
     return list(names)
 
 
-def _text_columns(lines: list[str], width: int) -> list[pa.Array]:
-    cells = pc.split_pattern(pa.array(lines, pa.string()), _BETWEEN_CELLS).flatten()
+def _text_columns(lines: list[str], width: int) -> _Tile:
+    cells = pc.split_pattern(pa.array(lines, pa.string()), BETWEEN).flatten()
     cells = cells.take(np.add.outer(np.arange(width), np.arange(0, len(cells), width)).ravel())
     if pc.any(empty := pc.equal(pc.binary_length(cells), 0)).as_py():
         cells = pc.if_else(empty, None, cells)
-    return [cells.slice(j * len(lines), len(lines)) for j in range(width)]
+    return _Tile(0, [cells.slice(j * len(lines), len(lines)) for j in range(width)])
 
 
-def _text_batches(rows: Iterable[list[str]], width: int) -> Iterator[list[pa.Array]]:
-    """Arrow takes a row as one string far more quickly than as a list of cells."""
+def _text_batches(records: Iterable[str], width: int) -> Iterator[_Tile]:
     lines, characters, most = list[str](), 0, batch_rows(width)
-    for row in rows:
-        if (line := _BETWEEN_CELLS.join(row)).count(_BETWEEN_CELLS) >= width:
-            line = _BETWEEN_CELLS.join(cell.replace(_BETWEEN_CELLS, " ") for cell in row)
+    for line in records:
         lines.append(line)
         characters += len(line)
         if len(lines) == most or characters > _BATCH_CHARACTERS:
@@ -156,7 +167,9 @@ def _json_lines(path: Path, wanted: Collection[str]) -> Iterator[_Contents]:
     for row in _json_objects(path):
         keys |= row
         empty += not row
-    rows = ([json_text(row.get(key)) for key in keys] for row in _json_objects(path) if row)
+    rows = (
+        as_record(json_text(row.get(key)) for key in keys) for row in _json_objects(path) if row
+    )
     batches = _text_batches(rows, len(keys))
     yield _Contents(list(keys), batches, lambda: {"typed": False, "dropped": empty})
 
@@ -165,17 +178,25 @@ def _parquet(path: Path, wanted: Collection[str]) -> Iterator[_Contents]:
     from pyarrow.parquet import ParquetFile
 
     def plain(column: pa.Array) -> pa.Array:
-        return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+        return column.dictionary_decode() if isinstance(column, pa.DictionaryArray) else column
+
+    def tiles(file: ParquetFile, names: list[str]) -> Iterator[_Tile]:
+        rows = min(BATCH_ROWS, 4 * batch_rows(len(names)))  # a number takes less room than a text
+        for group in range(file.num_row_groups):
+            for first in range(0, len(names), _PARQUET_COLUMNS):
+                some = names[first : first + _PARQUET_COLUMNS]
+                for batch in file.iter_batches(rows, [group], some, use_threads=False):
+                    yield _Tile(first, [plain(column) for column in batch.columns])
 
     with path.open("rb") as source:
-        file = ParquetFile(source, buffer_size=2**16, pre_buffer=False)
-        schema, names = file.schema_arrow, _column_names(file.schema_arrow.names)
+        file = ParquetFile(source, buffer_size=2**20, pre_buffer=False)
+        schema = file.schema_arrow
         said = (schema.pandas_metadata or {}).get("columns", [])
         declared = {each["field_name"] for each in said if each["pandas_type"] == "categorical"}
         declared |= {field.name for field in schema if pa.types.is_dictionary(field.type)}
-        batches = file.iter_batches(batch_rows(len(names)), use_threads=False)
-        columns = ([plain(column) for column in batch.columns] for batch in batches)
-        yield _Contents(names, columns, lambda: {"categories": declared})
+        if len(set(schema.names)) < len(schema):
+            raise ValueError(f"{path} has two columns of the same name. Rename one.")
+        yield _Contents(schema.names, tiles(file, schema.names), lambda: {"categories": declared})
 
 
 READERS = {
@@ -187,6 +208,12 @@ READERS = {
 }
 
 # %% ../../nbs/data/table_files.ipynb #b9a6c949
+class _Place(NamedTuple):
+    start: int
+    size: int
+    rows: int
+
+
 def _write(copy: IO[bytes], data: Any, path: Path) -> None:
     try:
         left = memoryview(data)
@@ -205,19 +232,28 @@ def _copied(path: Path, contents: _Contents, copy: IO[bytes], known: Collection[
             f"{path} has {len(contents.names):,} columns, and the limit is {MOST_COLUMNS:,}."
         )
     own = _column_names(contents.names)
-    names, starts, places, schema = spelt_as(own, known), [0], [copy.seek(0)], None
-    for columns in contents.batches:
-        schema = schema or pa.record_batch(columns, names).schema
-        _write(copy, pa.record_batch(columns, schema=schema).serialize(), path)
-        starts.append(starts[-1] + len(columns[0]))
-        places.append(copy.tell())
-    if starts[-1] == 0:
+    names, schemas, places = spelt_as(own, known), dict[int, pa.Schema](), defaultdict(list)
+    copy.seek(0)
+    for first, columns in contents.tiles:
+        if first not in schemas:
+            schemas[first] = pa.record_batch(columns, names[first : first + len(columns)]).schema
+        data = pa.record_batch(columns, schema=schemas[first]).serialize()
+        places[first].append(_Place(copy.tell(), data.size, len(columns[0])))
+        _write(copy, data, path)
+    if not (starts := np.cumsum([0, *(place.rows for place in places[0])]))[-1]:
         raise ValueError(f"{path} has no rows under its header.")
+    schema = pa.schema([field for each in schemas.values() for field in each])
+
+    def tile(first: int, i: int) -> pa.RecordBatch:
+        copy.seek((place := places[first][i]).start)
+        return pa.ipc.read_record_batch(pa.py_buffer(copy.read(place.size)), schemas[first])
 
     @lru_cache(maxsize=1)
     def batch(i: int) -> pa.RecordBatch:
-        copy.seek(places[i])
-        return pa.ipc.read_record_batch(pa.py_buffer(copy.read(places[i + 1] - places[i])), schema)
+        if len(schemas) == 1:
+            return tile(0, i)
+        columns = [column for first in schemas for column in tile(first, i).columns]
+        return pa.record_batch(columns, schema=schema)
 
     facts = contents.facts()
     declared = facts.pop("categories", ())
@@ -225,7 +261,7 @@ def _copied(path: Path, contents: _Contents, copy: IO[bytes], known: Collection[
     return TableFile(
         path=path,
         schema=schema,
-        starts=np.array(starts),
+        starts=starts,
         batch=batch,
         categories=categories,
         **facts,

@@ -6,6 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/encoders/words.ipynb #bccea31e
+import unicodedata
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -23,15 +24,16 @@ from bayescl.inputs.sources import Positions, Source
 _WIDTH = 1024
 
 
-def _hashed(texts: Source, rows: Positions) -> NDArray[np.float64]:
+def _hashed(texts: Source, composed: bool, rows: Positions) -> NDArray[np.float64]:
     hasher = HashingVectorizer(analyzer="char_wb", ngram_range=(3, 5), n_features=_WIDTH)
-    return np.asarray(hasher.transform(texts[rows]).toarray())
+    some = [unicodedata.normalize("NFC", text) if composed else text for text in texts[rows]]
+    return np.asarray(hasher.transform(some).toarray())
 
 
 @storable("words")
 @dataclass(frozen=True)
 class Words(Reader):
-    digests_texts: bool = True  # before format 4, a ledger held digests of the counts
+    digests_texts: bool = True  # and composes accents; before format 4 it digested the counts
 
     name, gives = "words", "embedding"
     tags = RAW_TAGS
@@ -48,7 +50,8 @@ class Words(Reader):
             return rows
         if not isinstance(rows[:1][0], str):
             raise ValueError("features='words' takes a list of strings, and X holds none.")
-        return Source((len(rows), _WIDTH), partial(_hashed, rows), dense=False, embedded=True)
+        read = partial(_hashed, rows, self.digests_texts)
+        return Source((len(rows), _WIDTH), read, dense=False, embedded=True)
 
     def digests(self, rows: Source, context: Context) -> NDArray[np.int64]:
         return super().digests(rows if self.digests_texts else self.numbers(rows, context), context)

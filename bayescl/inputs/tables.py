@@ -45,15 +45,20 @@ class Table:
     def batches(self) -> Iterator[pa.RecordBatch]:
         return map(self.batch, range(len(self.starts) - 1))
 
-    def take(self, names: Sequence[str], rows: Positions) -> pa.RecordBatch:
-        """These columns of the rows in a slice, at some positions or under a mask."""
+    def owners(self, rows: Positions) -> tuple[NDArray[Any], NDArray[Any]]:
+        """For the rows in a slice, at some positions or under a mask: their batches and places."""
         if isinstance(rows, slice):
             rows = np.arange(*rows.indices(self.length))
         positions = np.flatnonzero(rows) if rows.dtype == bool else rows
         owner = np.searchsorted(self.starts, positions, side="right") - 1
+        return owner, positions - self.starts[owner]
+
+    def take(self, names: Sequence[str], rows: Positions) -> pa.RecordBatch:
+        """These columns of those rows."""
+        owner, places = self.owners(rows)
         parts = []
         for i in np.unique(owner).tolist() or [0]:
-            own, batch = positions[owner == i] - self.starts[i], self.batch(i).select(names)
+            own, batch = places[owner == i], self.batch(i).select(names)
             is_run = len(own) and (np.diff(own) == 1).all()
             parts.append(batch.slice(own[0], len(own)) if is_run else batch.take(own))
         taken = pa.concat_batches(parts) if len(parts) > 1 else parts[0]
