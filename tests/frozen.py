@@ -45,6 +45,12 @@ def as_table(X):
     )
 
 
+def as_dated_table(X):
+    """The same, with a date whose day comes first."""
+    days = pd.Timestamp("2024-06-15") + pd.to_timedelta((20 * np.sin(X.sum(1))).round(), "D")
+    return as_table(X).assign(day=days.strftime("%d.%m.%Y"))
+
+
 def as_sparse_rows(X):
     return np.pad(X, ((0, 0), (0, 5)))
 
@@ -79,6 +85,9 @@ CASES = {name: Case(name) for name in METHODS} | {
         "conjugate", {"features": "embedding", "n_features": 8, "ledger": True}
     ),
     "conjugate-table": Case("conjugate", {"features": "table", "n_features": 4}, inputs=as_table),
+    "conjugate-dates": Case(
+        "conjugate", {"features": "table", "n_features": 4}, inputs=as_dated_table
+    ),
     "conjugate-vectors": Case(
         "conjugate", {"ledger": "vectors", "features": "identity"}, inputs=as_sparse_rows
     ),

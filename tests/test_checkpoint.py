@@ -80,7 +80,9 @@ def test_a_file_saved_again_has_todays_frozen_layout(file, tmp_path):
     model.save(tmp_path / "again")
     paths = tmp_path / "again", FOLDER / f"v{FORMAT}-{name}.safetensors"
     new, frozen = (header_of(path)["state"] for path in paths)
-    assert (set(new), records(new)) == (set(frozen), records(frozen))
+    assert set(new) == set(frozen)
+    # An older table has not counted its days.
+    assert {tag for tag, *_ in records(new) ^ records(frozen)} <= {"learnt-days"}
     again, queries = load(paths[0], **CASES[name].objects()), CASES[name].inputs(QUERIES)
     assert_array_equal(again.predict_proba(queries), model.predict_proba(queries))
 

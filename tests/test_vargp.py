@@ -85,7 +85,7 @@ def test_one_task_equals_gpytorchs_svgp(shared, kernel):
         f = svgp(X)
         assert_allclose(model.predict_latent(X), [f.mean[:, 1:], f.variance[:, 1:]], atol=1e-6)
 
-        softmax = gpytorch.likelihoods.SoftmaxLikelihood(num_classes=3, mixing_weights=False)
+        softmax = gpytorch.likelihoods.SoftmaxLikelihood(3, 3, mixing_weights=False)
         with seeded(1):
             theirs = gpytorch.mlls.VariationalELBO(softmax, svgp, num_data=len(X))(f, y)
         with seeded(1):

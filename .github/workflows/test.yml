@@ -32,7 +32,7 @@ jobs:
       matrix:
         include:
           - {python: "3.11", constraints: -c constraints-oldest.txt}
-          - {python: "3.14", constraints: ""}
+          - {python: "3.15", constraints: ""}
     steps:
       - uses: actions/checkout@v6
       - uses: actions/setup-python@v6
