@@ -78,6 +78,7 @@ def read(folder, *cells):
         (["1,250.75", "1,250", "3"], [1250.75, 1250, 3]),
         (["1.250,75", "1.250"], [1250.75, 1250]),
         (["1'250", "+5", "1e3", " 2 "], [1250, 5, 1000, 2]),
+        (["1,25,000", "12,34,567.5", "1,250"], [125_000, 1_234_567.5, 1250]),
         (["1.234", "2.718"], [1.234, 2.718]),
         (["-nan", "#N/A", "2"], [np.nan, np.nan, 2]),
         (["P1DT0H1M30S", "2 days"], [86_490, 172_800]),
@@ -114,10 +115,39 @@ def test_dates_that_can_be_read_in_one_way(tmp_path, format):
     assert_array_equal(read(tmp_path, *dates.strftime(format))[1], dates.to_numpy())
 
 
+@pytest.mark.parametrize(
+    "cell",
+    [
+        *("Tue, 03 Sep 2024 18:00:00 GMT", "3rd Sept 2024 18.00.00", "2024-09-03T18"),
+        *("Tuesday, September 3rd, 2024 at 6 p.m.", "2024-09-03 6:00PM"),
+    ],
+)
+def test_other_spellings_of_one_time(tmp_path, cell):
+    expected = np.array(["2024-09-03T18", "2024-09-04T00"], "M8[s]")
+    assert_array_equal(read(tmp_path, cell, "2024-09-03 24:00")[1], expected)
+
+
+@pytest.mark.parametrize(
+    ("spelling", "advice"), [("{}kg", "no unit"), ("2024年3月{}日", "--date-format")]
+)
+def test_amounts_and_dates_in_unknown_spellings_are_questioned(spelling, advice):
+    X = pd.DataFrame({"x": [spelling.format(1 + i % 20) for i in range(100)]})
+    with pytest.warns(UserWarning, match=advice):
+        ConjugateCL(n_features=16).fit(X, [0, 1] * 50)
+
+
+@pytest.mark.parametrize("dtype", [">f8", ">i4", "f2", "g", "m8[h]", "M8[h]"])
+def test_an_array_of_any_type_is_read(dtype):
+    X = np.arange(6).reshape(3, 2).astype(dtype)
+    cells = as_cells(X)
+    expected = X[:, 1] / np.timedelta64(1, "s") if X.dtype.kind == "m" else X[:, 1]
+    assert_array_equal(cells.read(cells.kinds, slice(None))["1"], expected)
+
+
 def dated(format, first="2024-02-01", rows=9):
     days = pd.date_range(first, periods=rows)
     return pd.DataFrame(
-        {"day": days.strftime(format), "label": np.where(days.weekday > 4, "a", "b")}
+        {"day": days.strftime(format), "label": np.where(days.day_of_week > 4, "a", "b")}
     )
 
 

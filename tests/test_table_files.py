@@ -34,6 +34,12 @@ SAVED = {
     "empty-rows.csv": as_csv().replace(",007\n", ",007\n,,,,\n\n"),
     "title.csv": "Orders of 2024\n\n" + as_csv(),
     "wide-title.csv": "Orders, 2024;;;;\nIn euros\n;;;;\n" + as_csv(sep=";"),
+    "long-title.csv": "# Made on Monday, in May, in 2024, by the shop, for us, in euros\n"
+    + as_csv(),
+    "joined-quoted.csv": "".join(
+        "\ufeff" + part.to_csv(index=False, quoting=1) for part in (orders()[:9], orders()[9:])
+    ),
+    "mixed-case.jsonl": orders().to_json(orient="records", lines=True).replace("label", "Label", 9),
     "excel.csv": "sep=|\n" + as_csv(sep="|"),
     "line-ends.csv": as_csv().replace("late\n", "late\r\n").replace(",007\n", ",007\r"),
     "spaces.csv": as_csv().replace(",007\n", ",007\n  \n").replace("price,", " price , ", 1),
@@ -118,6 +124,7 @@ def rows_of(name, text, wanted=("text", "label")):
             'text\nmy card\n"a, b"\nrain, sun; wind\n',
             ["my card", "a, b", "rain, sun; wind"],
         ),
+        ("a.csv", "Name:,Bob\nMonth:,May\ntext,label\none,a\n", ["one"]),
         ("a.csv", '"text\n(long)",label\none,a\n', ["one"]),
         ("a.csv", "text,label\n" + "x" * 200_000 + ",a\n", ["x" * 200_000]),
         ("a.jsonl", '{"text": 1.50}\n\n{"label": "a"}\n{"text": "007"}\n', ["1.5", "", "007"]),
@@ -135,6 +142,12 @@ def test_what_is_skipped_is_counted(run):
     assert all(part in report for part in counts)
     Path("a.jsonl").write_text('{"x": 1, "label": "a"}\n[1]\n')
     run("learn m a.jsonl", refused="line 2")
+
+
+def test_a_json_number_has_no_thousands_separator(run):
+    Path("a.jsonl").write_text('{"x": 1.234, "X": 1}\n{"x": 980, "X": 2}\n')
+    with open_table(Path("a.jsonl")) as table:
+        assert_allclose(Columns(table, ["x", "X"]).numbers()[:], [[1.234, 1], [980, 2]])
 
 
 def test_json_lines_may_have_many_and_sparse_keys(run):

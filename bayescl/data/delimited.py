@@ -22,7 +22,7 @@ from bayescl.inputs.tables import name_key
 # %% ../../nbs/data/delimited.ipynb #b204a52c
 _SEPARATORS = {".csv": ",;\t|", ".tsv": "\t"}
 _NO_SEPARATOR = "\x1f"  # for a single column, whose texts may hold anything
-_MOST_LINES_ABOVE = 50
+_MOST_LINES_ABOVE, _MOST_WIDE_LINES_ABOVE = 50, 3
 _LONGEST_CELL = 2**24
 
 
@@ -46,17 +46,22 @@ class Header:
 
 
 def _candidates(path: Path, separator: str, wanted: set[str]) -> Iterator[Header]:
-    """The first lines that are wider than all before them."""
+    """The first lines that have no table above them."""
     with _lines(path) as lines:
-        reader, widest, above = csv.reader(lines, delimiter=separator, skipinitialspace=True), 0, 0
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        widths, above = list[int](), 0
         for cells in islice(reader, _MOST_LINES_ABOVE):
-            if (filled := len(cells) - cells.count("")) > widest and any(map(str.strip, cells)):
+            filled = len(cells) - cells.count("")
+            as_wide = sum(width >= filled for width in widths)
+            if any(map(str.strip, cells)) and as_wide <= _MOST_WIDE_LINES_ABOVE:
                 named = frozenset(wanted.intersection(map(name_key, cells)))
-                own = separator if len(cells) > 1 else _NO_SEPARATOR
-                yield Header(cells, own, reader.line_num, above, named)
-                if named == wanted:
-                    return
-            widest, above = max(widest, filled), reader.line_num
+                if not as_wide or not all(map(str.isdecimal, named)):  # a row holds digits too
+                    own = separator if len(cells) > 1 else _NO_SEPARATOR
+                    yield Header(cells, own, reader.line_num, above, named)
+                    if named == wanted:
+                        return
+            widths.append(filled)
+            above = reader.line_num
 
 
 def find_header(path: Path, wanted: Collection[str]) -> Header:
@@ -128,6 +133,7 @@ def _records(path: Path, header: Header, quoted: bool) -> Iterator[tuple[int, st
                 yield line, text.rstrip("\r\n").replace(BETWEEN, " ").replace(separator, BETWEEN)
                 line += 1
                 continue
+            text = text.removeprefix("\ufeff")  # where a second file was joined on
             reader = csv.reader(
                 chain([text], lines), delimiter=separator, skipinitialspace=True, strict=True
             )

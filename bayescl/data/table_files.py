@@ -32,7 +32,7 @@ from bayescl.data.delimited import (
 )
 from bayescl.inputs.sources import DataError, Positions
 from bayescl.inputs.spellings import distinct_texts
-from bayescl.inputs.tables import BATCH_ROWS, Table, batch_rows, spelt_as
+from bayescl.inputs.tables import BATCH_ROWS, Table, batch_rows, name_key, spelt_as
 
 # %% ../../nbs/data/table_files.ipynb #c06de2fc
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -162,16 +162,31 @@ def json_text(value: Any) -> str:
     return "" if value is None else value if isinstance(value, str) else json.dumps(value)
 
 
+def _first_spellings(path: Path, keys: Collection[str]) -> dict[str, str]:
+    """Each key's column. Keys that differ only in case share one, unless a line has both."""
+    first = {name_key(key): key for key in reversed(list(keys))}
+    apart = set[str]()
+    for row in _json_objects(path) if len(first) < len(keys) else ():
+        apart.update(key for key, count in Counter(map(name_key, row)).items() if count > 1)
+    return {key: key if name_key(key) in apart else first[name_key(key)] for key in keys}
+
+
 def _json_lines(path: Path, wanted: Collection[str]) -> Iterator[_Contents]:
-    keys, empty = dict[str, Any](), 0
+    keys, with_text, empty = dict[str, Any](), set[str](), 0
     for row in _json_objects(path):
         keys |= row
+        with_text.update(key for key, value in row.items() if isinstance(value, str))
         empty += not row
-    rows = (
-        as_record(json_text(row.get(key)) for key in keys) for row in _json_objects(path) if row
-    )
-    batches = _text_batches(rows, len(keys))
-    yield _Contents(list(keys), batches, lambda: {"typed": False, "dropped": empty})
+    column = _first_spellings(path, keys)
+    names = list(dict.fromkeys(column.values()))
+
+    def record(row: dict[str, Any]) -> str:
+        cells = {column[key]: json_text(value) for key, value in row.items()}
+        return as_record(cells.get(name, "") for name in names)
+
+    batches = _text_batches(map(record, filter(None, _json_objects(path))), len(names))
+    pointed = set(names) - {column[key] for key in with_text}
+    yield _Contents(names, batches, lambda: {"typed": False, "dropped": empty, "pointed": pointed})
 
 
 def _parquet(path: Path, wanted: Collection[str]) -> Iterator[_Contents]:
@@ -256,16 +271,10 @@ def _copied(path: Path, contents: _Contents, copy: IO[bytes], known: Collection[
         return pa.record_batch(columns, schema=schema)
 
     facts = contents.facts()
-    declared = facts.pop("categories", ())
-    categories = frozenset(name for name, was in zip(names, own, strict=True) if was in declared)
-    return TableFile(
-        path=path,
-        schema=schema,
-        starts=starts,
-        batch=batch,
-        categories=categories,
-        **facts,
-    )
+    renamed = dict(zip(own, names, strict=True))
+    for fact in ("categories", "pointed"):
+        facts[fact] = frozenset(renamed.get(name, name) for name in facts.get(fact, ()))
+    return TableFile(path=path, schema=schema, starts=starts, batch=batch, **facts)
 
 
 def _first_bad_line(path: Path) -> int:

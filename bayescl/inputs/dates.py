@@ -19,13 +19,18 @@ from numpy.typing import NDArray
 
 # %% ../../nbs/inputs/dates.ipynb #b9216690
 DATE_TYPE = "datetime64[s]"
-DATE = (
-    r"(?P<day>\d{4}[-./]\d\d?[-./]\d\d?|\d\d?[-./]\d\d?[-./]\d{4}|\d\d?[-/]\d\d?[-/]\d\d"
-    r"|\d\d\.\d\d\.\d\d|\d\d?\.?[- /]\pL{3,9}\.?[- /](?:\d\d)?\d\d|\pL{3,9}\.? \d\d?,? \d{4})"
-    r"(?:(?:T|,? +)(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)"
-    r"(?::(?P<second>[0-5]\d)(?:[.,]\d+)?)?"
-    r"(?:[ \x{202f}]?(?P<half>[AaPp])[Mm])? ?(?:[A-Z]{1,5})?(?:[-+]\d\d(?::?\d\d)?)?)?"
+_WEEKDAY = r"(?i:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}\.?,? )"
+_NTH = "(?:st|nd|rd|th)"
+_DAY = (
+    r"\d{4}[-./]\d\d?[-./]\d\d?|\d\d?[-./]\d\d?[-./]\d{4}|\d\d?[-/]\d\d?[-/]\d\d|\d\d\.\d\d\.\d\d"
+    rf"|\d\d?(?:\.|{_NTH})?[- /]\pL{{3,9}}\.?[- /](?:\d\d)?\d\d"
+    rf"|\pL{{3,9}}\.? \d\d?{_NTH}?,? \d{{4}}"
 )
+_TIME = (
+    r"(?P<hour>[01]?\d|2[0-4])(?:[:.](?P<minute>[0-5]\d)(?:[:.](?P<second>[0-5]\d)(?:[.,]\d+)?)?)?"
+    r"(?:[ \x{202f}]?(?P<half>[AaPp])\.?[Mm]\.?)? ?(?:[A-Z]{1,5})?(?:[-+]\d\d(?::?\d\d)?)?"
+)
+DATE = rf"{_WEEKDAY}?(?P<day>{_DAY})(?:(?:T|,? +| at ){_TIME})?"
 
 
 def typed_dates(column: pa.Array) -> NDArray[Any]:
@@ -39,7 +44,8 @@ ORDERS = ("%d %m %Y", "%m %d %Y", "%d %m %y", "%m %d %y", "%y %m %d")
 
 
 def _fields(text: str) -> str:
-    return re.sub(r"[-./, ]+", " ", text).strip()
+    plain = re.sub(rf"(?<=\d){_NTH}|(?i:(?<=sep)t\b)", "", text)  # 3rd Sept is 3 Sep
+    return re.sub(r"[-./, ]+", " ", plain).strip()
 
 
 def as_order(format: str) -> str:

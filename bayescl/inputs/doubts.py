@@ -66,11 +66,30 @@ def _doubts_about_numbers(name: str, column: NDArray[Any], rows: int) -> Iterato
 
 # %% ../../nbs/inputs/doubts.ipynb #a94ab140
 _FEWEST_NAMES, _MOSTLY, _CHECKED_ROWS = 50, 0.8, 2000
+_WITH_UNIT = r"^[-+]?[\d.,]+ ?[^-\d.,]+$"
+_WITH_YEAR = r"^(?=.{7,40}$)(?:(?:19|20)\d\d\D+\d.*|.*\d\D+(?:19|20)\d\d(?:\D.*)?)$"
 
 
-def _doubts_about_names(name: str, column: NDArray[Any]) -> Iterator[str]:
+def _look_like(values: set[str], pattern: str) -> bool:
+    alike = sum(bool(re.search(pattern, value)) for value in values)
+    return alike >= max(_MANY_VALUES, _MOSTLY * len(values))
+
+
+def _doubts_about_categories(name: str, column: NDArray[Any]) -> Iterator[str]:
     given = column[column != ""]
-    if len(given) >= _FEWEST_NAMES and len(set(given)) > _MOSTLY * len(given):
+    values = set(given)
+    suffixes = {value.lstrip("-+0123456789., ") for value in values}
+    if _look_like(values, _WITH_UNIT) and len(suffixes) == 1:
+        yield (
+            f"Column {name!r} is read as categories, such as {given[0]!r:.40}. If they are "
+            "amounts, write them with no unit."
+        )
+    elif _look_like(values, _WITH_YEAR):
+        yield (
+            f"Column {name!r} is read as categories, such as {given[0]!r:.40}. If they are "
+            "dates, write them as in 2024-12-31, or give --date-format."
+        )
+    elif len(given) >= _FEWEST_NAMES and len(values) > _MOSTLY * len(given):
         yield (
             f"Nearly every row has its own value in column {name!r}, such as {given[0]!r:.40}, "
             "so as a category it is only noise. Leave it out, or make it numbers or dates."
@@ -89,4 +108,4 @@ def doubts_about_columns(cells: Cells, kinds: Kinds, are_new: bool) -> Iterator[
         elif kinds[name] == "number":
             yield from _doubts_about_numbers(name, column, len(cells))
         elif kinds[name] == "category":
-            yield from _doubts_about_names(name, column)
+            yield from _doubts_about_categories(name, column)

@@ -80,6 +80,7 @@ def as_categories(column: pa.Array, missing: Sequence[str] = ()) -> NDArray[Any]
 # %% ../../nbs/inputs/spellings.ipynb #110e6b27
 _SIGN, _GAP, _POWER = "[-+−]?", "[ \xa0\u2009\u202f'’]", r"(?:[eE][-+]?\d+)?"
 _LEAD = rf"{_SIGN}[1-9]\d{{0,2}}"
+_LAKHS = rf"{_SIGN}[1-9]\d?(?:,\d\d)+,\d{{3}}(?:\.\d*)?"  # 1,25,000, as in India
 _DURATION = (
     r"(-?\d+) days?(?:,? \+?(\d\d?):(\d\d):(\d\d(?:\.\d+)?))?"
     r"|P(-?\d+)DT(\d+)H(\d+)M(\d+(?:\.\d+)?)S"
@@ -95,7 +96,7 @@ FORMS = {
     "round thousand?": rf"{_LEAD}\.\d\d0",  # 1.250
     "point or group": rf"{_LEAD}\.\d{{3}}",
     "comma or group": rf"{_LEAD},\d{{3}}",
-    "point": _with_marks(r"\.", ","),  # 2.5, 1,250.75 and 1,250,000
+    "point": _with_marks(r"\.", ",") + f"|{_LAKHS}",  # 2.5, 1,250.75 and 1,250,000
     "one digit": rf"{_SIGN}\d",
     "two digits": rf"{_SIGN}[1-9]\d",
     "three digits": _LEAD,

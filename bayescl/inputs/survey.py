@@ -188,7 +188,8 @@ class Survey:
         if name not in self._forms or not self._forms[name].keys() <= _NUMBERS:
             fix = "It is read as numbers, so correct that, or declare it with --missing"
             raise self._odd_form(name, FORMS.keys() - _NUMBERS, fix)
-        return Reading("number", self._decimal_mark(name, self._forms[name]))
+        is_fixed = name in self.table.pointed
+        return Reading("number", "." if is_fixed else self._decimal_mark(name, self._forms[name]))
 
     @cached_property
     def _marks_shown(self) -> set[str]:

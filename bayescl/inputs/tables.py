@@ -36,6 +36,7 @@ class Table:
     starts: NDArray[np.int64]  # each batch's first row, and then the number of rows
     batch: Callable[[int], pa.RecordBatch]
     categories: frozenset[str] = frozenset()  # the columns that the container declares as such
+    pointed: frozenset[str] = frozenset()  # those whose decimal mark it fixes as a point
     typed: bool = True  # whether the container could have held a number as a number
 
     @property
@@ -107,13 +108,25 @@ def _from_objects(values: Iterable[Any]) -> pa.Array:
     return pa.array([v if v is None else str(v) for v in cells], pa.string())
 
 
+def _from_array(column: NDArray[Any]) -> pa.Array:
+    if column.dtype.kind == "M":
+        return pa.array(column.astype("datetime64[s]"))
+    if column.dtype.kind == "m":
+        return pa.array(column / np.timedelta64(1, "s"))
+    if column.dtype.kind not in "biuf":
+        return _from_objects(column)
+    is_too_fine = column.dtype.itemsize > 8
+    return pa.array(column.astype(float if is_too_fine else column.dtype.newbyteorder("=")))
+
+
 def _from_series(column: nw.Series[Any]) -> pa.Array:
     dtype = column.dtype
     if dtype.is_nested():
         raise ValueError(
             f"Column {column.name!r} holds values of type {dtype}. Flatten or drop it."
         )
-    if not (dtype.is_numeric() or isinstance(dtype, nw.Datetime | nw.Duration)):
+    is_typed = dtype.is_numeric() or isinstance(dtype, nw.Datetime | nw.Duration)
+    if not is_typed or isinstance(dtype, nw.Int128 | nw.UInt128):  # which Arrow lacks
         return _from_objects(column.to_list())
     return pa.chunked_array([column.to_arrow()]).combine_chunks()
 
@@ -132,9 +145,8 @@ def as_table(X: Any, known: Iterable[str] = ()) -> Table:
         array = np.array(X, dtype=object) if isinstance(X, list) else np.asarray(X)
         if array.ndim != 2:
             raise ValueError(f"A table is a data frame or a 2-D array, and X is {X!r:.60}.")
-        convert = pa.array if array.dtype.kind in "biufMm" else _from_objects
         names, declared = [str(j) for j in range(array.shape[1])], [False] * array.shape[1]
-        columns = [convert(column) for column in array.T]
+        columns = [_from_array(column) for column in array.T]
     whole, size = pa.record_batch(columns, names), batch_rows(len(names))
     return Table(
         schema=whole.schema,
