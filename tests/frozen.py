@@ -9,12 +9,12 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 import torch
-from gpytorch.kernels import MaternKernel
 from torch import nn
 
 from bayescl import ConjugateCL, KalmanRegressor
 from bayescl.core.checkpoint import FORMAT
 from bayescl.core.registry import METHODS, get_method
+from tests.kernels import matern
 
 FOLDER = Path(__file__).parent / "fixtures" / "checkpoints"
 _NOISE = np.sin(np.arange(48.0) ** 2).reshape(16, 3) / 2
@@ -113,7 +113,7 @@ CASES = {name: Case(name) for name in METHODS} | {
     "vargp-deep": Case(
         "vargp",
         {"hyperparameters": "point", "posterior": "block-diagonal"},
-        lambda: {"encoder": small_module(), "kernel": MaternKernel(nu=1.5)},
+        lambda: {"encoder": small_module(), "kernel": matern(nu=1.5)},
     ),
 }
 

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from gpytorch.kernels import MaternKernel
 from PIL import Image
 from torch import nn
 
 from bayescl import Run, make_scenario
 from bayescl.experiments.digests import data_digest
 from bayescl.experiments.plans import make_plan, run_name
+from tests.kernels import matern
 
 SOURCE = """
 import torch
@@ -86,7 +86,7 @@ def test_the_whole_file_counts_down_to_its_brackets(plan_of):
 
 
 def test_kernels_that_differ_in_a_plain_attribute():
-    runs = [Run("vargp", "four-way", {"kernel": MaternKernel(nu=nu)}) for nu in (0.5, 2.5, 2.5)]
+    runs = [Run("vargp", "four-way", {"kernel": matern(nu=nu)}) for nu in (0.5, 2.5, 2.5)]
     assert len(set(map(run_name, runs))) == 2
 
 

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import torch
-from gpytorch.kernels import MaternKernel
 from numpy.testing import assert_array_equal
 from torch import nn
 
@@ -11,6 +10,7 @@ from bayescl import VARGP, VCL, ConjugateCL, Replay, load
 from bayescl.core import identity
 from bayescl.core.runtime import seeded
 from bayescl.testing.materials import FIRST, QUERIES, SECOND
+from tests.kernels import matern
 
 
 def tiny(method, module=None, **settings):
@@ -79,9 +79,9 @@ def test_counters_and_caches_are_no_part_of_an_identity(tmp_path):
 
 
 def test_a_kernel_with_another_attribute_gets_a_warning(tmp_path):
-    tiny(VARGP, kernel=MaternKernel(nu=0.5)).fit(*FIRST).save(tmp_path / "model")
+    tiny(VARGP, kernel=matern(nu=0.5)).fit(*FIRST).save(tmp_path / "model")
     with pytest.warns(UserWarning, match=r"nu is 2\.5, and was 0\.5"):
-        load(tmp_path / "model", kernel=MaternKernel(nu=2.5))
+        load(tmp_path / "model", kernel=matern(nu=2.5))
 
 
 def test_a_module_that_is_unfrozen_is_trained_from_then_on():

@@ -1,8 +1,5 @@
-"""VAR-GP against gpytorch's SVGP and the paper's recursion, and its options and edge cases."""
+"""VAR-GP against the paper's recursion, and its options and edge cases."""
 
-import copy
-
-import gpytorch
 import numpy as np
 import pytest
 import torch
@@ -11,15 +8,13 @@ from torch import nn
 from torch.distributions import MultivariateNormal, kl_divergence
 from torch.testing import assert_close
 
-from bayescl import VARGP, evaluate, load, load_scenario
-from bayescl.core.checkpoint import fingerprint
+from bayescl import VARGP, evaluate, load_scenario
 from bayescl.core.learner import seeded
-from bayescl.inference.gp_kernels import JITTER, Covariance, cholesky, scaled_kernel
+from bayescl.inference.gp_kernels import RadialCovariance, cholesky
 from bayescl.inference.sparse_gp import (
     Block,
     Extension,
     Posterior,
-    expected_log_likelihood,
     projector,
 )
 from bayescl.testing import check_learner
@@ -49,55 +44,8 @@ def random_block(groups, size, outputs=3):
 
 
 def rbf():
-    k = Covariance(scaled_kernel(None, 2, 1.0).double())
+    k = RadialCovariance(2, 1.0, torch.zeros(1).double())
     return k.at(torch.tensor([-0.3, 0.2, 0.5]))
-
-
-class SVGP(gpytorch.models.ApproximateGP):
-    def __init__(self, Z, outputs, kernel):
-        q = gpytorch.variational.CholeskyVariationalDistribution(Z.shape[1], torch.Size([outputs]))
-        jitter = JITTER * kernel.outputscale.item()
-        each = gpytorch.variational.VariationalStrategy(self, Z, q, jitter_val=jitter)
-        super().__init__(
-            gpytorch.variational.IndependentMultitaskVariationalStrategy(each, outputs)
-        )
-        self.kernel = kernel
-
-    def forward(self, x):
-        return gpytorch.distributions.MultivariateNormal(0 * x[..., 0], self.kernel(x))
-
-
-@pytest.mark.parametrize("shared", [True, False])
-@pytest.mark.parametrize("kernel", [None, gpytorch.kernels.MaternKernel(nu=2.5)])
-def test_one_task_equals_gpytorchs_svgp(shared, kernel):
-    settings = {"scale": False, "lengthscale": 1.0, "shared_inputs": shared, "kernel": kernel}
-    model = VARGP(**TINY, **settings, function_draws=10).fit(*FIRST)
-    X, y = torch.tensor(FIRST[0]), torch.tensor(FIRST[1]) + 1
-    block = model.blocks_[0].widened(3, X)
-    new = Extension(Posterior(model._covariance(X), []), block.Z)
-    mean, root = new.whiten(block.mean, block.root)
-
-    svgp = SVGP(block.Z.expand(3, -1, -1), 3, scaled_kernel(kernel, 4, 4.0).double()).double()
-    svgp(X)  # the first call overwrites q
-    q = svgp.variational_strategy.base_variational_strategy._variational_distribution
-    q.variational_mean.data, q.chol_variational_covar.data = mean, root
-    with torch.no_grad():
-        f = svgp(X)
-        assert_allclose(model.predict_latent(X), [f.mean[:, 1:], f.variance[:, 1:]], atol=1e-6)
-
-        softmax = gpytorch.likelihoods.SoftmaxLikelihood(3, 3, mixing_weights=False)
-        with seeded(1):
-            theirs = gpytorch.mlls.VariationalELBO(softmax, svgp, num_data=len(X))(f, y)
-        with seeded(1):
-            noise = torch.randn(10, len(X), 3, dtype=torch.float64).mT
-        old = new.past.project(X)
-        fit = expected_log_likelihood(*new.marginals(X, old, mean, root), y, noise)
-        assert_close(fit - new.kl(mean, root) / len(X), theirs, atol=1e-6, rtol=0)
-
-        model.function_draws = 5000
-        assert_close(model._bound(new, (mean, root), X, old, y, len(X)), theirs, atol=0.1, rtol=0)
-        draws = f.mean + f.stddev * torch.randn(20000, 1, 3)
-        assert_allclose(model.predict_proba(X), draws[..., 1:].softmax(2).mean(0), atol=0.02)
 
 
 def recursion(K, blocks, output, autoregressive):
@@ -240,30 +188,9 @@ def test_the_length_scale_follows_the_data():
     assert small.score(FIRST[0] / 1024, FIRST[1]) == large.score(FIRST[0] * 1024, FIRST[1]) == 1
 
 
-@pytest.mark.parametrize("mode", ["fixed", "variational"])
-def test_own_objects_are_copied_and_passed_back(mode, tmp_path):
-    own = {"kernel": gpytorch.kernels.MaternKernel(ard_num_dims=5), "encoder": nn.Linear(4, 5)}
-    before = copy.deepcopy(own)
-    model = fitted(**own, hyperparameters=mode)
-    assert all(fingerprint(own[name]) == fingerprint(before[name]) for name in own)
-    assert own["encoder"].weight.requires_grad
-    assert torch.equal(model.weights_["weight"], own["encoder"].weight) == (mode == "fixed")
-
-    model.save(path := tmp_path / "model.safetensors")
-    again = load(path, kernel=own["kernel"], encoder=nn.Linear(4, 5))
-    assert_array_equal(again.predict_proba(QUERIES), model.predict_proba(QUERIES))
-    with pytest.raises(ValueError, match="kernel="):
-        load(path, encoder=own["encoder"])
-    with pytest.raises(ValueError, match="do not fit this kernel"):
-        load(path, kernel=gpytorch.kernels.MaternKernel(), encoder=own["encoder"])
-
-
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"kernel": "matern"}, "gpytorch kernel"),
-        ({"kernel": nn.Linear(4, 4)}, "gpytorch kernel"),
-        ({"kernel": gpytorch.kernels.RBFKernel(ard_num_dims=3)}, "4 features"),
         ({"function_draws": 10**9}, "limit"),
         ({"hyperparameters": "variational", "hyperparameter_draws": 10**9}, "limit"),
     ],
@@ -281,11 +208,14 @@ def test_the_structure_cannot_change(change):
 
 def test_cholesky_adds_jitter_only_where_it_must_and_then_explains():
     nearly = torch.tensor([[1.0, 1.001], [1.001, 1.0]])
-    L = cholesky(torch.stack([torch.eye(2), nearly]))
+    with pytest.warns(RuntimeWarning, match="jitter"):
+        L = cholesky(torch.stack([torch.eye(2), nearly]))
     assert torch.equal(L[0], torch.eye(2))
     assert_close(L[1] @ L[1].T, nearly, atol=0.02, rtol=0)
     with pytest.raises(ValueError, match=r"Cholesky.*positive definite"):
         cholesky(torch.tensor([[1.0, 2.0], [2.0, 1.0]]))
+    with pytest.raises(ValueError, match="diverged"):
+        cholesky(torch.full((2, 2), torch.nan))
 
 
 def test_many_copies_of_the_same_inducing_inputs_train():

@@ -8,6 +8,7 @@ __all__ = ['JITTER', 'cholesky', 'solve', 'scaled_kernel', 'Covariance', 'median
 # %% ../../nbs/inference/gp_kernels.ipynb #8d0e14b8
 import copy
 import math
+import warnings
 from collections.abc import Mapping
 from typing import Any, Self, cast
 
@@ -33,21 +34,22 @@ def cholesky(K: Tensor) -> Tensor:
     if not failed.any():
         return cast(Tensor, factor)
 
-    from linear_operator.utils.cholesky import psd_safe_cholesky
-    from linear_operator.utils.errors import NanError, NotPSDError
-
     # Rounded to a power of ten, so that one warning is not followed by many like it.
-    size = K.detach().diagonal(0, -2, -1).abs().max().clamp(min=1.0).log10().round()
-    try:
-        jitter = _FIRST_EXTRA_JITTER * float(10**size)
-        L: Tensor = psd_safe_cholesky(K, jitter=jitter, max_tries=_TRIES)
-    except (NanError, NotPSDError) as error:
-        raise ValueError(
-            "The Cholesky factorisation of the kernel matrix failed, even with more jitter. "
-            "If training diverged, lower learning_rate; otherwise check that the kernel is "
-            "positive definite."
-        ) from error
-    return L
+    size = 10 ** K.detach().diagonal(0, -2, -1).abs().max().clamp(min=1.0).log10().round()
+    jitter, identity = K.new_zeros(K.shape[:-2]), torch.eye(K.shape[-1]).to(K)
+    for attempt in range(_TRIES):
+        extra = _FIRST_EXTRA_JITTER * 10**attempt * size
+        jitter = torch.where(failed > 0, extra, jitter)
+        factor, failed = torch.linalg.cholesky_ex(K + jitter[..., None, None] * identity)
+        if not failed.any() and factor.isfinite().all():
+            said = f"A kernel matrix was not positive definite, and got a jitter of {extra:.0e}."
+            warnings.warn(said, RuntimeWarning, stacklevel=2)
+            return cast(Tensor, factor)
+    raise ValueError(
+        "The Cholesky factorisation of the kernel matrix failed, even with more jitter. "
+        "If training diverged, lower learning_rate; otherwise check that the kernel is "
+        "positive definite."
+    )
 
 
 def solve(L: Tensor, B: Tensor, transposed: bool = False) -> Tensor:
