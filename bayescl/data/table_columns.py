@@ -55,7 +55,11 @@ class Columns:
 
         @lru_cache(maxsize=1)
         def matrix(i: int) -> NDArray[Any]:
-            values = self.table.batch(i).select(self.names).to_tensor(null_to_nan=True).to_numpy()
+            batch = self.table.batch(i).select(self.names)
+            by_column = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+            values = np.empty(by_column.shape, by_column.dtype)
+            for j in range(0, len(self.names), 256):  # a block stays in the cache while it turns
+                values[:, j : j + 256] = by_column[:, j : j + 256]
             return without_marks(values, self.conventions.missing)
 
         def read_plain(rows: Positions) -> NDArray[Any]:

@@ -109,8 +109,8 @@ def _watch_for_doubt(model: Any, evidence: Evidence) -> None:
         model.calibrator_ = replace(model.calibrator_, margin=evidence.margin)
         return
     warnings.warn(
-        "These rows are far harder than earlier ones, as if chosen by doubt, so typicality will "
-        "flag too few. Before you rely on it, recalibrate on rows that were chosen at random.",
+        "These rows are far harder than earlier ones. If they were chosen by doubt, typicality "
+        "will flag too few. Before you rely on it, recalibrate on rows chosen at random.",
         stacklevel=1,
     )
 
