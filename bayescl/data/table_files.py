@@ -113,9 +113,10 @@ def _column_names(header: Sequence[str]) -> list[str]:
 
 def _text_columns(lines: list[str], width: int) -> _Tile:
     cells = pc.split_pattern(pa.array(lines, pa.string()), BETWEEN).flatten()
-    cells = cells.take(np.add.outer(np.arange(width), np.arange(0, len(cells), width)).ravel())
-    if pc.any(empty := pc.equal(pc.binary_length(cells), 0)).as_py():
-        cells = pc.if_else(empty, None, cells)
+    by_column = np.arange(len(cells), dtype=np.int32).reshape(-1, width).T.ravel()
+    cells = pc.take(cells, by_column, boundscheck=False)
+    if not pc.min(lengths := pc.binary_length(cells)).as_py():
+        cells = pc.if_else(pc.equal(lengths, 0), None, cells)
     return _Tile(0, [cells.slice(j * len(lines), len(lines)) for j in range(width)])
 
 

@@ -98,9 +98,9 @@ class Survey:
             cells = pa.concat_arrays([_as_text(column) for column in batch.select(names).columns])
             texts, index = distinct_texts(cells, self.conventions.missing)
             present = forms(texts)
-            found = present[index].reshape(len(names), -1)
+            found = present.take(index).reshape(len(names), -1)
             for form in np.unique(present):
-                counts[:, form] += np.count_nonzero(found == form, axis=1)
+                counts[:, form] += (found == form).sum(1, dtype=np.int32)
         counts[:, list(FORMS).index("missing")] = 0
         tallies, listed = {name: Counter[str]() for name in names}, list(FORMS)
         for j, form in np.argwhere(counts).tolist():
