@@ -77,7 +77,7 @@ def _left_out_outputs(fit: _Regression, wide: Moments, chunk: Chunk) -> Tensor:
     solved = fit.solve(torch.cat([fit.offsets, deviations]))
     B, solved = s * solved[: len(present)].T, solved[len(present) :]
 
-    F = torch.stack([deviations @ B, 1 / classes + (fit.offsets @ B)[y]], dim=1)
+    F = torch.stack([deviations @ B, 1 / classes + fit.offsets[y] @ B], dim=1)
     ab, bb = (F[rows, :, y] / s).T  # the own class's outputs are s times these entries of H
     H = torch.stack([(deviations * solved).sum(1), ab, ab, bb], dim=1).view(-1, 2, 2)
     delta = w / (wide.counts[y] - w)
