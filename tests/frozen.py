@@ -14,7 +14,7 @@ from torch import nn
 from bayescl import ConjugateCL, KalmanRegressor
 from bayescl.core.checkpoint import FORMAT
 from bayescl.core.registry import METHODS, get_method
-from tests.kernels import matern
+from tests.gpytorch_kernels import matern
 
 FOLDER = Path(__file__).parent / "fixtures" / "checkpoints"
 _NOISE = np.sin(np.arange(48.0) ** 2).reshape(16, 3) / 2

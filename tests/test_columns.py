@@ -133,7 +133,7 @@ def test_other_spellings_of_one_time(tmp_path, cell):
 def test_amounts_and_dates_in_unknown_spellings_are_questioned(spelling, advice):
     X = pd.DataFrame({"x": [spelling.format(1 + i % 20) for i in range(100)]})
     with pytest.warns(UserWarning, match=advice):
-        ConjugateCL(n_features=16).fit(X, [0, 1] * 50)
+        ConjugateCL(features="table", n_features=16).fit(X, [0, 1] * 50)
 
 
 @pytest.mark.parametrize("dtype", [">f8", ">i4", "f2", "g", "m8[h]", "M8[h]"])

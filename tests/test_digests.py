@@ -16,7 +16,7 @@ from torch import nn
 from bayescl import Run, make_scenario
 from bayescl.experiments.digests import data_digest
 from bayescl.experiments.plans import make_plan, run_name
-from tests.kernels import matern
+from tests.gpytorch_kernels import matern
 
 SOURCE = """
 import torch

@@ -10,7 +10,7 @@ from bayescl import VARGP, VCL, ConjugateCL, Replay, load
 from bayescl.core import identity
 from bayescl.core.runtime import seeded
 from bayescl.testing.materials import FIRST, QUERIES, SECOND
-from tests.kernels import matern
+from tests.gpytorch_kernels import matern
 
 
 def tiny(method, module=None, **settings):

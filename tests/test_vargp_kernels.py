@@ -18,7 +18,7 @@ from bayescl.inference.sparse_gp import (
     expected_log_likelihood,
 )
 from bayescl.testing.materials import FIRST, QUERIES, SECOND
-from tests.kernels import gpytorch_or_skip
+from tests.gpytorch_kernels import gpytorch_or_skip
 
 gpytorch = gpytorch_or_skip()
 TINY = {**VARGP._tiny_settings, "random_state": 0}
