@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
 
 from bayescl import ConjugateCL, load, suggest
+from bayescl.decisions.thresholds import fit_threshold
 from tests.test_histories import clouds, light, nll
 
 NAMES = dict(enumerate(clouds(1, 5, spacing=1.0)[0]))
@@ -64,6 +65,12 @@ def test_the_promised_error_holds_over_splits_with_unknown_classes():
     assert wrong.mean() > 0.1
     assert np.mean(np.array(errors) > 0.05) <= 0.1
     assert np.mean(shares) > 0.5
+
+
+def test_rounding_does_not_refuse_the_row_that_set_the_threshold():
+    confidences = np.arange(300.0)
+    threshold = fit_threshold(confidences, wrong=confidences < 100, max_error=0.05)
+    assert 0.6 < threshold.share == np.mean(confidences - 1e-5 >= threshold.least)
 
 
 def test_a_threshold_is_saved_and_says_when_it_is_outdated(tmp_path):

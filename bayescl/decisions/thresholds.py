@@ -31,6 +31,7 @@ def confidence(log_p: NDArray[Any], typicality: NDArray[Any], weight: float) -> 
 # %% ../../nbs/decisions/thresholds.ipynb #cdea7583
 _STARTS = ((0, 0.02), (7, 0.08))  # the errors that a start can bear, and its δ
 _STEPS = 100
+_ROUNDING = 1e-3  # a row's confidence varies by less than this with the rows scored beside it
 
 
 @storable("threshold")
@@ -53,8 +54,9 @@ def fit_threshold(
 ) -> Threshold:
     """The lowest threshold whose error is under `max_error`, with 90% confidence."""
     order, rows = np.argsort(-confidences), len(wrong)
-    # Rows of equal confidence are answered together.
-    answered = np.searchsorted(-confidences[order], -confidences[order], side="right")
+    # Each cut lies just below a row, so that rounding cannot part it from its equals or refuse it.
+    cuts = confidences[order] - _ROUNDING
+    answered = np.searchsorted(-confidences[order], -cuts, side="right")
     p_values = binom.cdf(wrong[order].cumsum()[answered - 1], answered, max_error)
     sizes = np.arange(1, rows + 1)
     starts = [min(rows - 1, int((binom.cdf(k, sizes, max_error) > d).sum())) for k, d in _STARTS]
@@ -69,4 +71,4 @@ def fit_threshold(
             best = row
     if best is None:
         return Threshold(max_error, None, 0.0)
-    return Threshold(max_error, float(confidences[order[best]]), float(answered[best] / rows))
+    return Threshold(max_error, float(cuts[best]), float(answered[best] / rows))

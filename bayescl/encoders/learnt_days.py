@@ -60,7 +60,8 @@ class LearntDays:
         """The dates to take the trend from, and those to take the month from."""
         if not len(days := self._days.get(name, dates[:0])):
             return dates, dates
-        first, last = days[0].astype(DATE_TYPE), (days[-1] + 1).astype(DATE_TYPE) - 1
+        first = days[0].astype(DATE_TYPE)
+        last = days[-1] + np.timedelta64(1, "D") - np.timedelta64(1, "s")
         trend = np.minimum(np.maximum(dates, first), last)
         return trend, np.where(np.isin(_months(dates), _months(days)), dates, trend)
 
