@@ -30,6 +30,8 @@ from .methods.baselines.replay import Replay as Replay
 from .methods.conjugate.classifier import ConjugateCL as ConjugateCL
 from .methods.conjugate.kept_rows import neighbours as neighbours
 from .methods.conjugate.kept_rows import suspects as suspects
+from .methods.conjugate.linear.regressor import ConjugateRegressor as ConjugateRegressor
+from .methods.conjugate.linear.tagger import ConjugateTagger as ConjugateTagger
 from .methods.baselines.der import DERPlusPlus as DERPlusPlus
 from .methods.curvature.ewc import EWC as EWC
 from .methods.curvature.fromp import FROMP as FROMP

@@ -28,13 +28,13 @@ from .. import __version__
 from .demo import demo_command
 from .reproduce import reproduce_command
 from .run import run_command
-from ..core.registry import METHODS, REGRESSORS
+from ..core.registry import METHODS, NOT_CLASSIFIERS
 
 # %% ../../nbs/cli/main.ipynb #9025ef22
 def _list(args: argparse.Namespace) -> None:
     from bayescl.data.catalogue import SCENARIOS
 
-    methods = {name: entry.summary for name, entry in (METHODS | REGRESSORS).items()}
+    methods = {name: entry.summary for name, entry in (METHODS | NOT_CLASSIFIERS).items()}
     methods["MODULE:CLASS"] = "Your own learner"
     scenarios = {name: entry.summary for name, entry in SCENARIOS.items()}
     scenarios["PATH"] = "Your own image folder or .npz file"

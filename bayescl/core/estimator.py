@@ -40,7 +40,7 @@ from .runtime import Stream, as_device, borrowed, full_precision, updating
 from .settings import FLAG, NONE, Rule, check_settings, one_of, whole
 from ..encoders.encoder import Encoder
 from ..encoders.modules import is_frozen
-from ..encoders.readers import Context
+from ..encoders.readers import Context, Reader
 from ..encoders.unit_checks import misfit
 from ..encoders.units import Scaled, Scaler
 from ..inputs.labels import as_weights
@@ -119,6 +119,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     _scales_rows: ClassVar[bool] = True
     _revises_units: ClassVar[bool] = False
     _extrapolates: ClassVar[bool] = False
+    _auto_reader: ClassVar[Reader | None] = None
     _module_setting: ClassVar[str | None] = None
     _trains_module: ClassVar[bool] = True
     _divergence_advice: ClassVar[str | None] = "Lower learning_rate, or scale the inputs."
@@ -153,7 +154,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """The fitted encoder, or before the first call the one that the settings ask for."""
         name = self._module_setting
         setting = getattr(self, name) if name else None
-        context = Context(name, setting, self.device, self.progress, self._extrapolates)
+        traits = self._extrapolates, self._auto_reader
+        context = Context(name, setting, self.device, self.progress, *traits)
         fitted: Encoder | None = self.__dict__.get(self._encoder_key)
         return Encoder.asked_for(context) if fitted is None else fitted.following(context)
 

@@ -83,7 +83,7 @@ class Symmetric:
         return torch.from_numpy(matrix)
 
 
-def _low_rank_root(matrix: Tensor) -> Tensor | None:
+def low_rank_root(matrix: Tensor) -> Tensor | None:
     """A root that is smaller than the triangle and as good, if there is one."""
     from scipy.linalg.lapack import dpstrf
 
@@ -102,6 +102,6 @@ def packed_scatter(scatter: Tensor, rows: float) -> Symmetric:
     """The scatter of about `rows` rows, in as few numbers as hold it."""
     size = len(scatter)
     try_root = size >= _LEAST_FACTORED and rows < size / 2 and scatter.dtype == torch.float64
-    if try_root and (root := _low_rank_root(scatter)) is not None:
+    if try_root and (root := low_rank_root(scatter)) is not None:
         return Symmetric(size, root)
     return Symmetric(size, torch.from_numpy(scatter.numpy()[np.tri(size, dtype=bool)]))

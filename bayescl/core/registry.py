@@ -81,7 +81,7 @@ def register(name: str, target: type[Any] | str, summary: str = "") -> None:
         method = Method(target, summary)
     else:
         method = Method(_target(_as_learner(target)), summary, target)
-    if (taken := (METHODS | REGRESSORS).get(name, method).target) != method.target:
+    if (taken := (METHODS | NOT_CLASSIFIERS).get(name, method).target) != method.target:
         raise ValueError(f"{name!r} already names {taken}. Choose another name.")
     METHODS[name] = method
 
@@ -94,7 +94,7 @@ def _as_learner(candidate: object) -> type[Any]:
 
 def get_method(name: str) -> type[Any]:
     """The learner registered as `name`, or the one that `"module:Class"` points to."""
-    named = METHODS | REGRESSORS
+    named = METHODS | NOT_CLASSIFIERS
     if name not in named and ":" not in name:
         close = get_close_matches(name.lower(), named, n=1)
         hint = f"Did you mean {close[0]!r}?" if close else f"Choose from {', '.join(named)}."
@@ -111,17 +111,25 @@ def get_method(name: str) -> type[Any]:
         raise ValueError(f"Cannot import the method {method.target!r}: {error}.") from error
 
 # %% ../../nbs/core/registry.ipynb #fbc41da5
-REGRESSORS = {
+NOT_CLASSIFIERS = {
     "kalman-regressor": Method(
         "bayescl.methods.kalman.regressor:KalmanRegressor", "the same for regression; not for 'run'"
-    )
+    ),
+    "conjugate-regressor": Method(
+        "bayescl.methods.conjugate.linear.regressor:ConjugateRegressor",
+        "exact Bayes for amounts, with intervals; not for 'run'",
+    ),
+    "conjugate-tagger": Method(
+        "bayescl.methods.conjugate.linear.tagger:ConjugateTagger",
+        "exact Bayes for several tags a row; not for 'run'",
+    ),
 }
 
 # %% ../../nbs/core/registry.ipynb #a396e0de
 def method_name(learner: type) -> str:
     """The registered name; else `"module:Class"`, or just `"Class"` in a script or notebook."""
     target = _target(learner)
-    registered = (name for name, m in (METHODS | REGRESSORS).items() if m.target == target)
+    registered = (name for name, m in (METHODS | NOT_CLASSIFIERS).items() if m.target == target)
     return next(registered, target.removeprefix("__main__:"))
 
 
@@ -130,7 +138,7 @@ def known_method(name: str) -> type[Any] | None:
 
     Unlike `get_method`, this never imports a module just because `name` points to it.
     """
-    if name in METHODS | REGRESSORS:
+    if name in METHODS | NOT_CLASSIFIERS:
         return get_method(name)
     matches = (c for c in reversed(list(DEFINED)) if _target(c) in (name, f"__main__:{name}"))
     return next(matches, None)

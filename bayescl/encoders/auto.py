@@ -20,12 +20,14 @@ from bayescl.encoders.encoder import READERS, Encoder
 from bayescl.encoders.feature_maps import FeatureMap, IdentityMap, ModuleMap
 from bayescl.encoders.fourier import FourierMap
 from bayescl.encoders.modules import MODULE
+from bayescl.encoders.splines import SplineMap
 from bayescl.encoders.table_features import TableMap
 from bayescl.inputs.sources import Source
 
 # %% ../../nbs/encoders/auto.ipynb #1960bded
 WIDE = 256  # values in a row, from which the larger numbers apply
 _FEW, _MANY_COSINES, _TABLE_COSINES, _SQUARES = 1024, 2048, 768, 4096
+_SPLINE_COSINES = 1536
 _COLOUR_FILTERED, _GREY_FILTERED = 4608, 3840  # patches of one channel need fewer filters
 
 
@@ -77,7 +79,15 @@ def _table(asked: Request) -> FeatureMap:
     return TableMap.of_size(columns, width - 2 * columns, asked.count(_TABLE_COSINES, beside=width))
 
 
+def _splines(asked: Request) -> FeatureMap:
+    columns = asked.encoder.columns
+    cosines = asked.count(_SPLINE_COSINES, beside=3 * (len(columns) or asked.rows.width))
+    seed = int(torch.randint(2**31, (), generator=asked.generator))
+    return SplineMap.fit(asked.rows, columns, cosines, asked.scale, seed)
+
+
 MAPS: dict[str, Callable[[Request], FeatureMap]] = {
+    "splines": _splines,
     "table": _table,
     "embedding": _embedding,
     "identity": lambda asked: IdentityMap(),
@@ -99,8 +109,10 @@ def features_rule(*own: str) -> Rule:
 def map_name(encoder: Encoder, rows: Source, for_columns: str = "fourier") -> str | None:
     """The name of the map that `features` asks for, or None if the user gave their own."""
     setting = encoder.context.value
-    if encoder.reader.gives:
-        return encoder.reader.gives
+    if isinstance(setting, FeatureMap):
+        return None
+    if gives := (rows.table or encoder.reader).gives:
+        return gives
     if setting != "auto":
         return setting if isinstance(setting, str) else None
     return (
@@ -115,6 +127,6 @@ def fit_map(name: str | None, asked: Request) -> FeatureMap:
     if asked.encoder.module is not None:
         return ModuleMap(weights_hash(asked.encoder.module))
     given: FeatureMap = asked.encoder.context.value
-    if given.kind in READERS:
+    if given.kind == "table":
         raise ValueError(f"This map needs its reader. Use features={given.kind!r}.")
     return given

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from bayescl.core.records import storable
-from bayescl.encoders.feature_maps import FeatureMap
+from bayescl.encoders.feature_maps import FeatureMap, in_groups
 from bayescl.inputs.sources import Source
 
 # %% ../../nbs/encoders/embeddings.ipynb #26cbed23
@@ -83,6 +83,9 @@ class EmbeddingMap(FeatureMap):
         if not self.projections.numel():
             return None
         return Widening(self.projections, self.linear_scale, self.square_scale)
+
+    def groups(self, size: int) -> Tensor:
+        return in_groups(torch.arange(size) < len(self.projections))
 
     def exported(self) -> nn.Module:
         return UnitLength()

@@ -19,7 +19,9 @@ from bayescl.core.devices import doubled
 from bayescl.core.records import storable
 from bayescl.core.runtime import Stream, as_device, borrowed, without_tf32
 from bayescl.encoders.backbones import Backbone, BackboneReader, as_backbone
+from bayescl.encoders.coded_tables import CodedTable
 from bayescl.encoders.feature_maps import FeatureMap
+from bayescl.encoders.learnt_days import LearntDays
 from bayescl.encoders.modules import ModuleUse, check_module, inspect_module
 from bayescl.encoders.readers import Context, Numbers, Reader
 from bayescl.encoders.tables import TableEncoding
@@ -30,7 +32,7 @@ from bayescl.inputs.sources import Source, chunks
 from bayescl.inputs.survey import Conventions
 
 # %% ../../nbs/encoders/encoder.ipynb #067a6e28
-READERS: dict[str, type[Reader]] = {"table": TableEncoding, "words": Words}
+READERS: dict[str, type[Reader]] = {"table": TableEncoding, "splines": CodedTable, "words": Words}
 
 
 @storable("encoder")
@@ -81,6 +83,12 @@ class Encoder:
         """Whether a row's features may depend on its batch, in the last digits."""
         return self.reader.may_round or any(mapping.may_round for mapping in self.maps)
 
+    def as_setting(self) -> Any:
+        """The value of `features` that gives another model this same encoder."""
+        if self.name in ("table", "words") or self.module is not None:
+            return self.context.value  # these depend on no rows
+        return self.backbone or self.maps[-1]
+
     def __repr__(self) -> str:
         return f"Encoder({self.name!r})"
 
@@ -91,7 +99,12 @@ class Encoder:
         """The encoder that the settings name, before it has seen a row."""
         if (backbone := as_backbone(context.value)) is not None:
             return cls(BackboneReader(backbone), context=context)
+        if isinstance(context.value, FeatureMap) and (kinds := context.value.table_kinds):
+            days = None if context.extrapolates else LearntDays()
+            return cls(CodedTable(dict(kinds), days=days, verbatim=False), context=context)
         name = context.value if isinstance(context.value, str) else ""
+        if name == "auto" and context.auto is not None:
+            return cls(context.auto, context=context)
         return cls(READERS.get(name, Numbers)(), context=context)
 
     def following(self, context: Context) -> Self:

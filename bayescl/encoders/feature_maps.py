@@ -50,6 +50,27 @@ class FeatureMap:
         """How many of its `size` features are the data's own, and not random."""
         return size
 
+    def raw_features(self, size: int) -> int:
+        """How many of them, from the first, are in the data's own units."""
+        return 0 if self.one_unit else size
+
+    @property
+    def columns_with_gaps(self) -> int:
+        """How many values a row of features starts with, if their gaps come next."""
+        return 0
+
+    def groups(self, size: int) -> Tensor:
+        """How far each feature is in each group whose weights share a prior, as (size, groups).
+
+        With a `widening`, these are the wide features.
+        """
+        return torch.zeros(size, 0, dtype=torch.float64)
+
+    @property
+    def table_kinds(self) -> dict[str, str]:
+        """The columns of the table that it was fitted to, if it needs a reader for those."""
+        return {}
+
     @property
     def widening(self) -> nn.Module | None:
         """A function from its features to many more, for a linear rule, if it has one."""
@@ -67,6 +88,21 @@ class FeatureMap:
         return alike and all(torch.equal(ours[name], theirs[name]) for name in ours)
 
 
+MOST_COLUMN_GROUPS = 128  # with more columns, the evidence does not weigh each by itself
+
+
+def in_groups(numbers: Tensor) -> Tensor:
+    """A matrix for `groups` that puts each feature in the group with its number."""
+    return (numbers[:, None] == numbers.unique()).double()
+
+
+def columns_and_rest(columns: int, size: int) -> Tensor:
+    """A group for the leading columns and one for the rest, and one for each column."""
+    place = torch.arange(size)
+    each = place[:, None] == place[: columns if columns <= MOST_COLUMN_GROUPS else 0]
+    return torch.cat([in_groups(place < columns), each], dim=1)
+
+
 @storable("identity-map")
 @dataclass(frozen=True, eq=False, repr=False)
 class IdentityMap(FeatureMap):
@@ -77,6 +113,9 @@ class IdentityMap(FeatureMap):
 
     def __call__(self, X: Tensor) -> Tensor:
         return X.flatten(1)
+
+    def groups(self, size: int) -> Tensor:
+        return columns_and_rest(size, size)
 
 # %% ../../nbs/encoders/feature_maps.ipynb #85a77664
 @storable("module-map")

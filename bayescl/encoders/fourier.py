@@ -17,7 +17,7 @@ from torch import Tensor
 
 from bayescl.core.compiling import Doubles
 from bayescl.core.records import storable
-from bayescl.encoders.feature_maps import FeatureMap, random_rows
+from bayescl.encoders.feature_maps import FeatureMap, columns_and_rest, random_rows
 from bayescl.encoders.units import Scaler, fit_scaler
 from bayescl.inputs.sources import Source, array_source
 
@@ -75,3 +75,6 @@ class FourierMap(FeatureMap):
 
     def own_features(self, size: int) -> int:
         return len(self.frequencies)
+
+    def groups(self, size: int) -> Tensor:
+        return columns_and_rest(len(self.frequencies), size)

@@ -28,6 +28,7 @@ class Context(NamedTuple):
     device: str = "cpu"
     progress: bool = False
     extrapolates: bool = False  # whether the model is made to follow a trend
+    auto: Any = None  # the reader that "auto" starts with, if it is not that of plain numbers
 
 
 RAW_TAGS = {"string": True, "one_d_array": True, "two_d_array": False}  # of texts or pictures

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor
 
 from bayescl.core.records import storable
-from bayescl.encoders.feature_maps import FeatureMap
+from bayescl.encoders.feature_maps import FeatureMap, columns_and_rest, in_groups
 from bayescl.encoders.fourier import fourier_features
 
 # %% ../../nbs/encoders/table_features.ipynb #49106d4b
@@ -71,3 +71,19 @@ class TableMap(FeatureMap):
 
     def own_features(self, size: int) -> int:
         return size - len(self.phases)
+
+    def raw_features(self, size: int) -> int:
+        return self.columns
+
+    @property
+    def columns_with_gaps(self) -> int:
+        return self.columns
+
+    def groups(self, size: int) -> Tensor:
+        """Each value, the gaps, the slots, and the cosines by their octave of frequency."""
+        gaps_and_slots = (
+            torch.arange(self.own_features(size)).div(self.columns).floor().clamp(max=2)
+        )
+        octaves = 100 + (2 * self.frequencies.log2()).floor()
+        kinds = in_groups(torch.cat([gaps_and_slots, octaves]))
+        return torch.cat([kinds, columns_and_rest(self.columns, size)], dim=1)

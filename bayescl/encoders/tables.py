@@ -125,7 +125,7 @@ class TableEncoding(Reader):
         cells = as_cells(X[:] if isinstance(X, Source) else X, self.kinds, self.conventions)
         if not (len(cells) and cells.kinds):
             raise ValueError("X has no rows or no columns. Pass at least one of each.")
-        known = self.kinds or dict(sorted(cells.kinds.items()))
+        known = self.kinds or self._arranged(cells.kinds)
         if missing := [name for name in known if name not in cells.kinds]:
             raise ValueError(
                 f"The table lacks the columns {missing}, and has {list(cells.kinds)}. "
@@ -140,7 +140,7 @@ class TableEncoding(Reader):
             )
             doubts = tuple(self._doubts(cells, seen))
         names = [name for name in cells.kinds if name in known]
-        shape = len(cells), 2 * len(known) + self.slots
+        shape = len(cells), 2 * len(known) + self._slots_for(len(known))
         read = partial(settled._encode, cells, None if learning else self.days)
         return Source(
             shape,
@@ -182,25 +182,39 @@ class TableEncoding(Reader):
         self, cells: Cells, within: LearntDays | None, rows: Positions
     ) -> NDArray[np.float64]:
         columns, count = cells.read(self.kinds, rows), len(self.kinds)
-        encoded = np.zeros((len(next(iter(columns.values()))), 2 * count + self.slots))
-        codes = []
+        encoded = np.zeros((len(next(iter(columns.values()))), 2 * count + self._slots_for(count)))
+        categories: dict[str, list[NDArray[Any]]] = {}
         for j, (name, kind) in enumerate(self.kinds.items()):
             values = columns[name] if self.verbatim else _in_one_form(columns[name])
             if kind == "category":
-                codes.append(_codes(name, values, self.slots))
+                categories[name] = [values]
                 values = np.where(values == "", np.nan, 0.0)
             elif kind == "date":
                 trend, months = within.supported(name, values) if within else (values, values)
-                codes += [_codes(name, part, self.slots) for part in _calendar(values, months)]
+                categories[name] = list(_calendar(values, months))
                 values = as_days(trend)
             if np.isinf(values).any():
                 raise ValueError(
                     f"Column {name!r} holds an infinity. Correct it, or leave it empty."
                 )
             encoded[:, j], encoded[:, count + j] = np.nan_to_num(values), np.isnan(values)
-        if codes:
-            encoded[:, 2 * count :] = sum(codes[1:], codes[0]).toarray()
+        if categories:
+            self._fill_slots(encoded[:, 2 * count :], categories)
         return encoded
+
+    # How columns and categories are laid out.
+
+    def _arranged(self, kinds: Kinds) -> dict[str, str]:
+        return dict(sorted(kinds.items()))
+
+    def _slots_for(self, columns: int) -> int:
+        return self.slots
+
+    def _fill_slots(self, slots: NDArray[Any], categories: dict[str, list[NDArray[Any]]]) -> None:
+        codes = [
+            _codes(name, part, self.slots) for name, parts in categories.items() for part in parts
+        ]
+        slots[:] = sum(codes[1:], codes[0]).toarray()
 
 # %% ../../nbs/encoders/tables.ipynb #c188bf55
 def neutral_like(X: Any) -> Like:

@@ -107,7 +107,7 @@ def _quantile(ordered: NDArray[Any], counted: NDArray[np.bool_], share: float) -
     return np.take_along_axis(ordered, (rank >= wanted).argmax(0)[None], 0)
 
 
-def _is_wild(distance: NDArray[np.float64]) -> NDArray[np.bool_]:
+def is_wild(distance: NDArray[np.float64]) -> NDArray[np.bool_]:
     ordered = np.sort(distance, axis=0)
     distinct = np.diff(ordered, axis=0, prepend=0) > 0
     limits = [
@@ -140,7 +140,7 @@ def _column_spread(X: NDArray[np.float64]) -> NDArray[np.float64]:
 
 def _table_scaler(X: NDArray[np.float64]) -> Scaler:
     median = np.median(X, axis=0)
-    usual = np.where(_is_wild(np.abs(X - median)), median, X)
+    usual = np.where(is_wild(np.abs(X - median)), median, X)
     centre, spread = usual.mean(axis=0), _column_spread(usual)
     far_out = (np.abs(X - centre) > _FAR_OUT * spread).any()
     return Scaler(centre, spread, _EARLY_KNEE if far_out else _KNEE)
@@ -151,7 +151,7 @@ def _image_scaler(images: NDArray[np.float64], may_be_wild: bool) -> Scaler:
     if may_be_wild:
         pixels = images.reshape(len(images), -1)
         reach = np.abs(pixels - np.median(np.median(pixels, axis=1))).max(1, keepdims=True)
-        if (wild := _is_wild(reach)[:, 0]).any():
+        if (wild := is_wild(reach)[:, 0]).any():
             images, knee = images[~wild], _EARLY_KNEE
     return Scaler(float(images.mean()), float(images.std()) if np.ptp(images) > 0 else 1.0, knee)
 

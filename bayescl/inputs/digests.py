@@ -35,6 +35,12 @@ def row_digests(rows: Source, are_pictures: bool = False) -> NDArray[np.int64]:
     return np.fromiter((_digest(_as_bytes(row, are_pictures)) for row in each), np.int64, len(rows))
 
 
+def target_digests(targets: NDArray[Any]) -> NDArray[np.int64]:
+    """A digest of each amount, or of each text that lists a row's tags."""
+    plain = (each if isinstance(each, str) else each + 0.0 for each in targets.tolist())
+    return np.array([_digest(ascii(each).encode()) for each in plain], np.int64)
+
+
 def label_digests(labels: NDArray[Any]) -> NDArray[np.int64]:
     """A digest of each label, which is the same for 1, 1.0 and True."""
     distinct, position = np.unique(labels, return_inverse=True)

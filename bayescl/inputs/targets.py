@@ -20,8 +20,8 @@ from bayescl.inputs.sources import without_tensors
 _LARGEST = 1e100  # its square, summed over many rows, is still finite
 
 
-def as_targets(y: Any, rows: int) -> NDArray[np.float64]:
-    """`y` as one finite number for each row, in an array of its own."""
+def as_targets(y: Any, rows: int, may_be_missing: bool = False) -> NDArray[np.float64]:
+    """`y` as one finite number for each row, or NaN if it may be missing, in a new array."""
     if y is None:
         raise ValueError("Learning requires y to be passed, but the target y is None.")
     given = np.asarray(without_tensors(y))
@@ -39,9 +39,9 @@ def as_targets(y: Any, rows: int) -> NDArray[np.float64]:
         targets = given.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(
-            f"y must hold real numbers ({error}). For classes, use KalmanCL."
+            f"y must hold real numbers ({error}). For classes, use a classifier."
         ) from None
-    if not (usable := np.abs(targets) < _LARGEST).all():
+    if not (usable := (np.abs(targets) < _LARGEST) | (may_be_missing & np.isnan(targets))).all():
         raise ValueError(
             f"y contains NaN, infinity or a huge value in row {usable.argmin()}. Drop it."
         )
@@ -53,13 +53,17 @@ _COVERAGE = Rule(
 )
 
 
+def check_coverage(coverage: float) -> None:
+    check_settings({"coverage": coverage}, {"coverage": _COVERAGE})
+
+
 def _location_scale_degrees(student: NDArray[np.float64]) -> tuple[NDArray[np.float64], ...]:
     mean, std, degrees = student.T
     return mean, std * np.sqrt(np.where(degrees > 2, 1 - 2 / degrees, 1.0)), degrees
 
 
 def student_interval(student: NDArray[np.float64], coverage: float) -> NDArray[np.float64]:
-    check_settings({"coverage": coverage}, {"coverage": _COVERAGE})
+    check_coverage(coverage)
     mean, scale, degrees = _location_scale_degrees(student)
     half = scale * special.stdtrit(degrees, (1 + coverage) / 2)
     return np.column_stack([mean - half, mean + half])

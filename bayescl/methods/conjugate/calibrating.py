@@ -32,7 +32,7 @@ def features_at(model: Any, X: Tensor | Scaled, rows: Tensor) -> Tensor:
     return torch.cat([model._features(X[rows[part]]) for part in parts])
 
 
-def _digests(model: Any, X: Tensor | Scaled, y: Tensor) -> NDArray[np.int64]:
+def row_digests(model: Any, X: Tensor | Scaled, y: Tensor) -> NDArray[np.int64]:
     parts = chunks(len(y), model._row_width)
     return np.concatenate([quick_digests(X[part], y[part]) for part in parts])
 
@@ -45,7 +45,7 @@ def _from_kept_vectors(model: Any) -> Calibrator:
     first = torch.arange(min(len(ledger), 2 * model.panel_.scored_rows))
     rows, weight = with_copies(ledger.keys, torch.from_numpy(ledger.weights), first)
     z = features_at(model, model._scaled(ledger.rows), rows)
-    chunk = z, ledger.class_numbers(model.labels_)[rows], weight
+    chunk = z, model._numbered(ledger[rows.numpy()].labels_among(model)), weight
     evidence = model.panel_.left_out(model._given(), chunk, _ENOUGH_KEPT)
     return cast(
         Calibrator, fresh.after(model.sums_.rows).with_evidence(evidence) if evidence else fresh
@@ -91,7 +91,8 @@ _FEWEST_MARGINS, _NARROW = 20, 0.5
 
 def _watch_for_repeats(model: Any, digests: NDArray[np.int64]) -> None:
     sums = model.sums_
-    if sums.scatters or not model._mapping.one_unit or sums.rows > _FEW_ROWS * sums.moments.size:
+    is_table = not model._mapping.one_unit or model._mapping.columns_with_gaps  # equal by chance
+    if sums.scatters or is_table or sums.rows > _FEW_ROWS * sums.moments.size:
         return
     model.calibrator_ = replace(model.calibrator_, watch=model.calibrator_.watch.after(digests))
     if model.calibrator_.watch.sees_many:
@@ -115,20 +116,36 @@ def _watch_for_doubt(model: Any, evidence: Evidence) -> None:
     )
 
 
+_MOST_SHIFT = 0.1  # the share of rows that would have to change class, beyond chance
+
+
+def _has_usual_mix(model: Any, y: Tensor, weight: Tensor) -> bool:
+    counts = model.sums_.moments.counts
+    usual, own = counts / counts.sum(), y.bincount(weight, len(counts)) / weight.sum()
+    by_chance = (usual * (1 - usual) / len(y)).sqrt().sum()
+    return bool(usual.max() < 1 and (usual - own).abs().sum() / 2 < _MOST_SHIFT + by_chance)
+
+
+def aged(model: Any, weight: Tensor) -> Any:
+    """The calibrator of a model that has just learnt rows with these weights."""
+    share = float(weight.sum()) / model.sums_.rows
+    return model.calibrator_.after(float(weight.sum()), max(0.0, 1 - share) ** model.panel_.fading)
+
+
 def on_call(model: Any, X: Tensor, y: Tensor, weight: Tensor, sample: Tensor) -> None:
     """Score a sample of the rows that the model has just learnt, if that is due."""
     panel: Panel = model.panel_
-    share, digests = float(weight.sum()) / model.sums_.rows, _digests(model, X, y)
+    share, digests = float(weight.sum()) / model.sums_.rows, row_digests(model, X, y)
     _watch_for_repeats(model, digests)
     if y.bincount(weight)[y].isclose(model.sums_.moments.counts[y]).any():
         model.calibrator_ = replace(model.calibrator_, margin=0.0)  # a new class narrows them all
-    kept = max(0.0, 1 - share) ** panel.fading
-    model.calibrator_ = calibrator = model.calibrator_.after(float(weight.sum()), kept)
+    model.calibrator_ = calibrator = aged(model, weight)
     if not calibrator.histogram.is_due(model.sums_.rows):
         return
     rows, weight = with_copies(digests, weight, sample)
     chunk = features_at(model, X, rows), y[rows], weight
-    losses = calibrator.losses.is_due(model.sums_.rows, slow=panel.reads("wide"))
+    losses = calibrator.losses.is_due(model.sums_.rows, slow=panel.is_slow)
+    losses = losses and (not panel.needs_usual_mix or _has_usual_mix(model, y, weight))
     enough = max(share * _ENOUGH, _ENOUGH / 2 - calibrator.losses.scored)
     if evidence := panel.left_out(model._given(), chunk, enough, losses):
         model.calibrator_ = calibrator.with_evidence(evidence)
@@ -142,7 +159,7 @@ _SCORED_TO_UNLEARN, _MOST_RETRACTED = 200, 0.2
 
 def before_unlearning(model: Any, X: Scaled, y: Tensor, weight: Tensor) -> None:
     """Drop the temperature's evidence if it rests much on the labels that are being unlearnt."""
-    digests, calibrator = _digests(model, X, y), model.calibrator_
+    digests, calibrator = row_digests(model, X, y), model.calibrator_
     rows = torch.from_numpy(np.argsort(digests)[:_SCORED_TO_UNLEARN])
     chunk = features_at(model, X, rows), y[rows], weight[rows]
     evidence: Evidence | None = model.panel_.left_out(model._given(), chunk, _SCORED_TO_UNLEARN / 4)

@@ -39,6 +39,11 @@ class Tally:
         """The effective number of scored rows."""
         return self.weight**2 / self.squares if self.squares else 0.0
 
+    @property
+    def worth(self) -> float:
+        """The total stands for all rows, but only the scored ones are evidence: this share."""
+        return min(1.0, self.scored / self.weight) if self.scored else 1.0
+
     def is_due(self, learnt: float, slow: bool = False) -> bool:
         """Whether enough rows are waiting, in a model that has `learnt` so many."""
         share = min(max(_LEAST_WAIT, slow * self.scored / _AMPLE_EVIDENCE), _LONGEST_WAIT)
@@ -106,10 +111,7 @@ class Calibrator:
 
     def choice(self, fitted: bool = True) -> tuple[int, float]:
         """The most probable mix and temperature, or without `fitted` those of the prior alone."""
-        # The losses are weighted to stand for all rows, but only the scored ones are evidence.
-        losses = self.losses
-        worth = min(1.0, losses.scored / losses.weight) if losses.scored else 1.0
-        costs = self.prior + fitted * worth * losses.total
+        costs = self.prior + fitted * self.losses.worth * self.losses.total
         mix, position = divmod(int(costs.argmin()), len(self.prior))
         return mix, float(self.temperatures[position])
 

@@ -20,6 +20,7 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from bayescl.core.devices import algebra_device, doubled
+from bayescl.core.early_rows import Call
 from bayescl.core.estimator import Predictor, reads_in_chunks, reads_state, self_contained
 from bayescl.core.learner import Learner, ShowsWeightsIfTaken
 from bayescl.core.memory import MEMORY_RULES, Memory, or_ones, ranks
@@ -27,17 +28,19 @@ from bayescl.core.runtime import Stream, as_device, private_generator, updating
 from bayescl.core.settings import FLAG, POSITIVE, Rule, one_of, whole
 from bayescl.decisions.thresholds import Threshold
 from bayescl.encoders.auto import WIDE, Request, check_features, features_rule, fit_map, map_name
-from bayescl.encoders.encoder import READERS
+from bayescl.encoders.coded_tables import TableOrNumbers
 from bayescl.encoders.feature_maps import FeatureMap
+from bayescl.encoders.splines import ENOUGH_ROWS
 from bayescl.encoders.units import Scaled, Scaler
+from bayescl.inputs.rows import as_examples
 from bayescl.inputs.sources import Source, chunks
-from bayescl.methods.conjugate import calibrating, edits, ledger_calls
+from bayescl.methods.conjugate import calibrating, class_edits, ledger_calls
 from bayescl.methods.conjugate.descriptions import described, with_descriptions
 from bayescl.methods.conjugate.experts.base import Given, Options
 from bayescl.methods.conjugate.experts.panel import panel_for
 from bayescl.methods.conjugate.held_out import recalibrated
 from bayescl.methods.conjugate.ledger import Ledger
-from bayescl.methods.conjugate.sums import Sums, affordable
+from bayescl.methods.conjugate.sums import Sums, affordable, finite
 from bayescl.methods.conjugate.wild_values import warn_of_wild_values
 
 # %% ../../../nbs/methods/conjugate/classifier.ipynb #9a2c41c8
@@ -57,17 +60,19 @@ class ConjugateCL(Learner):
     ----------
     features : str, Backbone or torch.nn.Module, default="auto"
         How a row becomes features. The name of a pretrained network, or a `Backbone`, embeds texts
-        or pictures. `"words"` takes texts with no download, `"table"` a raw table with categories
-        and gaps, and `"embedding"` vectors that you have embedded. `"conv"` filters images with
-        random patches, `"fourier"` adds random cosines to columns of numbers, and `"identity"`
-        leaves them as they are. You may also give a frozen module, or another model's
-        `feature_map_`. `"auto"` chooses `"conv"` for images, `"embedding"` for rows that look like
-        embeddings, and otherwise `"fourier"`.
+        or pictures. `"words"` takes texts with no download, and `"embedding"` vectors that you
+        have embedded. `"splines"` takes arrays and raw tables, with categories and gaps, and is the
+        most accurate on tables. `"table"` is quicker, and measures nothing from the first rows, so
+        models that were learnt apart can be merged. `"conv"` filters images with random patches,
+        `"fourier"` adds random cosines to columns of numbers, and `"identity"` leaves them as they
+        are. You may also give a frozen module, or another model's `feature_map_`. `"auto"` chooses
+        `"conv"` for images, `"embedding"` for rows that look like embeddings, `"splines"` for a
+        frame that is not all numbers, and otherwise `"fourier"`.
     n_features : int or "auto", default="auto"
         How many random features to make. The model's size grows as their square. `"auto"` is 4,096
-        for embeddings, 768 for `"table"`, and 1,024 for other rows of fewer than 256 values. Wider
-        rows get 2,048, grey images 3,840 and colour images 4,608. On embeddings, 0 leaves out the
-        ridge regression and makes the model far smaller.
+        for embeddings, 1,536 for `"splines"`, 768 for `"table"`, and 1,024 for other rows of fewer
+        than 256 values. Wider rows get 2,048, grey images 3,840 and colour images 4,608. On
+        embeddings, 0 leaves out the ridge regression and makes the model far smaller.
     covariance : "shared", "class" or "auto", default="auto"
         Whether the classes share one covariance, or each has its own. `"auto"` is `"class"` on
         embeddings, for as long as the model stays under about 500 MB, and otherwise `"shared"`.
@@ -76,7 +81,8 @@ class ConjugateCL(Learner):
     prior_strength : float or "auto", default="auto"
         How many rows the prior on the shared covariance is worth. More shrinks it towards a
         diagonal. `"auto"` is about half the number of the data's own features, or a fiftieth of all
-        features if that is more. Embeddings and raw tables have rules of their own.
+        features if that is more. Embeddings and raw tables have rules of their own, and with
+        `"splines"` the evidence chooses the prior of the predictions.
     concentration : float, default=1.0
         The count that each class starts with, in the Dirichlet prior on how common it is. A large
         value treats the classes as equally common.
@@ -151,6 +157,7 @@ class ConjugateCL(Learner):
 
     _dtype = torch.float64
     _scales_rows = False  # the units belong to the feature map, so that sharing it shares them
+    _auto_reader = TableOrNumbers()
     _module_setting = "features"
     _trains_module = False
     _divergence_advice = None  # nothing can diverge, and a trial prediction would factorise
@@ -179,10 +186,7 @@ class ConjugateCL(Learner):
         """The map to features, for another model's `features`. Reading it makes it final."""
         self._check_fitted()
         self.early_calls_ = []
-        encoder = self.get_encoder()
-        if encoder.name in READERS or encoder.module is not None:
-            return self.features  # these depend on no rows
-        return encoder.backbone or self._mapping
+        return self.get_encoder().as_setting()
 
     @property
     def class_count_(self) -> NDArray[np.float64]:
@@ -297,16 +301,8 @@ class ConjugateCL(Learner):
         ids
             A string or a whole number for each row, by which a ledger knows it.
         """
-        if ids is not None and not self.ledger:
-            raise ValueError("ids need a ledger. Start the model with ledger=True or 'vectors'.")
         with updating(self):
-            if self.ledger:
-                draft = ledger_calls.learnt(
-                    self, X, y, sample_weight, ids, classes=classes, task=task
-                )
-            else:
-                draft = ledger_calls.keeping_less(self)
-                edits.edited(Learner.partial_fit(draft, X, y, classes, sample_weight, task=task))
+            draft = ledger_calls.learnt(self, X, y, sample_weight, ids, classes=classes, task=task)
             self.__dict__ = draft.__dict__
         return self
 
@@ -350,7 +346,7 @@ class ConjugateCL(Learner):
         """
         if not isinstance(other, ConjugateCL):
             raise ValueError(f"Only another ConjugateCL can be merged, not {other!r}.")
-        return cast(Self, edits.merged(self, other))
+        return cast(Self, class_edits.merged(self, other))
 
     def unlearn(
         self, X: Any = None, y: Any = None, sample_weight: Any = None, *, ids: Any = None
@@ -372,7 +368,7 @@ class ConjugateCL(Learner):
 
     def unlearn_class(self, label: Any) -> Self:
         """Remove a class without its rows, in place. Its spread may stay in what classes share."""
-        return self._edit(edits.without_class, label)
+        return self._edit(class_edits.without_class, label)
 
     def rename(self, names: Mapping[Any, Any]) -> Self:
         """Rename classes, in place. Those that end with the same label are joined.
@@ -382,7 +378,7 @@ class ConjugateCL(Learner):
         names
             A dict from old labels to new ones. No rows are needed.
         """
-        return self._edit(edits.renamed, names)
+        return self._edit(class_edits.renamed, names)
 
     def _edit(self, edit: Callable[..., Any], *arguments: Any) -> Self:
         with updating(self):
@@ -390,6 +386,20 @@ class ConjugateCL(Learner):
             self.get_encoder().check_module()
             self.__dict__ = edit(self, *arguments).__dict__
         return self
+
+    # What the ledger and the edits ask of a model.
+
+    def _examples(self, X: Any, y: Any) -> tuple[Source, NDArray[Any]]:
+        return as_examples(X, y, self._like())
+
+    def _numbered(self, labels: NDArray[Any]) -> Tensor:
+        return class_edits.known_numbers(self, labels)
+
+    def _add_rows(self, rows: Source, y: NDArray[Any], weights: Any, **options: Any) -> None:
+        Learner.partial_fit(self, rows, y, sample_weight=weights, **options)
+
+    def _without_rows(self, call: Call, ledger: Ledger | None) -> Any:
+        return class_edits.without_rows(self, call, ledger)
 
     # Learning.
 
@@ -404,7 +414,11 @@ class ConjugateCL(Learner):
     def _revises_units(self) -> bool:  # type: ignore[override]
         if self.__sklearn_is_fitted__() and self._mapping.kind == "embedding":
             return False
-        return self.features in ("auto", "fourier", "conv")
+        return self.features in ("auto", "fourier", "conv", "splines")
+
+    def _targets_vary(self, y: NDArray[Any]) -> bool:
+        enough = self._mapping.kind != "splines" or len(y) >= ENOUGH_ROWS
+        return enough and super()._targets_vary(y)
 
     def _generator(self) -> torch.Generator:
         return private_generator(self.seed_, Stream.LEARNING, self.n_updates_)
@@ -464,9 +478,8 @@ class ConjugateCL(Learner):
 
     def _features(self, X: Tensor, as_float64: bool = True) -> Tensor:
         encoder = self.get_encoder()
-        z = encoder.features(X.float() if self._single_precision and encoder.module is None else X)
-        if not float(torch.stack(z.aminmax()).abs().max()) < 1e100:
-            raise ValueError("The features contain NaN or huge values. Check X and `features`.")
+        rounds = self._single_precision and encoder.module is None
+        z = finite(encoder.features(X.float() if rounds else X))
         return doubled(z) if as_float64 else z.to(algebra_device(z.device))
 
     def _updated(self, sums: Sums, X: Tensor | Scaled, y: Tensor, weight: Tensor) -> Sums:

@@ -19,7 +19,8 @@ from bayescl.core.learner import Learner
 from bayescl.inputs.labels import as_labels, extend_labels, number_labels
 from bayescl.inputs.rows import as_source
 from bayescl.inputs.sources import Source
-from bayescl.methods.conjugate.edits import edited, relabelled
+from bayescl.methods.conjugate.class_edits import relabelled
+from bayescl.methods.conjugate.edits import edited
 from bayescl.methods.conjugate.experts.base import Given
 from bayescl.methods.conjugate.ledger import Ledger
 

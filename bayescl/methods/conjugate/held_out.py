@@ -21,7 +21,7 @@ from bayescl.inputs.labels import extend_labels
 from bayescl.inputs.rows import as_examples
 from bayescl.inputs.sources import Source
 from bayescl.methods.conjugate import calibrating
-from bayescl.methods.conjugate.edits import known_numbers
+from bayescl.methods.conjugate.class_edits import known_numbers
 from bayescl.methods.conjugate.ledger_calls import entries_for
 
 # %% ../../../nbs/methods/conjugate/held_out.ipynb #2901424e

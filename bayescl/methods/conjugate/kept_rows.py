@@ -42,7 +42,8 @@ def neighbours(model: Any, X: Any, k: int = 3) -> tuple[NDArray[Any], NDArray[An
     Parameters
     ----------
     model
-        A `ConjugateCL` with `ledger="vectors"`.
+        A conjugate model with `ledger="vectors"`. A regressor gives its rows' targets as their
+        labels, and a tagger their tags as JSON lists.
     X
         The rows to explain.
     k
@@ -73,8 +74,7 @@ def neighbours(model: Any, X: Any, k: int = 3) -> tuple[NDArray[Any], NDArray[An
             values, order = both.topk(min(k, both.shape[1]), largest=False)
             best.append((values, places.gather(1, order)))
         distances, nearest = map(torch.cat, zip(*best, strict=True))
-    labels = model.labels_[ledger.class_numbers(model.labels_).numpy()]
-    return ledger.names()[nearest.numpy()], labels[nearest.numpy()]
+    return ledger.names()[nearest.numpy()], ledger.labels_among(model)[nearest.numpy()]
 
 # %% ../../../nbs/methods/conjugate/kept_rows.ipynb #bcf991a8
 _SCORED_AT_ONCE = 1400
@@ -121,6 +121,8 @@ def suspects(model: Any, return_labels: bool = False) -> NDArray[Any] | tuple[ND
     [106]
     """
     ledger = _kept(model := copy.copy(model))
+    if ledger.targets is not None:
+        raise ValueError("suspects is for classes, and the model predicts amounts or tags.")
     y = ledger.class_numbers(model.labels_)
     scores = _left_out_scores(model, ledger, y)
     best, likelier = scores.max(1)

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from bayescl.core.packing import as_sparse
-from bayescl.core.records import storable
-from bayescl.inputs.digests import label_digests
+from bayescl.core.records import LATER, storable
+from bayescl.inputs.digests import label_digests, target_digests
 from bayescl.inputs.labels import number_labels
 from bayescl.inputs.sources import Source, array_source
 
@@ -59,6 +59,7 @@ class Ledger:
     ids: NDArray[np.str_] | None = None  # "" for a row that has none
     vectors: NDArray[Any] | None = None
     numbered: bool = True  # whether every id was given as a whole number
+    targets: NDArray[Any] | None = field(default=None, metadata=LATER)  # unless they are classes
 
     @classmethod
     def of(
@@ -67,11 +68,14 @@ class Ledger:
         labels: NDArray[Any],
         weights: NDArray[np.float64],
         ids: Any = None,
+        are_classes: bool = True,
     ) -> Self:
         """Entries for rows with these digests, in the order given."""
-        digests = label_digests(labels)
+        digests = label_digests(labels) if are_classes else target_digests(labels)
         names, numbered = (None, True) if ids is None else as_ids(ids, len(rows))
-        return cls(rows ^ digests, digests, weights, names, numbered=numbered)
+        return cls(
+            rows ^ digests, digests, weights, names, None, numbered, None if are_classes else labels
+        )
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -91,9 +95,9 @@ class Ledger:
         vectors = [each.vectors for each in both if each.vectors is not None]
         kept = np.concatenate(vectors) if len(vectors) == len(both) else None
         numbered = all(each.numbered for each in both)
-        joined = type(self)(
-            keys, labels, weights, ids if (ids != "").any() else None, kept, numbered
-        )
+        targets = None if both[0].targets is None else np.concatenate([e.targets for e in both])
+        names = ids if (ids != "").any() else None
+        joined = type(self)(keys, labels, weights, names, kept, numbered, targets)
         return joined[np.argsort(joined.keys, kind="stable")]
 
     def without(self, positions: NDArray[Any]) -> Self:
@@ -116,6 +120,18 @@ class Ledger:
     def class_numbers(self, labels: NDArray[Any]) -> Tensor:
         """Each entry's position among these labels."""
         return torch.from_numpy(number_labels(label_digests(labels), self.labels))
+
+    def labels_among(self, model: Any) -> NDArray[Any]:
+        """Each entry's label or target, in the ledger of this model."""
+        if self.targets is not None:
+            return self.targets
+        return cast(NDArray[Any], model.labels_[self.class_numbers(model.labels_).numpy()])
+
+    def with_targets(self, targets: NDArray[Any]) -> Self:
+        """The ledger with these amounts or tags in place of its own."""
+        labels = target_digests(targets)
+        ledger = replace(self, keys=self.row_digests ^ labels, labels=labels, targets=targets)
+        return ledger[np.argsort(ledger.keys, kind="stable")]
 
     def relabelled(self, old: NDArray[Any], new: NDArray[Any]) -> Self:
         """The ledger with each of the `old` labels replaced by the `new` one in its place."""

@@ -15,15 +15,14 @@ from typing import Any, cast
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from sklearn.base import is_classifier
 
-from bayescl.core.learner import Learner
 from bayescl.encoders.auto import map_name
 from bayescl.encoders.embeddings import UnitLength
 from bayescl.inputs.labels import as_weights
-from bayescl.inputs.rows import as_examples
 from bayescl.inputs.sources import Source, chunks
 from bayescl.methods.conjugate import calibrating
-from bayescl.methods.conjugate.edits import edited, keeps_vectors, without_entries, without_rows
+from bayescl.methods.conjugate.edits import edited, keeps_vectors, without_entries
 from bayescl.methods.conjugate.ledger import Ledger
 
 # %% ../../../nbs/methods/conjugate/ledger_calls.ipynb #4862965d
@@ -35,7 +34,9 @@ def entries_for(
     if encoder.takes in ("numbers", "table"):
         model._check_like_first(rows)
     weights = as_weights(1.0 if weights is None else weights, len(rows))
-    return Ledger.of(encoder.reader.digests(rows, encoder.context), labels, weights, ids)
+    return Ledger.of(
+        encoder.reader.digests(rows, encoder.context), labels, weights, ids, is_classifier(model)
+    )
 
 
 def _ledger(model: Any) -> Ledger:
@@ -52,7 +53,7 @@ def keeping_less(model: Any) -> Any:
     """A copy of the model, without its vectors if its setting no longer asks for them."""
     draft = copy.copy(model)
     if model.__sklearn_is_fitted__() and keeps_vectors(model) and model.ledger != "vectors":
-        draft.calibrator_ = calibrating.current(model)
+        draft.calibrator_ = model.calibrator_ and calibrating.current(model)
         draft.ledger_ = replace(model.ledger_, vectors=None)
     return draft
 
@@ -111,16 +112,15 @@ def _without_replaced(
             f"The id {id!r} was learnt with other content, which the model has not kept. Unlearn "
             "the old row first, or start a model with ledger='vectors'."
         )
-    labels = model.labels_[old.class_numbers(model.labels_).numpy()]
-    call = model._checked_call(rows, labels, old.weights)
-    return without_rows(model, call, model.ledger_.without(positions))
+    call = model._checked_call(rows, old.labels_among(model), old.weights)
+    return model._without_rows(call, model.ledger_.without(positions))
 
 
-def learnt(model: Any, X: Any, y: Any, sample_weight: Any, ids: Any, **options: Any) -> Any:
-    """The model after a call of `partial_fit`."""
-    model._check_settings()
+def _through_ledger(
+    model: Any, X: Any, y: Any, sample_weight: Any, ids: Any, **options: Any
+) -> Any:
     draft = keeping_less(model)
-    ledger, (rows, labels) = _ledger(draft), as_examples(X, y, model._like())
+    ledger, (rows, labels) = _ledger(draft), model._examples(X, y)
     entries = entries_for(model, rows, labels, sample_weight, ids)
     counted = np.flatnonzero(entries.weights)
     rows, labels, entries = rows.take(counted), labels[counted], entries[counted]
@@ -144,8 +144,20 @@ def learnt(model: Any, X: Any, y: Any, sample_weight: Any, ids: Any, **options: 
         rows = _as_kept(draft, rows)
         entries = replace(entries.named_after(ledger), vectors=rows[:])
     weights = None if sample_weight is None else entries.weights
-    Learner.partial_fit(draft, rows, labels[new], sample_weight=weights, **options)
+    draft._add_rows(rows, labels[new], weights, **options)
     draft.ledger_ = ledger + entries
+    return edited(draft)
+
+
+def learnt(model: Any, X: Any, y: Any, sample_weight: Any, ids: Any, **options: Any) -> Any:
+    """The model after a call of `partial_fit`."""
+    if ids is not None and not model.ledger:
+        raise ValueError("ids need a ledger. Start the model with ledger=True or 'vectors'.")
+    model._check_settings()
+    if model.ledger:
+        return _through_ledger(model, X, y, sample_weight, ids, **options)
+    draft = keeping_less(model)
+    draft._add_rows(*model._examples(X, y), sample_weight, **options)
     return edited(draft)
 
 
@@ -160,11 +172,11 @@ def unlearnt(model: Any, X: Any, y: Any, sample_weight: Any, ids: Any) -> Any:
                 "Only a model with ledger='vectors' can unlearn by ids alone. Pass the rows too."
             )
         return without_entries(model, model.ledger_.locate(ids))
-    rows, labels = as_examples(X, y, model._like())
+    rows, labels = model._examples(X, y)
     if ledger is None:
         if ids is not None:
             raise ValueError("This model has no ledger, so it knows no ids. Leave them out.")
-        return without_rows(model, model._checked_call(rows, labels, sample_weight), None)
+        return model._without_rows(model._checked_call(rows, labels, sample_weight), None)
 
     entries = entries_for(model, rows, labels, sample_weight, ids)
     counted = np.flatnonzero(entries.weights)
@@ -177,4 +189,4 @@ def unlearnt(model: Any, X: Any, y: Any, sample_weight: Any, ids: Any) -> Any:
     if keeps_vectors(model):
         return without_entries(model, positions)
     call = model._checked_call(rows.take(counted), labels[counted], ledger.weights[positions])
-    return without_rows(model, call, ledger.without(positions))
+    return model._without_rows(call, ledger.without(positions))

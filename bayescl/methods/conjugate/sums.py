@@ -27,6 +27,13 @@ _CHUNKS_AT_ONCE = 8
 _WIDE_ROWS = 400  # at once, so that their memory is used again
 
 
+def finite(z: Tensor) -> Tensor:
+    """The features, if their squares can be summed."""
+    if not float(torch.stack(z.aminmax()).abs().max()) < 1e100:
+        raise ValueError("The features contain NaN or huge values. Check X and `features`.")
+    return z
+
+
 @storable("sums")
 @dataclass(frozen=True, eq=False)
 class Sums:

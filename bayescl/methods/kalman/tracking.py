@@ -97,8 +97,9 @@ def _fit_encoder(model: Any, rows: Source) -> Encoder:
         mapping = fit_map(name, Request(front, rows, count, bool(model.scale), generator))
         front = front if mapping.kind == "identity" else front.then(mapping)
     sample = _sample(front, rows)
-    columns = len(front.columns) or sample.shape[1]
-    slots = _TABLE_SLOTS if set(front.columns.values()) - {"number"} else 0
+    kinds = {} if front.maps else front.columns
+    columns = len(kinds) or sample.shape[1]
+    slots = _TABLE_SLOTS if set(kinds.values()) - {"number"} else 0
     count = 0 if front.maps or name == "identity" else model.n_features
     _check_size(1 + columns + slots + count)
     units = _units(front, sample) if model.scale else _NO_UNITS

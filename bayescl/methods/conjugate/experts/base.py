@@ -59,7 +59,7 @@ class Given(NamedTuple):
 class Scores(NamedTuple):
     """What an expert says of some rows, on the CPU. Only a density gives the last two."""
 
-    values: Tensor  # (n, classes), which the temperature divides
+    values: Tensor  # (n, classes), or several of those along a last axis; see `Panel`
     strangeness: Tensor | None = None  # (n,)
     log_density: Tensor | None = None  # (n, classes)
 
@@ -75,6 +75,7 @@ class LeftOut(NamedTuple):
 
 class Expert:
     reads: ClassVar[str] = "moments"  # the most that it needs of the sums: or "scatters", or "wide"
+    is_slow: ClassVar[bool] = False  # to fit
 
     def scores(self, given: Given, z: Tensor) -> Scores:
         """Score rows with these features."""

@@ -6,13 +6,14 @@
 __all__ = []
 
 # %% ../../../../nbs/methods/conjugate/experts/panel.ipynb #6384441e
-from dataclasses import dataclass, replace
-from typing import cast
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import TypeVar, cast
 
 import torch
 from torch import Tensor, nn
 
-from bayescl.core.records import storable
+from bayescl.core.records import LATER, storable
 from bayescl.encoders.feature_maps import FeatureMap
 from bayescl.methods.conjugate.calibrator import Calibrator, Evidence
 from bayescl.methods.conjugate.experts.base import (
@@ -24,6 +25,7 @@ from bayescl.methods.conjugate.experts.base import (
 )
 from bayescl.methods.conjugate.experts.class_covariance import ClassCovariance
 from bayescl.methods.conjugate.experts.cosine import Cosine
+from bayescl.methods.conjugate.experts.regression import REGRESSION_TEMPERATURE, Regression
 from bayescl.methods.conjugate.experts.ridge import Ridge
 from bayescl.methods.conjugate.experts.shared_covariance import SharedCovariance
 from bayescl.methods.conjugate.experts.table_covariance import TableCovariance
@@ -31,23 +33,29 @@ from bayescl.methods.conjugate.sums import Chunk, Sums
 
 # %% ../../../../nbs/methods/conjugate/experts/panel.ipynb #88cb15cf
 Mixes = tuple[tuple[float, ...], ...]
+_Each = TypeVar("_Each")
+
+
+def _side_by_side(scores: Sequence[Tensor]) -> Tensor:
+    """The experts' scores as (n, classes, scores). An expert may give several."""
+    return torch.cat([each if each.ndim == 3 else each[..., None] for each in scores], dim=2)
 
 
 class _Exported(nn.Module):
     """From features, shaped (n, D), to log-probabilities in the order of `classes_`."""
 
+    weights: Tensor
     base_rates: Tensor
     order: Tensor
 
-    def __init__(self, front: nn.Module, experts: list[nn.Module], weights: list[float]) -> None:
+    def __init__(self, front: nn.Module, experts: list[nn.Module]) -> None:
         super().__init__()
-        self.front, self.experts, self.weights = front, nn.ModuleList(experts), weights
+        self.front, self.experts = front, nn.ModuleList(experts)
 
     def forward(self, features: Tensor) -> Tensor:
-        z, logits = self.front(features), self.base_rates
-        for weight, expert in zip(self.weights, self.experts, strict=True):
-            logits = logits + weight * expert(z)
-        return logits.index_select(1, self.order).log_softmax(1)
+        z = self.front(features)
+        logits = _side_by_side([expert(z) for expert in self.experts]) @ self.weights
+        return (logits + self.base_rates).index_select(1, self.order).log_softmax(1)
 
 
 @storable("panel")
@@ -64,9 +72,21 @@ class Panel:
     fading: float = 0.0  # old evidence counts as (rows then / rows now) to this power
     rounds_scatter: bool = False  # whether a large scatter may be kept in float32
 
+    first_votes: bool = field(default=True, metadata=LATER)  # or only says what is strange
+    needs_usual_mix: bool = field(default=False, metadata=LATER)  # of classes, to fit a temperature
+
+    def _voting(self, each: Sequence[_Each]) -> Sequence[_Each]:
+        """Those of the experts, or of their scores, that the mixes weigh."""
+        return each if self.first_votes else each[1:]
+
     def reads(self, part: str) -> bool:
         """Whether any expert needs this part of the sums."""
         return any(expert.reads == part for expert in self.experts)
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether scoring rows takes a large factorisation, and should be done seldom."""
+        return any(expert.is_slow for expert in self.experts)
 
     def calibrator(self, size: int) -> Calibrator:
         """One with no evidence yet, for `size` features."""
@@ -86,11 +106,13 @@ class Panel:
 
     def scores(self, given: Given, z: Tensor, mix: int) -> Tensor:
         """What the temperature divides, shaped (n, classes)."""
-        each = torch.stack([expert.scores(given, z).values for expert in self.experts], dim=2)
-        return each @ self.weights(given.sums)[mix]
+        each = [expert.scores(given, z).values for expert in self._voting(self.experts)]
+        return _side_by_side(each) @ self.weights(given.sums)[mix]
 
     def _mixed(self, given: Given, each: list[Tensor]) -> Tensor:
-        return torch.einsum("me,enc->mnc", self.weights(given.sums), torch.stack(each))
+        return torch.einsum(
+            "me,nce->mnc", self.weights(given.sums), _side_by_side(self._voting(each))
+        )
 
     def held_out(self, given: Given, chunk: Chunk) -> Evidence:
         """How rows fare that were never learnt."""
@@ -128,9 +150,9 @@ class Panel:
     ) -> nn.Module:
         """The module for `scores / temperature + base_rates`, with the classes in this order."""
         weights = self.weights(given.sums)[mix] / temperature
-        experts = [expert.export(given) for expert in self.experts]
-        module = _Exported(given.mapping.exported(), experts, weights.tolist())
-        buffers(module, base_rates=base_rates)
+        experts = [expert.export(given) for expert in self._voting(self.experts)]
+        module = _Exported(given.mapping.exported(), experts)
+        buffers(module, weights=weights, base_rates=base_rates)
         module.register_buffer("order", order)
         return module.eval()
 
@@ -151,10 +173,22 @@ _TABLE = Panel(
     scored_rows=5000,
     fading=3.0,
 )
+_SPLINES = Panel(
+    (TableCovariance(curved=False), Regression()),
+    mixes=tuple(map(tuple, torch.eye(len(Regression.softness)).tolist())),
+    temperature=REGRESSION_TEMPERATURE,
+    width=0.35,
+    scored_rows=5000,
+    fading=2.0,
+    first_votes=False,
+    needs_usual_mix=True,
+)
+
 # For each kind of features: the usual panel, and the one for covariance="class".
 PANELS: dict[str, tuple[Panel, Panel | None]] = {
     "embedding": (_EMBEDDING, _EMBEDDING),
     "table": (_TABLE, None),
+    "splines": (_SPLINES, None),
     "conv": (replace(_SHARED, rounds_scatter=True), _BY_CLASS),
     "features": (_SHARED, _BY_CLASS),  # and any kind that has no row
 }

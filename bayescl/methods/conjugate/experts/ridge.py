@@ -114,7 +114,7 @@ class Ridge(Expert):
     noise_rows: float = 4.0  # the score is doubled for a class with this many rows
     softness: float = 0.1  # the output below which the logarithm turns straight
 
-    reads = "wide"
+    reads, is_slow = "wide", True
 
     def _gains(self, counts: Tensor, wide: Moments) -> Tensor:
         usual = wide.counts[wide.counts > 0].mean()

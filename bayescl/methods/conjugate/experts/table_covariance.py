@@ -7,13 +7,11 @@ __all__ = []
 
 # %% ../../../../nbs/methods/conjugate/experts/table_covariance.ipynb #38b2f8c1
 from dataclasses import dataclass, replace
-from typing import cast
 
 import torch
 from torch import Tensor, nn
 
 from bayescl.core.records import storable
-from bayescl.encoders.table_features import TableMap
 from bayescl.inference.conjugate import infer
 from bayescl.inference.moments import Moments
 from bayescl.methods.conjugate.experts.base import Given
@@ -22,7 +20,7 @@ from bayescl.methods.conjugate.experts.shared_covariance import SharedCovariance
 # %% ../../../../nbs/methods/conjugate/experts/table_covariance.ipynb #5a4780fb
 def column_means(moments: Moments, columns: int) -> Tensor:
     """The mean of the values that were there, for each column."""
-    values, gaps = moments.centre[: 2 * columns].split(columns)
+    values, gaps = moments.centre[: 2 * columns].view(2, columns)
     return torch.div(values, (1 - gaps).clamp(min=1e-12))
 
 
@@ -55,7 +53,7 @@ def leading(moments: Moments, size: int) -> Moments:
 
 
 def _column_means(given: Given) -> Tensor:
-    return column_means(given.sums.moments, cast(TableMap, given.mapping).columns)
+    return column_means(given.sums.moments, given.mapping.columns_with_gaps)
 
 
 @storable("table-covariance")
