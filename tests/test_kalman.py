@@ -165,7 +165,7 @@ def test_single_rows_leave_the_size_flat():
 @pytest.mark.parametrize(
     ("rows", "y", "cause"),
     [
-        (X[:2], [1, np.nan], "NaN"),
+        (X[:2], [1, np.inf], "infinity"),
         (X[:2], ["a", "b"], "real numbers"),
         (X[:2], [1], "2 rows but y has 1"),
         (X[:2], np.eye(2), "one target"),

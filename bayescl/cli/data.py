@@ -14,6 +14,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from sklearn.base import is_regressor
+
 from bayescl.cli.examples import (
     Examples,
     is_missing,
@@ -80,6 +82,8 @@ class Data:
         if learning and found.labels is not None:
             if (missing := is_missing(found.labels)).all():
                 raise ValueError(f"No row of {self.path} has both a label and an input.")
+            if is_regressor(model) and hasattr(model, "drift") and not self.notes.text:
+                return found  # to a filter, a missing target is a step with no reading
             found = found.without(missing, "with no label" + " or no text" * bool(self.notes.text))
         return found
 

@@ -12,23 +12,27 @@ import sys
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_regressor
+from sklearn.base import is_classifier
 
 from bayescl import suggest, suspects
 from bayescl.cli.data import open_data
 from bayescl.cli.labels import as_model_labels
-from bayescl.cli.model_files import counted, locked, open_model, open_sums
+from bayescl.cli.model_files import counted, is_tagger, locked, open_model, open_sums
 from bayescl.cli.predict import as_text
 
 # %% ../../nbs/cli/decide.ipynb #87368ea2
 def calibrate_command(args: argparse.Namespace) -> None:
     with locked(args.model):
         model = open_sums(args.model, "calibrate")
+        if is_tagger(model) and args.max_error is not None:
+            raise ValueError("--max-error is for classes, and the model is a tagger. Leave it out.")
         with open_data(args, model) as data:
             examples = data.examples(model, learning=False).labelled(data.path)
             y = as_model_labels(np.asarray(examples.labels), model)
-            model.recalibrate(examples.rows, y, max_error=args.max_error).save(args.model)
-    print(f"Calibrated on {counted(len(y), 'row')}. The temperature is {model.temperature_:.3g}.")
+            limit = {} if args.max_error is None else {"max_error": args.max_error}
+            model.recalibrate(examples.rows, y, **limit).save(args.model)
+    fitted = "" if is_tagger(model) else f" The temperature is {model.temperature_:.3g}."
+    print(f"Calibrated on {counted(len(y), 'row')}.{fitted}")
     if args.max_error is not None:
         print(
             f"It answers {model.threshold_.share:.1%} of them. With 90% confidence, the error "
@@ -54,8 +58,8 @@ def _worth_labelling(model: Any, args: argparse.Namespace) -> list[Any]:
 
 
 def suggest_command(args: argparse.Namespace) -> None:
-    if is_regressor(model := open_model(args.model)):
-        raise ValueError("suggest is for classes, and the model is a regressor.")
+    if not is_classifier(model := open_model(args.model)):
+        raise ValueError("suggest is for classes, and the model is a regressor or a tagger.")
     if args.data is None:
         header, columns = ["id", "label", "likelier"], [*suspects(model, return_labels=True)]
     else:

@@ -12,11 +12,19 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_regressor
 
 from .data import open_data
-from .labels import as_model_labels
-from .learn import ids_to_learn
-from .model_files import counted, listed, locked, notes_of, open_sums
+from .labels import as_model_classes, as_model_labels
+from .learn import ids_to_learn, report_classes
+from bayescl.cli.model_files import (
+    counted,
+    counted_classes,
+    locked,
+    notes_of,
+    open_sums,
+    rows_learnt,
+)
 from ..core.writing import prepare_folder
 from ..inputs.lookalikes import certain_key
 
@@ -26,11 +34,13 @@ def unlearn_command(args: argparse.Namespace) -> None:
         raise ValueError("Give either DATA or --class LABEL, or else --ids A,B.")
     with locked(args.model):
         model, skipped = open_sums(args.model, "unlearn"), []
-        rows, classes = model.class_count_.sum(), set(model.classes_.tolist())
+        rows, classes = rows_learnt(model), set(getattr(model, "classes_", np.empty(0)).tolist())
         if args.ids is not None:
             model.unlearn(ids=args.ids)
         elif args.data is None:
-            model.unlearn_class(as_model_labels(np.array([args.removed_class]), model)[0])
+            if is_regressor(model):
+                raise ValueError("A regressor has no classes. Give DATA or --ids.")
+            model.unlearn_class(as_model_classes(np.array([args.removed_class]), model)[0])
         else:
             with open_data(args, model) as data:
                 examples = data.examples(model, learning=True)
@@ -42,10 +52,9 @@ def unlearn_command(args: argparse.Namespace) -> None:
         if not model.__sklearn_is_fitted__():
             raise ValueError(f"That is all that {args.model} has learnt. Delete the file instead.")
         model.save(args.model)
-    print(f"Unlearnt {counted(rows - model.class_count_.sum(), 'row')}.")
-    if gone := sorted(classes.difference(model.classes_.tolist())):
-        print(f"Removed classes: {listed(gone)}")
-    print(f"The model has {counted(len(model.classes_), 'class')}.")
+    print(f"Unlearnt {counted(rows - rows_learnt(model), 'row')}.")
+    if classes:
+        report_classes(classes, model)
     for what in skipped:
         print(f"Skipped {what}")
 
@@ -55,18 +64,19 @@ def rename_command(args: argparse.Namespace) -> None:
         raise ValueError("The new label is empty.")
     with locked(args.model):
         model = open_sums(args.model, "rename")
-        old, new = (as_model_labels(np.array([label]), model)[0] for label in (args.old, args.new))
+        old, new = (as_model_classes(np.array([label]), model)[0] for label in (args.old, args.new))
         joins = new in model.classes_ and new != old
         model.rename({old: args.new if new == old and isinstance(old, str) else new}).save(
             args.model
         )
     print(f"Joined {args.old} to {args.new}." if joins else f"Renamed {args.old} to {args.new}.")
-    print(f"The model has {counted(len(model.classes_), 'class')}.")
+    print(f"The model has {counted_classes(model)}.")
 
 # %% ../../nbs/cli/edit.ipynb #7834cb66
 def _merged(first: Any, second: Any) -> Any:
-    spelt = {certain_key(label): label for label in first.classes_.tolist()}
-    for label in set(second.classes_.tolist()) - set(first.classes_.tolist()):
+    ours, theirs = (getattr(model, "classes_", np.empty(0)).tolist() for model in (first, second))
+    spelt = {certain_key(label): label for label in ours}
+    for label in set(theirs) - set(ours):
         if (other := spelt.get(certain_key(label))) is not None:
             raise ValueError(
                 f"One model has the class {other!r} and another {label!r}. Spell the labels alike, "
@@ -89,8 +99,5 @@ def merge_command(args: argparse.Namespace) -> None:
         models = (open_sums(path, "merge") for path in paths)
         merged = reduce(_merged, models)
         merged.save(args.out)
-    rows, classes = (
-        counted(merged.class_count_.sum(), "row"),
-        counted(len(merged.classes_), "class"),
-    )
-    print(f"Wrote {args.out}, which has learnt {rows} of {classes}.")
+    classes = "" if is_regressor(merged) else f" of {counted_classes(merged)}"
+    print(f"Wrote {args.out}, which has learnt {counted(rows_learnt(merged), 'row')}{classes}.")

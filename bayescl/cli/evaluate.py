@@ -9,29 +9,35 @@ __all__ = []
 import argparse
 import json
 import sys
+from collections import Counter
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import is_regressor
-from sklearn.metrics import precision_recall_fscore_support
 
 from bayescl.cli.data import open_data
 from bayescl.cli.labels import as_model_labels
-from bayescl.cli.model_files import counted, open_model
+from bayescl.cli.model_files import counted, is_tagger, open_model
+from bayescl.inputs.tags import tag_lists
+from bayescl.inputs.targets import as_targets
 
 # %% ../../nbs/cli/evaluate.ipynb #afe4bd22
 def _by_class(
-    truth: NDArray[Any], said: NDArray[Any], classes: NDArray[Any]
+    truth: list[list[Any]], said: list[list[Any]], classes: NDArray[Any]
 ) -> list[dict[str, Any]]:
-    labels = np.union1d(classes, truth)
-    precision, recall, _, rows = precision_recall_fscore_support(
-        truth, said, labels=labels, zero_division=np.nan
-    )
-    shares = np.where(np.isnan([precision, recall]), None, [precision, recall])  # type: ignore[call-overload]
+    """`truth` and `said` hold a list of labels for each row."""
+    rows, named = (Counter(chain.from_iterable(lists)) for lists in (truth, said))
+    pairs = zip(truth, said, strict=True)
+    right = Counter(label for true, ours in pairs for label in ours if label in true)
+
+    def share(label: Any, of: Counter[Any]) -> float | None:
+        return right[label] / of[label] if of[label] else None
+
     return [
-        {"label": label, "rows": int(n), "precision": p, "recall": r}
-        for label, n, p, r in zip(labels.tolist(), rows, *shares, strict=True)
+        {"label": k, "rows": rows[k], "precision": share(k, named), "recall": share(k, rows)}
+        for k in sorted({*classes.tolist(), *rows})
     ]
 
 
@@ -51,7 +57,32 @@ def _scores(model: Any, rows: Any, truth: NDArray[Any]) -> dict[str, Any]:
         accepted = model.accepts(rows)
         error = float((said != truth)[accepted].mean()) if accepted.any() else None
         report |= {"share_accepted": float(accepted.mean()), "error_among_accepted": error}
-    return report | {"classes": _by_class(truth, said, model.classes_)}
+    return report | {
+        "classes": _by_class(truth[:, None].tolist(), said[:, None].tolist(), model.classes_)
+    }
+
+
+def _tag_scores(model: Any, rows: Any, truth: NDArray[Any]) -> dict[str, Any]:
+    lists, p, tags = tag_lists(truth), model.predict_proba(rows), model.classes_.tolist()
+    present = np.array([[tag in own for tag in tags] for own in lists], bool)
+    losses = -np.log(np.where(present, p, 1 - p).clip(1e-15))
+    return {
+        "rows": len(truth),
+        "micro_f1": model.score(rows, truth),
+        "log_loss": float(losses.mean()) if tags else None,
+        "classes": _by_class(lists, model.predict(rows), model.classes_),
+    }
+
+
+def _amount_scores(model: Any, rows: Any, truth: NDArray[Any]) -> dict[str, Any]:
+    truth = as_targets(truth, len(truth))
+    errors, (low, high) = model.predict(rows) - truth, model.predict_interval(rows, 0.9).T
+    return {
+        "rows": len(truth),
+        "mae": float(np.abs(errors).mean()),
+        "rmse": float(np.sqrt(np.mean(errors**2))),
+        "coverage": float(np.mean((low <= truth) & (truth <= high))),
+    }
 
 
 def _shown(value: float | None, style: str = ".1%") -> str:
@@ -67,22 +98,41 @@ def _print(report: dict[str, Any]) -> None:
     if "share_accepted" in report:
         error = _shown(report["error_among_accepted"])
         print(f"Accepted: {report['share_accepted']:.1%}, with an error of {error}")
-    print(f"\n{'Rows':>7} {'Precision':>9} {'Recall':>7}  Class")
+    _print_by_class(report, "Class")
+
+
+def _print_tags(report: dict[str, Any]) -> None:
+    print(f"Micro-F1: {report['micro_f1']:.1%} on {counted(report['rows'], 'row')}")
+    print(f"Log loss for each tag: {_shown(report['log_loss'], '.4f')}")
+    _print_by_class(report, "Tag")
+
+
+def _print_amounts(report: dict[str, Any]) -> None:
+    print(f"Mean absolute error: {report['mae']:.4g} on {counted(report['rows'], 'row')}")
+    print(f"Root mean squared error: {report['rmse']:.4g}")
+    print(f"Within the 90% interval: {report['coverage']:.1%}")
+
+
+def _print_by_class(report: dict[str, Any], noun: str) -> None:
+    print(f"\n{'Rows':>7} {'Precision':>9} {'Recall':>7}  {noun}")
     for each in report["classes"]:
         shares = f"{_shown(each['precision']):>9} {_shown(each['recall']):>7}"
         print(f"{each['rows']:7,} {shares}  {each['label']}")
 
 
 def evaluate_command(args: argparse.Namespace) -> None:
+    score, show = _scores, _print
     if is_regressor(model := open_model(args.model)):
-        raise ValueError("evaluate is for classes. For a regressor, predict reports the error.")
+        score, show = _amount_scores, _print_amounts
+    elif is_tagger(model):
+        score, show = _tag_scores, _print_tags
     with open_data(args, model) as data:
         examples = data.examples(model, learning=False).labelled(data.path)
         truth = as_model_labels(np.asarray(examples.labels), model)
-        report = _scores(model, model.get_encoder().read(examples.rows), truth)
+        report = score(model, model.get_encoder().read(examples.rows), truth)
     if args.json:
         print(json.dumps(report))
     else:
-        _print(report)
+        show(report)
     for what in examples.skipped:
         print(f"Skipped {what}", file=sys.stderr)

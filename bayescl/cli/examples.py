@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import is_regressor
 
-from .model_files import Notes, counted, listed
+from .model_files import Notes, counted, is_tagger, listed
 from ..data.files import open_npz, read_array
 from ..data.layouts import find_images, list_files
 from ..data.table_columns import Columns
@@ -136,6 +136,9 @@ def text_columns(table: TableFile, text: str) -> list[str]:
 
 def _labels(table: TableFile, notes: Notes, model: Any) -> NDArray[Any]:
     name = str(notes.label)
+    if is_tagger(model):  # an empty cell means no tags, and "" a row to skip
+        cells = _short_texts(table, name, notes.missing)
+        return np.where(cells == "", "[]", cells)
     if not is_regressor(model):
         return _short_texts(table, name, notes.missing)
     return Columns(table, [name], notes.conventions).numbers().read(slice(None))[:, 0]

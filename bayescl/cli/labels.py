@@ -15,14 +15,27 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import is_regressor
 
+from bayescl.cli.model_files import is_tagger
 from bayescl.inputs.labels import as_labels
 from bayescl.inputs.lookalikes import certain_key
+from bayescl.inputs.tags import as_tags, tag_lists, tag_texts
 
 # %% ../../nbs/cli/labels.ipynb #c3a2c546
 def as_model_labels(labels: NDArray[Any], model: Any) -> NDArray[Any]:
     """The labels in the type and the spelling of the model's classes."""
     if is_regressor(model):
         return labels
+    if not is_tagger(model):
+        return as_model_classes(labels, model)
+    lists = tag_lists(as_tags(labels, len(labels)))
+    if not (tags := sorted({tag for own in lists for tag in own})):
+        return tag_texts(lists)
+    spelt = dict(zip(tags, as_model_classes(np.array(tags), model).tolist(), strict=True))
+    return tag_texts([spelt[tag] for tag in own] for own in lists)
+
+
+def as_model_classes(labels: NDArray[Any], model: Any) -> NDArray[Any]:
+    """The same for single classes or tags."""
     classes = model.classes_.tolist() if model.__sklearn_is_fitted__() else []
     distinct, position = np.unique(as_labels(labels), return_inverse=True)
     if not classes and distinct.dtype.kind != "U":
@@ -61,7 +74,7 @@ def _refuse_measurements(distinct: NDArray[Any], counts: NDArray[Any]) -> None:
         return
     if len(values) > _MANY_VALUES and np.mean(counts == 1) > 0.2:
         problem = f"The labels are {len(values):,} different numbers, many of them seen only once."
-        advice = "To predict a number, use --method kalman-regressor."
+        advice = "To predict a number, use --method conjugate-regressor or kalman-regressor."
         if (values != values.round()).any():
             raise ValueError(f"{problem} {advice} If they are classes, put a letter before each.")
         warnings.warn(f"{problem} Each becomes a class. {advice}", stacklevel=1)
@@ -74,7 +87,10 @@ def check_classes(labels: NDArray[Any], known: set[Any]) -> None:
     if new:
         _refuse_measurements(distinct, counts)
     for label in filter(_is_list, map(str, new)):
-        raise ValueError(f"The label {label[:60]} is a list, and a row has one class. Keep one.")
+        raise ValueError(
+            f"The label {label[:60]} is a list, and a row has one class. Keep one, or use "
+            "--method conjugate-tagger."
+        )
     if new and (total := len(known) + len(new)) > MOST_CLASSES:
         raise ValueError(
             f"That makes {total:,} classes, and the limit is {MOST_CLASSES:,}. Check --label."

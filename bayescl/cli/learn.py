@@ -11,11 +11,12 @@ import sys
 import warnings
 from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import is_regressor
+from sklearn.base import is_classifier
 
 from .data import Data, open_data
 from .examples import MANY_COLUMNS, Examples, input_columns
@@ -24,11 +25,15 @@ from bayescl.cli.model_files import (
     Notes,
     class_counts,
     counted,
+    counted_classes,
+    is_tagger,
     keep_notes,
     listed,
     locked,
     open_model,
+    open_sums,
 )
+from .repeats import with_file
 from .run import allow_local_methods, parse_setting
 from ..core.registry import get_method, method_name
 from ..core.writing import prepare_folder
@@ -90,14 +95,31 @@ def _new_model(data: Data, args: argparse.Namespace) -> Any:
     return build_estimator(method, settings, seed=0)
 
 # %% ../../nbs/cli/learn.ipynb #04b617c5
+def _template(args: argparse.Namespace) -> Any:
+    """The model that --like names."""
+    model = open_sums(args.like, "be copied with --like")
+    if model.early_calls_:
+        warnings.warn(
+            f"{args.like} has few rows, and will revise its features if it learns more. Merge the "
+            "two before that.",
+            stacklevel=1,
+        )
+    return model
+
+
+def _new_model_like(template: Any, args: argparse.Namespace) -> Any:
+    settings = _changed(template, args.like, args).get_params(deep=False)
+    return type(template)(**settings | {"features": template.feature_map_})
+
+
 _SET_ONCE = ("features", "encoder", "n_features", "hidden", "scale", "random_state")
 
 
-def _continued(args: argparse.Namespace) -> Any:
-    model = open_model(args.model)
+def _changed(model: Any, path: Path, args: argparse.Namespace) -> Any:
+    """The model from this file, with those of the command's settings that may change."""
     if args.method is not None and get_method(args.method) is not type(model):
         raise ValueError(
-            f"{args.model} holds a {method_name(type(model))} model. "
+            f"{path} holds a {method_name(type(model))} model. "
             "Leave out --method, or name a new file."
         )
     settings, current = _asked_settings(type(model), args), model.get_params(deep=False)
@@ -106,7 +128,7 @@ def _continued(args: argparse.Namespace) -> Any:
             del settings[name]
         elif settings[name] != current[name]:
             raise ValueError(
-                f"{args.model} was made with {name}={current[name]!r}, which cannot change. "
+                f"{path} was made with {name}={current[name]!r}, which cannot change. "
                 "Leave it out, or name a new file."
             )
     if settings.get("ledger") is True and current["ledger"] == "vectors":
@@ -143,6 +165,20 @@ class _Change(NamedTuple):
     replaced: int = 0
 
 
+def report_classes(known: set[Any], model: Any) -> None:
+    plural = "tags" if is_tagger(model) else "classes"
+    if gone := sorted(known.difference(model.classes_.tolist())):
+        print(f"Removed {plural}: {listed(gone)}")
+    if new := [label for label in model.classes_.tolist() if label not in known]:
+        print(f"New {plural}: {listed(new, most=20)}")
+    for label in (label for label in new if str(label).lower() in _MAY_MEAN_MISSING):
+        warnings.warn(
+            f"{label!r} is now a class. If it marks a missing label, use unlearn --class.",
+            stacklevel=1,
+        )
+    print(f"The model has {counted_classes(model)}.")
+
+
 def _report(examples: Examples, change: _Change, known: set[Any], model: Any) -> None:
     rows, repeats = (
         change.rows + change.replaced,
@@ -152,22 +188,16 @@ def _report(examples: Examples, change: _Change, known: set[Any], model: Any) ->
         print(f"Nothing changed: the model had learnt all {counted(repeats, 'row')} before.")
     else:
         if change.rows:
-            classes = "" if change.replaced else f" of {counted(len(change.added), 'class')}"
+            has_classes = change.added and not change.replaced
+            classes = f" of {counted(len(change.added), 'class')}" if has_classes else ""
             print(f"Learnt {counted(change.rows, 'row')}{classes}.")
         if change.replaced:
             print(f"Replaced {counted(change.replaced, 'row')} with known ids.")
-        if gone := sorted(known.difference(model.classes_.tolist())):
-            print(f"Removed classes: {listed(gone)}")
-        if new := [label for label in model.classes_.tolist() if label not in known]:
-            print(f"New classes: {listed(new, most=20)}")
-        for label in (label for label in new if str(label).lower() in _MAY_MEAN_MISSING):
-            warnings.warn(
-                f"{label!r} is now a class. If it marks a missing label, use unlearn --class.",
-                stacklevel=1,
-            )
-        print(f"The model has {counted(len(model.classes_), 'class')}.")
+        if hasattr(model, "classes_"):
+            report_classes(known, model)
     if rows and repeats:
-        print(f"Skipped {counted(repeats, 'row')} that the model had learnt before.")
+        why = "that the model had learnt before" if hasattr(model, "ledger") else "with no target"
+        print(f"Skipped {counted(repeats, 'row')} {why}.")
 
 
 def _check_duplicates(model: Any, rows: Cells, y: NDArray[Any], learnt: int) -> None:
@@ -193,26 +223,30 @@ def ids_to_learn(model: Any, examples: Examples) -> Any:
     return examples.ids if ledger else None
 
 
-def _learn_classes(
-    model: Any, examples: Examples, y: NDArray[Any], skip_duplicates: bool
-) -> _Change:
+def _teach(model: Any, examples: Examples, y: NDArray[Any], skip_duplicates: bool) -> _Change:
     """Teach the model, and count the rows that it did not skip."""
-    check_classes(y, set(getattr(model, "classes_", ())))
+
+    def counts() -> Counter[Any]:
+        has_classes = is_classifier(model) and model.__sklearn_is_fitted__()
+        return Counter(class_counts(model) if has_classes else {})
+
+    if is_classifier(model):
+        check_classes(y, set(getattr(model, "classes_", ())))
     if not getattr(model, "ledger", False):
         model.partial_fit(examples.rows, y)
-        return _Change(Counter(y.tolist()), len(y))
-    before = Counter(class_counts(model) if model.__sklearn_is_fitted__() else {})
+        return _Change(Counter(y.tolist() if is_classifier(model) else ()), int((y == y).sum()))
+    before = counts()
     earlier, ids = getattr(model, "ledger_", None), ids_to_learn(model, examples)
     model.partial_fit(examples.rows, y, **({} if ids is None else {"ids": ids}))
     rows = len(model.ledger_) - (0 if earlier is None else len(earlier))
     replaced = 0 if earlier is None else model.ledger_.replaced_since(earlier)
     if rows < len(y) and isinstance(examples.rows, Cells) and ids is None and not skip_duplicates:
         _check_duplicates(model, examples.rows, y, rows)
-    return _Change(Counter(class_counts(model)) - before, rows, replaced)
+    return _Change(counts() - before, rows, replaced)
 
 
 def _with_counts(notes: Notes, learnt: Counter[Any], model: Any) -> Notes:
-    if hasattr(model, "class_count_"):
+    if hasattr(model, "class_count_") or not is_classifier(model):
         return notes
     return replace(notes, counts=dict(learnt + Counter(notes.counts)), calls=notes.calls + 1)
 
@@ -225,20 +259,30 @@ def learn_command(args: argparse.Namespace) -> None:
         raise FileNotFoundError(f"There is no file or folder {args.data}. Check the path.")
     prepare_folder(args.model.parent)
     with locked(args.model):
-        model = _continued(args) if args.model.exists() else None
-        with open_data(args, model) as data:
+        model = template = None
+        if args.model.exists():
+            model = template = _changed(open_model(args.model), args.model, args)
+            if args.like and not model.get_encoder().joined(open_model(args.like).get_encoder()):
+                raise ValueError(
+                    f"{args.model} exists, and is unlike {args.like}. Name a new file."
+                )
+        elif args.like is not None:
+            model = _new_model_like(template := _template(args), args)
+        with open_data(args, template) as data:
             if data.table is not None:
                 for name in filter(None, [data.notes.label, data.notes.id]):
                     data.table.field(name)
-            _learn(_new_model(data, args) if model is None else model, data, args)
+            model = _new_model(data, args) if model is None else model
+            _learn(model, model if template is None else template, data, args)
 
 
-def _learn(model: Any, data: Data, args: argparse.Namespace) -> None:
-    _check_inputs(model, data)
-    notes = data.notes
+def _learn(model: Any, template: Any, data: Data, args: argparse.Namespace) -> None:
+    """Teach the model DATA, which is read as the template reads it."""
+    _check_inputs(template, data)
+    notes = data.notes if hasattr(model, "ledger") else with_file(data.notes, data.path)
     is_new, known = not model.__sklearn_is_fitted__(), set(getattr(model, "classes_", ()))
-    examples = data.examples(model, learning=True)
-    y = as_model_labels(np.asarray(examples.labels), model)
+    examples = data.examples(template, learning=True)
+    y = as_model_labels(np.asarray(examples.labels), template)
     own_progress, model.progress = model.progress, model.progress or sys.stderr.isatty()
 
     def save(notes: Notes) -> None:
@@ -246,17 +290,12 @@ def _learn(model: Any, data: Data, args: argparse.Namespace) -> None:
         keep_notes(model, notes)
         model.save(args.model)
 
-    if is_regressor(model):
-        model.partial_fit(examples.rows, y)
-        save(notes)
-        print(f"Learnt {counted(len(y), 'row')}.")
-    else:
-        asked_for_ledger = "ledger" in dict(map(parse_setting, args.set))
-        ledger = getattr(model, "ledger_", None)
-        change = _learn_classes(model, examples, y, skip_duplicates=asked_for_ledger)
-        if change.rows or model.ledger_ is not ledger:
-            save(_with_counts(notes, change.added, model))
-        _report(examples, change, known, model)
+    asked_for_ledger = "ledger" in dict(map(parse_setting, args.set))
+    ledger = getattr(model, "ledger_", None)
+    change = _teach(model, examples, y, skip_duplicates=asked_for_ledger)
+    if change.rows or model.ledger_ is not ledger:
+        save(_with_counts(notes, change.added, model))
+    _report(examples, change, known, model)
     if is_new and isinstance(examples.rows, Cells):
         _describe_columns(examples.rows)
     for skipped in examples.skipped:

@@ -151,8 +151,8 @@ def _add_model_commands(add: Callable[..., Any]) -> None:
     learn(
         "--features",
         metavar="NAME",
-        help="a Hugging Face name, ./FOLDER, or with no download: words, conv, table, auto "
-        "(default: all-MiniLM-L6-v2 for text, DINOv2-small for pictures)",
+        help="a Hugging Face name, ./FOLDER, or with no download: words, conv, table, splines, "
+        "auto (default: all-MiniLM-L6-v2 for text, DINOv2-small for pictures, table for columns)",
     )
     learn(
         "--keep-vectors",
@@ -165,11 +165,23 @@ def _add_model_commands(add: Callable[..., Any]) -> None:
         help="for a text longer than the backbone reads: the mean over its pieces, or its start "
         "(default: cut it, and warn)",
     )
+    learn(
+        "--like",
+        type=_path,
+        metavar="MODEL",
+        help="start with this model's method, features and columns, so that the two can be merged",
+    )
     learn("--image-size", **_IMAGE_SIZE)
     learn("--method", metavar="M", help="a name from 'bayescl list' (default: conjugate)")
     learn("--set", **_SET)
 
-    predict("--top", type=_count, default=1, metavar="N", help="a line for each of the N best")
+    predict(
+        "--top",
+        type=_count,
+        metavar="N",
+        help="a line for each of the N best classes, or a row's N best tags "
+        "(default: the best class, or the tags that are likelier than not)",
+    )
     predict(
         "--unknown-below",
         type=_share,
@@ -179,7 +191,7 @@ def _add_model_commands(add: Callable[..., Any]) -> None:
     )
     predict("--neighbours", type=_count, metavar="N", help="name the N nearest kept rows")
     predict("--out", type=_path, metavar="FILE", help="write here (default: standard output)")
-    unlearn("--class", dest="removed_class", metavar="LABEL", help="remove this whole class")
+    unlearn("--class", dest="removed_class", metavar="LABEL", help="remove this whole class or tag")
     unlearn("--ids", type=_names, action="extend", metavar="A,B", help="remove these kept rows")
     evaluate("--json", action="store_true", help="print the report as JSON")
     calibrate(

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from sklearn.base import is_classifier, is_regressor
 
 from ..core.checkpoint import load
 from ..core.registry import method_name
@@ -32,6 +33,7 @@ class Notes:
     id: str | None = None  # the column of ids
     missing: list[str] = field(default_factory=list)  # the user's marks for a missing value
     date_formats: list[str] = field(default_factory=list)
+    files: list[tuple[int, str]] = field(default_factory=list)  # the size and SHA-256 of the latest
 
     @property
     def conventions(self) -> Conventions:
@@ -49,6 +51,19 @@ def notes_of(model: Any) -> Notes:
 
 def keep_notes(model: Any, notes: Notes) -> None:
     model.command_notes_ = asdict(notes)
+
+
+def is_tagger(model: Any) -> bool:
+    return not (is_classifier(model) or is_regressor(model))
+
+
+def rows_learnt(model: Any) -> float:
+    """By weight, for a model that is made of sums."""
+    return float(model.class_count_.sum() if is_classifier(model) else model.n_rows_)
+
+
+def counted_classes(model: Any) -> str:
+    return counted(len(model.classes_), "tag" if is_tagger(model) else "class")
 
 
 def class_counts(model: Any) -> dict[Any, float] | None:
@@ -69,9 +84,11 @@ def open_model(path: Path) -> Any:
 
 def open_sums(path: Path, verb: str) -> Any:
     """A model that is made of sums, as only such a one can do what the verb says."""
-    if not hasattr(model := open_model(path), "unlearn"):
-        name = method_name(type(model))
+    name = method_name(type(model := open_model(path)))
+    if not hasattr(model, "unlearn"):
         raise ValueError(f"{path} holds a {name} model, and only a conjugate model can {verb}.")
+    if is_regressor(model) and verb in ("rename", "calibrate"):
+        raise ValueError(f"{path} holds a regressor, and {verb} is for classes or tags.")
     return model
 
 # %% ../../nbs/cli/model_files.ipynb #23302782

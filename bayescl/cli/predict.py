@@ -27,10 +27,11 @@ from .. import neighbours
 from .data import open_data
 from .examples import Examples, is_missing
 from .labels import as_model_labels
-from .model_files import counted, open_model
+from .model_files import counted, is_tagger, open_model
 from ..core.checkpoint import is_checkpoint
 from ..core.writing import replacing
 from ..inputs.sources import Source
+from ..inputs.tags import tags_in_cell
 
 # %% ../../nbs/cli/predict.ipynb #f21817a1
 _ROWS_AT_ONCE = 2048
@@ -94,7 +95,7 @@ def _write_classes(
     for ids, rows in _blocks(model, examples):
         p, extra = model.predict_proba(rows), _extra_columns(model, rows, args.neighbours)
         typical = model.typicality(rows) if _has_typicality(model) else None
-        top = np.argsort(-p, axis=1, kind="stable")[:, : args.top]
+        top = np.argsort(-p, axis=1, kind="stable")[:, : args.top or 1]
         if not best:
             writer.writerow(["id", "label", "probability", "typicality", *extra])
         for i, id in enumerate(ids):
@@ -133,16 +134,28 @@ def _report_accuracy(model: Any, predicted: NDArray[Any], examples: Examples) ->
     print(*lines, sep="\n", file=sys.stderr)
 
 # %% ../../nbs/cli/predict.ipynb #cdf93c3f
-def _predict_targets(model: Any, examples: Examples, out: TextIO) -> None:
+def _predict_tags(model: Any, examples: Examples, args: argparse.Namespace, out: TextIO) -> None:
+    writer, names = csv.writer(out, lineterminator="\n"), list(map(str, model.classes_.tolist()))
+    for block, (ids, rows) in enumerate(_blocks(model, examples)):
+        extra = _extra_columns(model, rows, args.neighbours)
+        if block == 0:
+            writer.writerow(["id", "tags", "probabilities", *extra])
+        for id, p, *rest in zip(ids, model.predict_proba(rows), *extra.values(), strict=True):
+            best = np.argsort(-p, kind="stable")[: args.top or (p > 0.5).sum()]
+            shares = "|".join(f"{each:.6g}" for each in p[best])
+            writer.writerow([id, as_text(tags_in_cell([names[j] for j in best])), shares, *rest])
+
+
+def _predict_targets(model: Any, examples: Examples, args: argparse.Namespace, out: TextIO) -> None:
     writer, blocks = csv.writer(out, lineterminator="\n"), list[NDArray[Any]]()
     for ids, rows in _blocks(model, examples):
         mean, std = model.predict(rows, return_std=True)
         values = np.column_stack([mean, std, model.predict_interval(rows, coverage=0.9)])
+        extra = _extra_columns(model, rows, args.neighbours)
         if not blocks:
-            writer.writerow(["id", "prediction", "std", "low", "high"])
-        writer.writerows(
-            [id, *(f"{v:.12g}" for v in row)] for id, row in zip(ids, values, strict=True)
-        )
+            writer.writerow(["id", "prediction", "std", "low", "high", *extra])
+        for id, row, *rest in zip(ids, values, *extra.values(), strict=True):
+            writer.writerow([id, *(f"{v:.12g}" for v in row), *rest])
         blocks.append(values)
     y = examples.labels
     if y is not None and y.dtype.kind != "U" and (given := ~is_missing(y)).any():
@@ -164,16 +177,17 @@ def predict_command(args: argparse.Namespace) -> None:
     model = open_model(args.model)
     if args.unknown_below and not _has_typicality(model):
         raise ValueError(
-            "--unknown-below needs typicality, which only a conjugate model has, "
+            "--unknown-below needs typicality, which only a conjugate classifier has, "
             "once it has learnt ten rows or more."
         )
-    if is_regressor(model) and (args.top != 1 or args.neighbours):
-        flag = "--neighbours" if args.neighbours else "--top"
-        raise ValueError(f"{flag} is for classes, and the model is a regressor. Leave it out.")
+    if is_regressor(model) and args.top not in (None, 1):
+        raise ValueError("--top is for classes, and the model is a regressor. Leave it out.")
     with open_data(args, model) as data, _output(args.out) as out:
         examples = data.examples(model, learning=False)
         if is_regressor(model):
-            _predict_targets(model, examples, out)
+            _predict_targets(model, examples, args, out)
+        elif is_tagger(model):
+            _predict_tags(model, examples, args, out)
         else:
             _report_accuracy(model, _write_classes(model, examples, args, out), examples)
     for skipped in examples.skipped:

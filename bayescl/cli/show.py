@@ -9,7 +9,15 @@ __all__ = []
 import argparse
 from typing import Any
 
-from .model_files import class_counts, counted, listed, notes_of, open_model
+from bayescl.cli.model_files import (
+    class_counts,
+    counted,
+    counted_classes,
+    is_tagger,
+    listed,
+    notes_of,
+    open_model,
+)
 from ..core.checkpoint import format_of
 from ..core.registry import method_name
 from ..experiments.tables import format_bytes
@@ -20,7 +28,7 @@ def _features(model: Any) -> str:
     asked = encoder.context.value
     if asked == "auto" and encoder.name:
         return f"auto ({encoder.name})"
-    return str(encoder.reader.name or asked or "none")
+    return str(encoder.reader.name or getattr(asked, "kind", asked) or "none")
 
 
 def _inputs(model: Any) -> str:
@@ -60,6 +68,7 @@ def show_command(args: argparse.Namespace) -> None:
         "Features": _features(model),
         "Inputs": _inputs(model),
         "Label": notes_of(model).label,
+        "Scale": getattr(model, "target_", None),
         "Id": notes_of(model).id,
         "Keeps": _kept(model),
         "Answers": _promise(model),
@@ -71,8 +80,8 @@ def show_command(args: argparse.Namespace) -> None:
         print(f"\n{counted(model.n_rows_, 'row')}")
         return
     counts = class_counts(model)
-    total = "" if counts is None else f", {counted(sum(counts.values()), 'row')}"
-    print(f"\n{counted(len(model.classes_), 'class')}{total}")
+    rows = model.n_rows_ if is_tagger(model) else sum(counts.values()) if counts else None
+    print(f"\n{counted_classes(model)}" + (f", {counted(rows, 'row')}" if rows is not None else ""))
     for label in model.classes_.tolist():
         count = "?" if counts is None else f"{counts.get(label, 0):,.10g}"
         print(f"{count:>9} {label}")

@@ -6,9 +6,10 @@
 __all__ = []
 
 # %% ../../nbs/compat/migrations.ipynb #a04a0f16
-from dataclasses import fields, make_dataclass
+from dataclasses import fields, make_dataclass, replace
 from typing import Any
 
+import numpy as np
 import torch
 
 from bayescl.core.records import storable
@@ -27,6 +28,9 @@ from bayescl.methods.conjugate.experts.ridge import Ridge
 from bayescl.methods.conjugate.experts.shared_covariance import SharedCovariance
 from bayescl.methods.conjugate.experts.table_covariance import TableCovariance
 from bayescl.methods.conjugate.sums import Sums
+from bayescl.methods.kalman.local_noise import LocalNoise
+from bayescl.methods.kalman.runs import Runs
+from bayescl.methods.kalman.tracking import with_scout
 
 # %% ../../nbs/compat/migrations.ipynb #6eb2398e
 _ADDED_FIELDS: dict[int, dict[str, dict[str, Any]]] = {  # by the format that added them
@@ -168,7 +172,43 @@ def _reader(state: dict[str, Any], setting: Any) -> Reader:
 
 
 def upgrade_state(model: Any, version: int) -> None:
-    """Rearrange the attributes of a model from format 1, 2 or 3."""
+    """Bring the attributes of a model from an older format up to date."""
+    if version < 4:
+        _gather_encoder(model, version)
+    names = [name for declared in model._declared("_state_names") for name in declared]
+    if "bank_" in names:
+        _extend_kalman(vars(model), names)
+
+
+def _extend_kalman(state: dict[str, Any], names: list[str]) -> None:
+    """Add the parts that format 5 brought, in the state in which they change nothing yet."""
+    size, drift = state["bank_"].settled.shape[1], state["first_drift_"]
+    if "runs_" in names:
+        runs = Runs.prior(len(state["encoder_"].maps[-1].directions)).with_classes(
+            len(state["labels_"])
+        )
+        state["runs_"] = runs if drift == "auto" else None
+    if "noise_" in names:
+        count, _, squares, *_ = state.pop("targets_seen_")
+        state["first_spread_"] = float(squares / max(count, 1)) ** 0.5
+        state["noise_"] = None
+        if drift != 0:
+            state["noise_"] = LocalNoise.prior(size)
+            state["bank_"], state["mixture_"] = _with_scout(state["bank_"], state["mixture_"])
+
+
+def _with_scout(bank: Any, mixture: Any) -> tuple[Any, Any]:
+    """The scout starts as a copy of filter 0."""
+
+    def extended(record: Any, *names: str) -> dict[str, Any]:
+        return {name: np.concatenate([each := vars(record)[name], each[:1]]) for name in names}
+
+    drifts, log_prior = with_scout(bank.drifts, mixture.log_prior)
+    bank = replace(bank, drifts=drifts, **extended(bank, "settled", "noted", "weights", "held"))
+    return bank, replace(mixture, log_prior=log_prior, **extended(mixture, "record", "squares"))
+
+
+def _gather_encoder(model: Any, version: int) -> None:
     state, maps = vars(model), tuple[Any, ...]()
     if version == 1:
         state |= {"early_calls_": [], "module_use_": ModuleUse()}

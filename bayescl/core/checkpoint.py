@@ -29,7 +29,7 @@ from .writing import write_atomically
 from ..encoders.backbones import as_backbone
 
 # %% ../../nbs/core/checkpoint.ipynb #3e1880ec
-FORMAT = 4
+FORMAT = 5
 
 
 def _checksum(text: str, tensors: Mapping[str, Tensor]) -> str:

@@ -229,6 +229,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """Warnings about the targets of a call, which took the model from `before` to this."""
         yield from ()
 
+    def _preview_targets(self, y: NDArray[Any]) -> None:
+        """Take a unit from the targets of the first calls, before those are learnt."""
+
     def _targets_vary(self, y: NDArray[Any]) -> bool:
         """Whether rows with these targets are varied enough to settle a table's units."""
         return True
@@ -454,6 +457,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         rows = pooled(calls)
         self._keep_encoder(self.get_encoder().fit(rows, self._scales))
         self.n_updates_ = 0  # completed calls of `partial_fit`
+        self._preview_targets(np.concatenate([call.y for call in calls]))
         current = self.get_params(deep=False)
         for call in calls:
             self.__dict__.update(current | call.settings)

@@ -93,7 +93,7 @@ MOST_COLUMN_GROUPS = 128  # with more columns, the evidence does not weigh each 
 
 def in_groups(numbers: Tensor) -> Tensor:
     """A matrix for `groups` that puts each feature in the group with its number."""
-    return (numbers[:, None] == numbers.unique()).double()
+    return torch.eq(numbers[:, None], numbers.unique()).double()
 
 
 def columns_and_rest(columns: int, size: int) -> Tensor:

@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from bayescl.core.compiling import Doubles, compiled
+from bayescl.core.compiling import Doubles
 from bayescl.core.records import storable
 from bayescl.encoders.units import Scaler
 from bayescl.inputs.sources import Source
@@ -107,28 +107,3 @@ class UnitWatch:
             scaler,
             changed,
         )
-
-# %% ../../nbs/encoders/unit_checks.ipynb #5628b8b0
-_WILD, _CLIPPED_TO = 20.0, 5.0
-_PATIENCE, _WILD_FADING = 3, 0.9999
-_FEWEST_ROWS, _ENOUGH_ROWS = 3, 30
-
-
-@compiled
-def clipped(y: Doubles, seen: Doubles) -> Doubles:
-    """The targets to learn. `seen` is updated: count, mean, squares, wild rows, last target."""
-    y = y.copy()
-    for t in range(len(y)):
-        count, mean, squares, wild, last = seen[0], seen[1], seen[2], seen[3], seen[4]
-        seen[3], seen[4] = _WILD_FADING * wild, y[t]
-        deviation = np.sqrt(squares / count) if count >= _FEWEST_ROWS else 0.0
-        limit = _WILD * deviation * max(1.0, _ENOUGH_ROWS / max(count, 1.0)) ** 2
-        if 0 < limit < abs(y[t] - mean):
-            seen[3] += 1
-            if seen[3] <= _PATIENCE:
-                y[t] = mean + np.sign(y[t] - mean) * _CLIPPED_TO * deviation
-        elif y[t] == last:
-            continue
-        seen[0], seen[1] = count + 1, mean + (y[t] - mean) / (count + 1)
-        seen[2] += (y[t] - mean) * (y[t] - seen[1])
-    return y

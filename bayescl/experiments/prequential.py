@@ -19,6 +19,7 @@ from tqdm import tqdm
 
 from ..core.estimator import Estimator
 from ..core.settings import whole_number
+from ..encoders.tables import neutral_like
 from .stream_scores import AmountStream, ClassStream
 from ..inputs.rows import as_frame, as_source, labels_of
 from ..inputs.sources import Source
@@ -66,12 +67,15 @@ class _Classes:
 class _Targets:
     def __init__(self, y: NDArray[Any]) -> None:
         self.y, self.student = y, np.full((len(y), 3), np.nan)
+        self.interval = np.full((len(y), 2), np.nan)  # from a model that gives no Student-t
 
     def ask(self, model: Any, X: Any, rows: slice) -> None:
         if hasattr(model, "_student"):
             self.keep(model, model._student(X), rows)
         else:
             self.student[rows, 0] = model.predict(X)
+            if hasattr(model, "predict_interval"):
+                self.interval[rows] = model.predict_interval(X, _COVERAGE)
 
     def keep(self, model: Any, student: NDArray[Any], rows: slice) -> None:
         self.student[rows] = student
@@ -83,7 +87,7 @@ class _Targets:
         return AmountStream(
             predicted=student[:, 0],
             log_probability=log_density,
-            interval=student_interval(student, _COVERAGE),
+            interval=np.fmin(self.interval, student_interval(student, _COVERAGE)),
             **shared,
         )
 
@@ -93,7 +97,11 @@ _ROWS_AT_ONCE = 2048
 
 def _row_reader(model: Any, X: Any) -> tuple[int, Callable[[slice], Any]]:
     """The number of rows, and a function that gives some in a form that the model takes."""
-    if isinstance(model, Estimator) and model.get_encoder().takes != "table":
+    if (
+        isinstance(model, Estimator)
+        and model.get_encoder().takes != "table"
+        and not neutral_like(X)
+    ):
         source = as_source(X, like=None)
         return len(source), lambda rows: _window(source, rows)
     if (frame := as_frame(X)) is not None:
@@ -129,7 +137,7 @@ def prequential(
     X
         The rows, in time order.
     y
-        Their labels, or a regressor's targets.
+        Their labels, or a regressor's targets. A row whose target is NaN is not scored.
     batch_size
         How many rows are predicted together, and then learnt together.
     delay
@@ -156,9 +164,10 @@ def prequential(
     if delay and getattr(model, "horizon", None) == "auto":
         model.horizon = 2 * delay + batch_size  # so that forecasts are as old, on average
     count, read = _row_reader(model, X)
-    y = as_targets(y, count) if is_regressor(model) else labels_of(X, y)
+    y = as_targets(y, count, may_be_missing=True) if is_regressor(model) else labels_of(X, y)
     if len(y) != count:
         raise ValueError(f"X has {count} rows but y has {len(y)} labels.")
+    given = y == y  # not NaN
     kept = _Targets(y) if is_regressor(model) else _Classes(y)
     declared = {} if ours or is_regressor(model) else {"classes": np.unique(y)}
     arrived, drift = np.zeros(count, np.int64), np.full(count, np.nan)
@@ -180,13 +189,14 @@ def prequential(
                     kept.ask(model, read(rows), rows)
                     arrived[rows], drift[rows] = learnt, getattr(model, "drift_", np.nan)
                 due = slice(learnt, count if rows.stop == count else max(rows.stop - delay, 0))
-                if due.stop > learnt:
+                if due.stop > learnt and (learnt or given[due].any()):
                     model.partial_fit(read(due), y[due], **declared)
                     learnt = due.stop
             bar.update(rows.stop - done)
             done = rows.stop
     if not arrived.any():
         raise ValueError("No label arrived before the last batch. Lower batch_size or delay.")
-    shared = {"rows": np.arange(count), "y": y, "last_label": y[arrived - 1], "drift": drift}
+    last = np.maximum.accumulate(np.arange(count) * given)[arrived - 1]
+    shared = {"rows": np.arange(count), "y": y, "last_label": y[last], "drift": drift}
     scores = kept.scores(learner=model, seconds=time.perf_counter() - start, **shared)
-    return scores[int((arrived > 0).argmax()) :]
+    return scores._where(given & (arrived > 0))

@@ -48,7 +48,9 @@ class _Stream:
     def __getitem__(self, rows: slice) -> Self:
         """The scores of the stream's rows in this range."""
         start, stop, step = rows.indices(int(self.rows[-1]) + 1)
-        kept = np.isin(self.rows, np.arange(start, stop, step))
+        return self._where(np.isin(self.rows, np.arange(start, stop, step)))
+
+    def _where(self, kept: NDArray[np.bool_]) -> Self:
         values = {field.name: getattr(self, field.name) for field in fields(self)}
         arrays: dict[str, Any] = {
             k: v[kept] for k, v in values.items() if isinstance(v, np.ndarray)

@@ -58,7 +58,7 @@ def warn_of_lookalikes(labels: NDArray[Any], known: NDArray[Any]) -> None:
         if len(parts := re.split(r" *[|;,] *", label)) > 1 and every.issuperset(parts):
             warnings.warn(
                 f"The label {label!r} looks like a list of others, and becomes a class of its own. "
-                "Give each row one label.",
+                "Give each row one label, or for a tagger join its tags by |.",
                 stacklevel=3,
             )
             break

@@ -31,6 +31,12 @@ def _in_text(cell: str) -> list[Any]:
         ) from None
 
 
+def tags_in_cell(tags: list[str]) -> str:
+    """The tags joined by |, or as a JSON list if that would not read back."""
+    is_plain = all(tag and tag == tag.strip() and "|" not in tag and tag[0] != "[" for tag in tags)
+    return "|".join(tags) if is_plain else json.dumps(tags, ensure_ascii=False)
+
+
 def _in_cell(cell: Any) -> list[Any]:
     if isinstance(cell, str):
         return _in_text(cell)

@@ -142,10 +142,10 @@ def on_call(model: Any, X: Tensor, y: Tensor, weight: Tensor, sample: Tensor) ->
     model.calibrator_ = calibrator = aged(model, weight)
     if not calibrator.histogram.is_due(model.sums_.rows):
         return
-    rows, weight = with_copies(digests, weight, sample)
-    chunk = features_at(model, X, rows), y[rows], weight
     losses = calibrator.losses.is_due(model.sums_.rows, slow=panel.is_slow)
     losses = losses and (not panel.needs_usual_mix or _has_usual_mix(model, y, weight))
+    rows, weight = with_copies(digests, weight, sample)
+    chunk = features_at(model, X, rows), y[rows], weight
     enough = max(share * _ENOUGH, _ENOUGH / 2 - calibrator.losses.scored)
     if evidence := panel.left_out(model._given(), chunk, enough, losses):
         model.calibrator_ = calibrator.with_evidence(evidence)

@@ -48,6 +48,7 @@ def joined_encoder(ours: Any, theirs: Any) -> Encoder:
         raise ValueError(
             "The two models have different feature maps. Train the second with "
             "features=first.feature_map_, or both with features='identity'. "
+            "In the terminal, start it with --like. "
             "A model that has seen very little still revises its map, unless it has scale=True."
         )
     return encoder

@@ -6,7 +6,7 @@
 __all__ = []
 
 # %% ../../../nbs/methods/kalman/bank.ipynb #c4d01d57
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,11 +14,13 @@ from numpy.typing import NDArray
 from scipy.linalg.blas import dgemm
 
 from bayescl.core.compiling import Doubles, compiled
-from bayescl.core.records import storable
+from bayescl.core.records import LATER, storable
 
 # %% ../../../nbs/methods/kalman/bank.ipynb #c34a222b
 _SAFETY = 1e-10
 _MOST_NOTED = 16
+_WILD, _QUANTILE, _PACE = 6.0, 0.7, 0.1
+_SETTLING, _CREDIT = 16, 3  # rows
 
 
 @compiled
@@ -50,31 +52,63 @@ def _complete(g: Doubles, z: Doubles, drift: Doubles, noted: Doubles) -> float:
 
 
 @compiled
+def _noise(errors: Doubles, s: Doubles, target: float, watch: Doubles) -> float:
+    """R for a row with these errors.
+
+    `watch` is updated: ē, the scout's credit, the last target, and the scout's recent worst error.
+    """
+    size = (np.abs(errors) / np.sqrt(s))[:-1].min()
+    usual = watch[0] or size
+    step = _QUANTILE if size > usual else 0.0 if target == watch[2] else _QUANTILE - 1
+    watch[0], watch[2] = usual * np.exp(_PACE * step), target
+    if size <= _WILD * usual:
+        watch[3] = max(abs(errors[-1]), (1 - _PACE) * watch[3])
+        return 1.0
+    foreseen = max(abs(errors[-1]), watch[3]) < np.abs(errors[:-1]).min() / 2
+    watch[1] = min(watch[1] + 1, _CREDIT + 1) if foreseen else watch[1] / 2
+    return 1.0 if foreseen and watch[1] >= _CREDIT else float(size / (_WILD * usual)) ** 2
+
+
+@compiled
 def _filter(
     Z: Doubles,
     Y: Doubles,
     drifts: Doubles,
     noted: Doubles,
-    first: int,  # from here on, `noted` comes with P0 z and leaves with u
+    rows: int,  # so far; for the next ones, `noted` comes with P0 z and leaves with u
     weights: Doubles,  # updated, and so is `held`
     held: Doubles,
     renew: NDArray[np.bool_],
-) -> tuple[Doubles, Doubles]:
-    filters, targets = len(drifts), Y.shape[1]
+    watch: Doubles,  # updated; empty if no row is to count as wild
+) -> tuple[Doubles, Doubles, Doubles]:
+    filters, targets, first = len(drifts), Y.shape[1], rows % noted.shape[1]
     means, variances = np.empty((len(Z), filters, targets)), np.empty((len(Z), filters))
-    for k, t in np.ndindex(filters, len(Z)):
-        z, g = Z[t], noted[k, first + t]
-        s = variances[t, k] = _complete(g, z, drifts[k], noted[k, : first + t])
-        for c in range(targets):
-            if renew[t] or k == 0:
-                for i in range(len(z)):
-                    held[k, c, i] = weights[k, c, i]
-            means[t, k, c] = _dot(held[k, c], z)
-            _add(weights[k, c], (Y[t, c] - _dot(weights[k, c], z)) / s, g)
-        shrink = 1 / np.sqrt(s)
-        for i in range(len(z)):
-            g[i] *= shrink
-    return means, variances
+    errors, trust = np.empty((filters, targets)), np.ones(len(Z))
+    for t in range(len(Z)):
+        z, noise = Z[t], 1.0
+        for k in range(filters):
+            variances[t, k] = _complete(noted[k, first + t], z, drifts[k], noted[k, : first + t])
+            for c in range(targets):
+                if renew[t] or not drifts[k, 0]:
+                    for i in range(len(z)):
+                        held[k, c, i] = weights[k, c, i]
+                means[t, k, c] = _dot(held[k, c], z)
+                errors[k, c] = Y[t, c] - _dot(weights[k, c], z)
+        if np.isnan(Y[t, 0]):
+            noted[:, first + t], trust[t] = 0.0, 0.0
+            continue
+        if len(watch):
+            limited = np.minimum(variances[t], 1 + (rows + t) / _SETTLING)
+            noise = _noise(errors[:, 0], limited, Y[t, 0], watch)
+            trust[t] = 1 / noise
+        for k in range(filters):
+            g, s = noted[k, first + t], variances[t, k] + (noise - 1) * (k < filters - 1)
+            for c in range(targets):
+                _add(weights[k, c], errors[k, c] / s, g)
+            shrink = 1 / np.sqrt(s)
+            for i in range(len(z)):
+                g[i] *= shrink
+    return means, variances, trust
 
 
 @compiled
@@ -92,6 +126,8 @@ _EARLY_SHARE = 8  # the copy is never older than the rows so far, divided by thi
 class Forecasts(NamedTuple):
     means: Doubles  # (rows, filters, targets)
     variances: Doubles  # (rows, filters)
+    trust: Doubles  # (rows,), 1 / R
+    renewed: NDArray[np.bool_]  # (rows,), whether the copy was renewed before each
 
 
 def _write_out(P: Doubles, noted: Doubles, drifts: Doubles) -> Doubles:
@@ -113,6 +149,8 @@ class Bank:
     held: Doubles
     age: int = 0  # of `held`, in rows
     rows: int = 0
+    watch: tuple[float, ...] = field(default=(), metadata=LATER)  # for wild targets; see `_noise`
+    missing: int = field(default=0, metadata=LATER)  # of the rows' targets
 
     @classmethod
     def prior(cls, drifts: Doubles, size: int, variance: float) -> Self:
@@ -153,7 +191,8 @@ class Bank:
     def forecast(self, Z: Doubles) -> Forecasts:
         """What each filter expects, if any of these rows is the next."""
         noted = self.noted[:, : self._in_use].copy()
-        return Forecasts(self.means(Z), _variances(Z, self.drifts, noted, Z @ self.settled))
+        variances = _variances(Z, self.drifts, noted, Z @ self.settled)
+        return Forecasts(self.means(Z), variances, np.zeros(len(Z)), np.ones(len(Z), bool))
 
     def _renewals(self, count: int, horizon: int) -> tuple[NDArray[np.bool_], int]:
         """Before which of the next rows `held` is renewed, and its age after them."""
@@ -168,17 +207,20 @@ class Bank:
         renew, age = self._renewals(len(Z), horizon)
         weights, held, noted = self.weights.copy(), self.held.copy(), self.noted.copy()
         settled, room, said, done = self.settled, noted.shape[1], [], 0
+        watch = np.array(self.watch)
         while done < len(Z):
             first = (self.rows + done) % room
             count = min(room - first, len(Z) - done)
             part, done = slice(done, done + count), done + count
             noted[:, first : first + count] = Z[part] @ settled
-            said.append(
-                _filter(Z[part], Y[part], self.drifts, noted, first, weights, held, renew[part])
-            )
+            state = noted, self.rows + part.start, weights, held
+            said.append(_filter(Z[part], Y[part], self.drifts, *state, renew[part], watch))
             if first + count == room:
                 settled = settled.copy() if settled is self.settled else settled
                 _write_out(settled, noted, self.drifts)
                 noted.fill(0)
-        after = type(self)(self.drifts, settled, noted, weights, held, age, self.rows + len(Z))
-        return after, Forecasts(*map(np.concatenate, zip(*said, strict=True)))
+        rows, missing = self.rows + len(Z), self.missing + int(np.isnan(Y[:, 0]).sum())
+        means, variances, trust = map(np.concatenate, zip(*said, strict=True))
+        arrays = self.drifts, settled, noted, weights, held
+        after = type(self)(*arrays, age, rows, tuple(watch.tolist()), missing)
+        return after, Forecasts(means, variances, trust, renew)

@@ -8,7 +8,7 @@ __all__ = []
 # %% ../../../nbs/methods/kalman/classifier.ipynb #831252b5
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 import torch
@@ -19,11 +19,13 @@ from bayescl.core.compiling import Doubles
 from bayescl.core.early_rows import Call
 from bayescl.core.estimator import Predictor, reads_in_chunks, self_contained
 from bayescl.core.learner import Learner
+from bayescl.encoders.streams import StreamMap
 from bayescl.encoders.units import Scaler
 from bayescl.inputs.sources import Source
 from bayescl.methods.kalman import tracking
 from bayescl.methods.kalman.bank import Bank
 from bayescl.methods.kalman.class_mixture import ClassMixture
+from bayescl.methods.kalman.runs import Runs
 
 # %% ../../../nbs/methods/kalman/classifier.ipynb #51a5b1db
 _MOST_TASKS = 256
@@ -107,13 +109,18 @@ class KalmanCL(Learner):
     _tiny_settings: ClassVar[Mapping[str, Any]] = {"n_features": 16, "warm_up": 16}
     _oversized_settings: ClassVar[Mapping[str, Any]] = {"n_features": 10**6}
     _trace: ClassVar[list[tuple[Doubles, Doubles]] | None] = None
-    _state_names = tracking.STATE
+    _state_names = (*tracking.STATE, "runs_")
 
     @property
     def drift_(self) -> float:
         """The drift that the recent rows favour: 0 in a still world, and up to 10."""
         self._check_fitted()
         return float(tracking.median_drift(self.bank_, self.mixture_.shares[None])[0])
+
+    @property
+    def _straight(self) -> slice:
+        """Where the features hold the columns as they are."""
+        return slice(1, 1 + len(cast(StreamMap, self.get_encoder().maps[-1]).directions))
 
     def _units(self) -> Scaler:
         return tracking.fixed_units(self)
@@ -130,9 +137,11 @@ class KalmanCL(Learner):
     @self_contained
     def _set_initial_state(self, rows: Source) -> None:
         self.bank_: Bank
-        tracking.start(self, rows)
-        log_prior, step = tracking.drifts_and_prior(self.drift)[1], _OFFSET_STEP * (self.drift != 0)
+        drifts, log_prior = tracking.drifts_and_prior(self.drift)
+        tracking.start(self, rows, drifts)
+        step = _OFFSET_STEP * (self.drift != 0)
         self.mixture_ = ClassMixture.prior(log_prior, tracking.fading(self.drift), step)
+        self.runs_ = Runs.prior(self._straight.stop - 1) if self.drift == "auto" else None
 
     @reads_in_chunks
     @self_contained
@@ -144,15 +153,20 @@ class KalmanCL(Learner):
         def one_hot(part: slice) -> Doubles:
             return np.asarray(labels[part, None] == classes, dtype=np.float64)
 
-        for part, forecasts in tracking.filtered(self, X, one_hot):
+        for part, Z, forecasts in tracking.filtered(self, X, one_hot):
             self.mixture_, p, shares = self.mixture_.learn(forecasts.means, labels[part])
+            if self.runs_ is not None:
+                runs = self.runs_.with_classes(len(classes))
+                self.runs_, p = runs.learn(p, Z[:, self._straight], labels[part], forecasts.renewed)
             if self._trace is not None:
                 self._trace.append((p, shares))
 
     @self_contained
     def _predictor(self, task: int | None) -> Predictor:
         def log_probabilities(X: Tensor) -> Tensor:
-            p = self.mixture_.probabilities(self.bank_.means(tracking.features_of(self, X)))
+            Z = tracking.features_of(self, X)
+            p = self.mixture_.probabilities(self.bank_.means(Z))
+            p = p if self.runs_ is None else self.runs_.probabilities(p, Z[:, self._straight])
             return torch.from_numpy(np.log(p + 1e-300))
 
         return log_probabilities

@@ -9,7 +9,7 @@ __all__ = []
 import copy
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, Self, overload
 
 import numpy as np
@@ -26,16 +26,20 @@ from bayescl.core.estimator import (
     reads_state,
     self_contained,
 )
-from bayescl.encoders.unit_checks import clipped
+from bayescl.encoders.unit_checks import ENOUGH_TO_COMPARE
 from bayescl.encoders.units import Scaler
 from bayescl.inputs.rows import as_source
 from bayescl.inputs.sources import Source
 from bayescl.inputs.targets import as_targets, student_interval
 from bayescl.methods.kalman import tracking
 from bayescl.methods.kalman.bank import Bank
+from bayescl.methods.kalman.local_noise import LocalNoise
 from bayescl.methods.kalman.student_mixture import StudentMixture
 
 # %% ../../../nbs/methods/kalman/regressor.ipynb #b1c9032f
+_HARDLY_TRUSTED = 0.02
+
+
 @dataclass(kw_only=True, eq=False, repr=False)
 class KalmanRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
     """A Kalman filter on a linear head, which infers its noise and how fast to forget.
@@ -112,7 +116,7 @@ class KalmanRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
     _tiny_settings: ClassVar[Mapping[str, Any]] = {"n_features": 16, "warm_up": 16}
     _oversized_settings: ClassVar[Mapping[str, Any]] = {"n_features": 10**6}
     _trace: ClassVar[list[tuple[Doubles, Doubles]] | None] = None
-    _state_names = (*tracking.STATE, "origin_", "targets_seen_")
+    _state_names = (*tracking.STATE, "origin_", "first_spread_", "noise_")
 
     @property
     def drift_(self) -> float:
@@ -124,7 +128,7 @@ class KalmanRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
     def n_rows_(self) -> int:
         """How many rows have been learnt."""
         self._check_fitted()
-        return self.bank_.rows
+        return self.bank_.rows - self.bank_.missing
 
     def fit(self, X: Any, y: Any) -> Self:
         """Forget everything, then learn these rows in their order. In place; returns the model."""
@@ -141,11 +145,13 @@ class KalmanRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         X
             The next rows, in time order, in any form that a learner takes.
         y
-            A number for each row.
+            A number for each row. NaN is a step in time with no reading.
         """
         self._check_settings()
         rows = as_source(X, self._like())
-        self._commit_call(self._checked_call(rows, as_targets(y, len(rows)), None))
+        self._commit_call(
+            self._checked_call(rows, as_targets(y, len(rows), may_be_missing=True), None)
+        )
         return self
 
     @overload
@@ -188,7 +194,9 @@ class KalmanRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         """For each row: the mean, the standard deviation and the degrees of freedom."""
 
         def student(X: Tensor) -> Tensor:
-            said = self.mixture_.student(self.bank_.forecast(tracking.features_of(self, X)))
+            Z = tracking.features_of(self, X)
+            said = self.mixture_.student(self.bank_.forecast(Z))
+            said = said if self.noise_ is None else self.noise_.adjusted(Z, said)
             return torch.from_numpy(self._from_origin(said))
 
         return self._map(X, lambda: student)
@@ -205,31 +213,42 @@ class KalmanRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
 
     @self_contained
     def _set_initial_state(self, rows: Source) -> None:
-        tracking.start(self, rows)
+        drifts, log_prior = tracking.drifts_and_prior(self.drift)
+        if self.drift != 0:
+            drifts, log_prior = tracking.with_scout(drifts, log_prior)
+        tracking.start(self, rows, drifts)
         self.bank_: Bank = self.bank_.with_targets(1)
-        log_prior = tracking.drifts_and_prior(self.drift)[1]
         self.mixture_ = StudentMixture.prior(log_prior, tracking.fading(self.drift))
-        self.origin_, self.targets_seen_ = 0.0, np.zeros(5)
+        self.noise_ = LocalNoise.prior(self.bank_.settled.shape[1]) if self.drift != 0 else None
+
+    def _preview_targets(self, y: NDArray[Any]) -> None:
+        if not len(given := np.unique(y[~np.isnan(y)])):
+            raise ValueError("y contains only NaN. The first call needs at least one target.")
+        self.origin_ = float(np.median(given))
+        self.first_spread_ = float(np.median(np.abs(given - self.origin_)))
 
     @reads_in_chunks
     @self_contained
     def _learn(self, X: Tensor, y: Tensor, task: int) -> None:
-        if self.bank_.rows == 0:
-            self.origin_ = float(y[0])
-        given = y.numpy() - self.origin_
-        self.targets_seen_ = self.targets_seen_.copy()
-        clips = self.drift != 0 and self.scale == "auto"
-        targets = clipped(given, self.targets_seen_) if clips else given
-        for row in np.flatnonzero(targets != given)[:1]:
-            warnings.warn(
-                f"The target {y[row]:g} lies far from all earlier ones, and is learnt as "
-                f"{targets[row] + self.origin_:g}. With scale=True, all are taken as they are.",
-                stacklevel=1,
-            )
-        for part, forecasts in tracking.filtered(self, X, lambda part: targets[part, None]):
+        targets, is_robust = y.numpy() - self.origin_, self.drift != 0 and self.scale == "auto"
+        watch = self.bank_.watch or (self.first_spread_, 0.0, 0.0, 0.0)
+        self.bank_ = replace(self.bank_, watch=watch if is_robust else ())
+        horizon = tracking.horizon_for(self, len(X))
+        wild = []
+        for part, Z, forecasts in tracking.filtered(self, X, lambda part: targets[part, None]):
             self.mixture_, said, shares = self.mixture_.learn(forecasts, targets[part])
+            trust = forecasts.trust
+            if self.noise_ is not None:
+                self.noise_, said = self.noise_.learn(Z, said, targets[part], trust, horizon)
+            wild += y[part][(trust > 0) & (trust < _HARDLY_TRUSTED)].tolist()
             if self._trace is not None:
                 self._trace.append((self._from_origin(said), shares))
+        if wild and self.n_rows_ >= ENOUGH_TO_COMPARE:
+            warnings.warn(
+                f"The target {wild[0]:g} lies far from what was expected, and is all but ignored "
+                "unless such errors persist. With scale=True, all are taken as they are.",
+                stacklevel=1,
+            )
 
     @self_contained
     def _predictor(self, task: int | None) -> Predictor:

@@ -24,6 +24,7 @@ _MOST_BEHIND = 5.0  # what one row can cost a filter against the best
 def _run(
     means: Doubles,
     variances: Doubles,
+    trust: Doubles,
     y: Doubles,  # NaN where a row is only predicted
     log_prior: Doubles,
     record: Doubles,
@@ -50,9 +51,10 @@ def _run(
             log_density = (
                 (count + 2) * np.log(spreads) - (count + 3) * np.log(spreads + errors)
             ) / 2
-            record[:] = fading * record + np.maximum(log_density - log_density.max(), -_MOST_BEHIND)
-        squares[:] = fading * squares + errors / variances[t]
-        count = fading * count + 1 if count >= 0 else 0.0
+            behind = np.maximum(log_density - log_density.max(), -_MOST_BEHIND)
+            record[:] = fading * record + trust[t] * behind
+        squares[:] = fading * squares + trust[t] ** 2 * errors / variances[t]
+        count = fading * count + trust[t] if count >= 0 else 0.0
     return said, shares, count
 
 
@@ -73,9 +75,8 @@ class StudentMixture:
         """The mixture after these rows, and the Student-t and the filters' shares before each."""
         means, variances = forecasts.means[..., 0].copy(), forecasts.variances
         record, squares = self.record.copy(), self.squares.copy()
-        said, shares, count = _run(
-            means, variances, y, self.log_prior, record, squares, self.count, self.fading
-        )
+        state = self.log_prior, record, squares, self.count, self.fading
+        said, shares, count = _run(means, variances, forecasts.trust, y, *state)
         return replace(self, record=record, squares=squares, count=count), said, shares
 
     def student(self, forecasts: Forecasts) -> Doubles:

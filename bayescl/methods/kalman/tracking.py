@@ -28,6 +28,7 @@ from bayescl.methods.kalman.bank import Bank, Forecasts
 
 # %% ../../../nbs/methods/kalman/tracking.ipynb #54444e78
 DRIFTS = ((0.0, 0.0), (1e-4, 0.0), (3e-3, 0.0), (0.1, 0.0), (1e-3, 0.3), (1e-3, 10.0))
+SCOUT = (1e-4, 0.0)
 FADING = 0.995  # what is left of a record after each row
 _IMPOSSIBLE = -1e30
 _LONGEST_HORIZON = 256
@@ -49,6 +50,11 @@ def drifts_and_prior(drift: float | str) -> tuple[Doubles, Doubles]:
     if drift == 0:
         return np.zeros((1, 2)), np.zeros(1)
     return np.array([[0.0, 0.0], [drift, 0.0]]), np.array([_IMPOSSIBLE, 0.0])
+
+
+def with_scout(drifts: Doubles, log_prior: Doubles) -> tuple[Doubles, Doubles]:
+    """One more filter, which has no say in the predictions."""
+    return np.vstack([drifts, SCOUT]), np.append(log_prior, _IMPOSSIBLE)
 
 
 def fading(drift: float | str) -> float:
@@ -123,7 +129,7 @@ def features_of(model: Any, X: Tensor) -> Doubles:
     return _finite(stream.of_standardised(stream.standardised(_mapped(encoder.front, X))))
 
 
-def start(model: Any, rows: Source) -> None:
+def start(model: Any, rows: Source, drifts: Doubles) -> None:
     """Set all of a new model's state, except its mixture."""
     model.first_drift_ = model.drift
     model._keep_encoder(_fit_encoder(model, rows))
@@ -131,7 +137,7 @@ def start(model: Any, rows: Source) -> None:
     revisable = model.scale == "auto" and model.drift != 0 and np.ndim(stream.scaler.spread) > 0
     model.watch_ = UnitWatch.of_size(stream.columns) if revisable else None
     size = features_of(model, model._scaled(rows)[:1]).shape[1]
-    model.bank_ = Bank.prior(drifts_and_prior(model.drift)[0], size, model.prior_variance)
+    model.bank_ = Bank.prior(drifts, size, model.prior_variance)
 
 
 def fixed_units(model: Any) -> Scaler:
@@ -159,7 +165,7 @@ def _check_units(model: Any) -> None:
         model.bank_ = model.bank_.rescaled(factors).loosened(added)
 
 
-def _horizon(model: Any, rows: int) -> int:
+def horizon_for(model: Any, rows: int) -> int:
     if model.drift == 0:
         return 1
     if model.horizon != "auto":
@@ -167,11 +173,16 @@ def _horizon(model: Any, rows: int) -> int:
     return 1 if model._trace is not None else min(rows, _LONGEST_HORIZON)
 
 
-def filtered(model: Any, X: Tensor | Scaled, targets: Any) -> Iterator[tuple[slice, Forecasts]]:
-    """Update the filters with the rows, and yield their forecasts. `targets` maps a slice to Y."""
+def filtered(
+    model: Any, X: Tensor | Scaled, targets: Any
+) -> Iterator[tuple[slice, Doubles, Forecasts]]:
+    """Update the filters with the rows, and yield features and forecasts.
+
+    `targets` maps a slice to Y.
+    """
     if model.drift != model.first_drift_:
         raise ValueError("`drift` cannot change. Call fit to start afresh.")
-    horizon, done = _horizon(model, len(X)), 0
+    horizon, done = horizon_for(model, len(X)), 0
     while done < len(X):
         part = slice(done, min(done + CHECK_EVERY - model.bank_.rows % CHECK_EVERY, len(X)))
         encoder = model.get_encoder()
@@ -182,7 +193,7 @@ def filtered(model: Any, X: Tensor | Scaled, targets: Any) -> Iterator[tuple[sli
             model.watch_ = model.watch_.after(standardised)
             if model.bank_.rows % CHECK_EVERY == 0:
                 _check_units(model)
-        yield part, forecasts
+        yield part, Z, forecasts
         done = part.stop
 
 

@@ -60,7 +60,7 @@ class LinearLearner(Estimator):
     _trains_module = False
     _divergence_advice = None
     _grows_with_tasks = False
-    _state_names = ("sums_", "n_inputs_", "calibrator_", "ledger_")
+    _state_names: ClassVar[tuple[str, ...]] = ("sums_", "n_inputs_", "calibrator_", "ledger_")
     _tiny_settings: ClassVar[Mapping[str, Any]] = {"n_features": 24}
     _oversized_settings: ClassVar[Mapping[str, Any]] = {"n_features": 10**6}
     _rules: ClassVar[Mapping[str, Rule]] = {

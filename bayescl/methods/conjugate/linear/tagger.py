@@ -10,7 +10,7 @@ import copy
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import torch
@@ -64,7 +64,7 @@ _ROUNDING = 1e-12  # of a tag's share of the rows
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class ConjugateTagger(LinearLearner):
-    """Any number of tags for a row, by Bayesian linear regression. It keeps sums, and cannot forget.
+    """Any number of tags a row, by Bayesian linear regression. It keeps sums, and cannot forget.
 
     A new tag may appear at any time. The rows that were learnt before it are taken not to have
     it. If some do, learn them again under their ids, or unlearn them first.
@@ -314,7 +314,7 @@ class ConjugateTagger(LinearLearner):
 
     @self_contained
     def _predictor(self, task: int | None) -> Predictor:
-        fit, link = self.panel_.fit(self._given()), calibrating.current(self)
+        fit, link = self.panel_.fit(self._given()), cast(TagLink, calibrating.current(self))
         link = link if self.calibrate else link.forgotten()
 
         def probabilities(X: Tensor) -> Tensor:
