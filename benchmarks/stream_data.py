@@ -1,4 +1,4 @@
-"""Three real streams and four made-up ones, in time order.
+"""Three real streams and five made-up ones, in time order.
 
 The real ones are read from streams/ in the data folder: elec.csv (Harries 1999), weather.csv
 (Elwell and Polikar 2011) and hour.csv of the bike sharing data (Fanaee-T and Gama 2013).
@@ -22,6 +22,13 @@ def real(name: str) -> tuple[np.ndarray, np.ndarray]:
     return values[:, :-1], values[:, -1] if name in REGRESSION else values[:, -1].astype(int)
 
 
+def in_runs(rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Forty classes in runs of ten rows. Each run has conditions of its own."""
+    y = np.repeat(rng.integers(40, size=300), 10)
+    conditions = np.repeat(rng.normal(size=(300, 20)), 10, axis=0)
+    return 0.7 * rng.normal(size=(40, 20))[y] + conditions + 0.3 * rng.normal(size=(3000, 20)), y
+
+
 def made_up(rows: int = 6000, seed: int = 0) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     rng = np.random.default_rng(seed)
     X, noise, time = rng.normal(size=(rows, 5)), rng.normal(size=rows), np.arange(rows)
@@ -32,6 +39,7 @@ def made_up(rows: int = 6000, seed: int = 0) -> dict[str, tuple[np.ndarray, np.n
     return {
         "Turning boundary": (X, turning + 0.2 * noise > 0),
         "Jumping boundary": (X, np.digitize(jumping + 0.2 * noise, [0, 1])),
+        "Classes in runs": in_runs(rng),
         "Still curve": (X, curve + 0.3 * noise),
         "Moving curve": (X, curve + turning + 0.3 * noise),
     }

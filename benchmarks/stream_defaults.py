@@ -9,7 +9,7 @@ from unittest.mock import patch
 
 from bayescl import KalmanCL, KalmanRegressor, prequential
 from bayescl.encoders import streams as stream_encoder
-from bayescl.methods.kalman import tracking
+from bayescl.methods.kalman import local_noise, tracking
 from benchmarks.record import write
 from benchmarks.stream_data import REAL, REGRESSION, made_up, real
 
@@ -26,6 +26,22 @@ CONSTANTS = {
     "no filter with a fast constant": (tracking, "DRIFTS", tracking.DRIFTS[:4]),
     "no cosine basis": (stream_encoder, "_BASIS_SHARE", 0.0),
 }
+
+
+NOISE = {  # the drift and the prior variance of the filter for the local noise
+    "default": (local_noise._DRIFT, local_noise._PRIOR_VARIANCE),
+    "stiffer": (1e-5, 0.3),
+    "looser": (1e-3, 2.0),
+}
+
+
+def day_ahead(X: Any, y: Any, drift: float, variance: float) -> dict[str, float]:
+    """The NLL on bike sharing, and the coverage at the worst hour."""
+    with patch.multiple(local_noise, _DRIFT=drift, _PRIOR_VARIANCE=variance):
+        stream: Any = prequential(KalmanRegressor(random_state=0), X, y, batch_size=24)[500:]
+    inside = (stream.interval[:, 0] <= stream.y) & (stream.y <= stream.interval[:, 1])
+    worst = min(inside[X[stream.rows, 3] == hour].mean() for hour in range(24))
+    return {"nll": stream.nll, "worst_hour": worst}
 
 
 def main() -> None:
@@ -48,7 +64,8 @@ def main() -> None:
         with patch.object(*change):
             report[name] = scores()
     print(*report.items(), sep="\n")
-    write(OUT, report)
+    noise = {name: day_ahead(*streams["Bike sharing"], *own) for name, own in NOISE.items()}
+    write(OUT, {"streams": report, "noise": noise})
 
 
 if __name__ == "__main__":

@@ -1,78 +1,129 @@
-"""The Kalman learners beside river's adaptive random forest, one row at a time.
+"""The Kalman learners beside river's models, with labels on time and 48 rows late.
 
-Install river, and run `python -m benchmarks.streams` from the repository's root, on one thread.
-Our defaults were chosen on the first fifth of each stream, so the rest is also scored alone.
+Install river, and run `python -m benchmarks.streams` from the repository's root, on one thread. It
+goes on where it stopped. Our defaults were chosen on the first fifth of each stream. Each peer
+chooses its settings there too, for each delay, and whether to take the last label as a column.
 """
 
 import time
+import warnings
+from collections.abc import Callable
+from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import river
-from river import forest
+from river import forest, linear_model, optim, preprocessing
 
-from bayescl import AmountStream, ClassStream, KalmanCL, KalmanRegressor, prequential
+from bayescl import KalmanCL, KalmanRegressor, prequential
 from bayescl.experiments.evaluation import describe_hardware
-from benchmarks.record import write
+from benchmarks.record import resume, write
 from benchmarks.stream_data import REAL, REGRESSION, real
 
 OUT = Path("results/benchmarks/streams.json")
-SEEDS = 3
+SEEDS, DELAYS, HOUR = 3, (0, 48), 3
+Maker = Callable[[int], Any]  # from a seed to one of river's models
 
 
-def scores(stream: AmountStream | ClassStream) -> dict[str, float]:
-    is_amounts = isinstance(stream, AmountStream)
-    names = ("mae", "rmse", "coverage") if is_amounts else ("accuracy", "nll", "ece")
-    return {name: getattr(stream, name) for name in names}
+def linear(is_amount: bool, rate: float, intercept_rate: float, seed: int) -> Any:
+    method: Any = linear_model.LinearRegression if is_amount else linear_model.LogisticRegression
+    return preprocessing.StandardScaler() | method(optim.SGD(rate), intercept_lr=intercept_rate)
 
 
-def plain_scores(name: str, predicted: np.ndarray, y: np.ndarray) -> dict[str, dict[str, float]]:
-    """The scores of predictions for every row but the first."""
+def peers(name: str) -> dict[str, dict[str, Maker]]:
+    is_amount = name in REGRESSION
+    rates = (0.0003, 0.001, 0.003, 0.01) if is_amount else (0.003, 0.01, 0.03, 0.1, 0.3, 1, 3)
+    intercept_rates = (0.003, 0.03, 0.3) if is_amount else (0.01, 0.1, 1, 3)
+    trees: Any = forest.ARFRegressor if is_amount else forest.ARFClassifier
+    return {
+        "river's linear model": {
+            f"rates {a} and {b}": partial(linear, is_amount, a, b)
+            for a, b in product(rates, intercept_rates)
+        },
+        "river's forest": {
+            f"{columns} columns": partial(lambda n, seed: trees(max_features=n, seed=seed), columns)
+            for columns in (3, 6)
+        },
+    }
 
-    def score(start: int) -> dict[str, float]:
-        errors = (predicted - y[1:])[start:]
-        if name in REGRESSION:
-            return {"mae": np.abs(errors).mean(), "rmse": np.sqrt(np.mean(errors**2))}
-        return {"accuracy": np.mean(errors == 0)}
 
-    return {"all": score(0), "rest": score(len(y) // 5 - 1)}
+def scores(name: str, predicted: np.ndarray, y: np.ndarray) -> dict[str, float]:
+    """Of predictions for the last rows of the stream, and of those after its first fifth."""
+    errors = predicted - y[-len(predicted) :]
+    parts = {"all": errors, "rest": errors[len(y) // 5 - len(y) :]}
+    measure: Any = np.abs if name in REGRESSION else np.logical_not
+    return {part: float(measure(values).mean()) for part, values in parts.items()}
 
 
-def run_forest(name: str, X: np.ndarray, y: np.ndarray) -> dict[str, Any]:
-    model = (forest.ARFRegressor if name in REGRESSION else forest.ARFClassifier)(seed=0)
-    rows, predicted = [dict(enumerate(row)) for row in X.tolist()], []
+def run_peer(name: str, model: Any, X: np.ndarray, y: np.ndarray, delay: int, lagged: bool) -> Any:
+    if lagged:
+        X = np.c_[X, np.r_[np.zeros(delay + 1), y[: -delay - 1]]]
+    rows, labels, predicted = [dict(enumerate(row)) for row in X.tolist()], y.tolist(), []
     start = time.perf_counter()
-    for row, label in zip(rows, y.tolist(), strict=True):
-        predicted.append(model.predict_one(row))
-        model.learn_one(row, label)
+    for t in range(delay + 1, len(y)):
+        model.learn_one(rows[t - delay - 1], labels[t - delay - 1])
+        predicted.append(model.predict_one(rows[t]))
     rate = len(y) / (time.perf_counter() - start)
-    return plain_scores(name, np.array(predicted[1:], float), y) | {"rows_a_second": rate}
+    return scores(name, np.array(predicted, float), y) | {"rows_a_second": rate}
+
+
+def tuned_peer(name: str, makers: dict[str, Maker], delay: int, seeds: int) -> dict[str, Any]:
+    X, y = real(name)
+    first, tuning = (X[: len(y) // 5], y[: len(y) // 5]), {}
+    for setting, lagged in product(makers, (False, True)):
+        tuning[setting, lagged] = run_peer(name, makers[setting](0), *first, delay, lagged)["all"]
+    sign = 1 if name in REGRESSION else -1
+    setting, lagged = min(tuning, key=lambda key: np.nan_to_num(sign * tuning[key], nan=np.inf))
+    runs = [run_peer(name, makers[setting](seed), X, y, delay, lagged) for seed in range(seeds)]
+    named = {key + ", last label" * flag: score for (key, flag), score in tuning.items()}
+    return {"setting": setting + ", last label" * lagged, "tuning": named, "runs": runs}
+
+
+def ours(name: str, delay: int) -> dict[str, Any]:
+    (X, y), runs = real(name), []
+    method = KalmanRegressor if name in REGRESSION else KalmanCL
+    prequential(method(), X[:300], y[:300])  # compiles the loops
+    for seed in range(SEEDS):
+        stream: Any = prequential(method(random_state=seed), X, y, delay=delay)
+        extra = ("coverage",) if name in REGRESSION else ("nll", "ece")
+        found = scores(name, stream.predicted, y) | {key: getattr(stream, key) for key in extra}
+        runs.append(found | {"rows_a_second": len(y) / stream.seconds})
+    return {"setting": "default", "runs": runs}
+
+
+def last_label(name: str, delay: int) -> dict[str, Any]:
+    _, y = real(name)
+    return {"setting": "", "runs": [scores(name, y[: -delay - 1], y)]}
+
+
+def coverage_by_hour(seed: int) -> list[float]:
+    """For bike sharing, with 24 hours predicted at a time."""
+    X, y = real("Bike sharing")
+    stream: Any = prequential(KalmanRegressor(random_state=seed), X, y, batch_size=24)
+    inside = (stream.interval[:, 0] <= stream.y) & (stream.y <= stream.interval[:, 1])
+    return [float(inside[X[stream.rows, HOUR] == hour].mean()) for hour in range(24)]
 
 
 def main() -> None:
-    runs = []
-    for name in REAL:
-        X, y = real(name)
-        method = KalmanRegressor if name in REGRESSION else KalmanCL
-        prequential(method(), X[:300], y[:300])  # compiles the loops
-        found = []
-        for seed in range(SEEDS):
-            stream = prequential(method(random_state=seed), X, y)
-            parts = {"all": scores(stream), "rest": scores(stream[len(y) // 5 :])}
-            found.append((method.__name__, parts | {"rows_a_second": len(y) / stream.seconds}))
-        found += [
-            ("Repeat the last label", plain_scores(name, y[:-1], y)),
-            ("river's forest", run_forest(name, X, y)),
-            (
-                "river's forest, given the last label",
-                run_forest(name, np.c_[X, np.r_[0, y[:-1]]], y),
-            ),
-        ]
-        runs += [{"data": name, "method": label} | record for label, record in found]
-        print(*runs[-len(found) :], sep="\n", flush=True)
-    report = {"hardware": describe_hardware(), "river": river.__version__, "runs": runs}
-    write(OUT, report)
+    warnings.filterwarnings("ignore", "The target")
+    report = resume(OUT) or {"river": river.__version__, "streams": {}}
+    report |= {"hardware": describe_hardware(), "by_hour": [*map(coverage_by_hour, range(SEEDS))]}
+    for delay, name in product(DELAYS, REAL):
+        own = "KalmanRegressor" if name in REGRESSION else "KalmanCL"
+        methods = {
+            own: partial(ours, name, delay),
+            "Repeat the last label": partial(last_label, name, delay),
+        }
+        for peer, makers in peers(name).items():
+            seeds = SEEDS if "forest" in peer else 1  # a linear model draws nothing at random
+            methods[peer] = partial(tuned_peer, name, makers, delay, seeds)
+        found = report["streams"].setdefault(name, {}).setdefault(str(delay), {})
+        for method in [method for method in methods if method not in found]:
+            found[method] = methods[method]()
+            print(name, delay, method, found[method]["setting"], found[method]["runs"], flush=True)
+            write(OUT, report)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ import pandas as pd
 import torch
 from torch import nn
 
-from bayescl import ConjugateCL, KalmanRegressor
+from bayescl import ConjugateCL, ConjugateRegressor, ConjugateTagger, KalmanRegressor
 from bayescl.core.checkpoint import FORMAT
 from bayescl.core.registry import METHODS, get_method
 from tests.gpytorch_kernels import matern
@@ -76,6 +76,7 @@ class Case:
 
 
 CASES = {name: Case(name) for name in METHODS} | {
+    "conjugate-splines": Case("conjugate", {"features": "splines", "n_features": 4}),
     "conjugate-conv": Case("conjugate", {"n_features": 36}, inputs=as_images),
     "conjugate-identity": Case("conjugate", {"features": "identity", "memory_per_task": 4}),
     "conjugate-module": Case("conjugate", objects=lambda: {"features": small_module()}),
@@ -153,9 +154,29 @@ def freeze_regressor(path):
     path.with_suffix(".json").write_text(json.dumps(expected) + "\n")
 
 
+LINEAR = FOLDER.parent / "linear"
+
+
+def linear_answers(model):
+    rows = as_table(QUERIES)[model.feature_names_in_]
+    is_tagger = isinstance(model, ConjugateTagger)
+    return model.predict_proba(rows) if is_tagger else model.predict_interval(rows)
+
+
+def freeze_linear(path, method):
+    X = np.vstack([X for X, _ in TASKS])
+    tags = [["right"] * (a > 0) + ["far"] * (abs(b) > 1) for a, b, _ in X.tolist()]
+    y = tags if method is ConjugateTagger else np.exp(X @ [0.1, 0.2, 0.3])
+    model = method(n_features=4, ledger=True, scale=True, random_state=0)
+    model.fit(as_table(X)[["a"]], y, ids=range(len(X))).save(path)
+    path.with_suffix(".json").write_text(json.dumps(linear_answers(model).tolist()) + "\n")
+
+
 if __name__ == "__main__":
     makers = {FOLDER / name: partial(freeze, case) for name, case in CASES.items()} | {
         REGRESSORS / "kalman-regressor": freeze_regressor,
+        LINEAR / "regressor": partial(freeze_linear, method=ConjugateRegressor),
+        LINEAR / "tagger": partial(freeze_linear, method=ConjugateTagger),
         BACKBONES / "backbone": partial(freeze_texts, features="tests/fixtures/backbone/network"),
         BACKBONES / "words": partial(freeze_texts, features="words"),
     }

@@ -99,7 +99,7 @@ def test_a_column_that_was_constant_at_first_is_used_later(later):
     assert prequential(regressor(), np.c_[column, noise], 3 * x + noise)[3000:].mae < 0.3
 
 
-def test_a_wild_target_is_clipped_and_a_new_level_is_believed():
+def test_a_wild_target_is_ignored_and_a_new_level_is_believed():
     model = regressor().fit(X[:500], Y[:500])
     with pytest.warns(UserWarning, match="-9999"):
         model.partial_fit(X[500:510], np.r_[-9999, Y[501:510]])
@@ -109,11 +109,59 @@ def test_a_wild_target_is_clipped_and_a_new_level_is_believed():
 
 
 @pytest.mark.filterwarnings("ignore:The target")
-def test_spikes_that_recur_are_learnt_and_an_early_one_is_clipped():
+def test_spikes_that_recur_are_learnt_and_an_early_one_is_ignored():
     promotion = np.arange(1500) % 100 == 99
     model = regressor().fit(np.c_[X, promotion], Y + 1000 * promotion)
     assert model.predict([[0, 0, 0, 1]])[0] > 750
     assert regressor().fit(X, np.where(np.arange(1500) == 5, 99999, Y)).score(X, Y) > 0.9
+
+
+@pytest.mark.filterwarnings("ignore:The target")
+@pytest.mark.parametrize("rows", [[0], [2], [0, 1, 2], slice(5, None, 60), slice(1, None, 5)])
+def test_wild_targets_cost_little_however_early_or_frequent(rows):
+    y = Y[:700].copy()
+    y[rows] = 9999
+    for model in (regressor().fit(X[:700], y), prequential(regressor(), X[:700], y).learner):
+        assert model.score(X[700:], Y[700:]) > 0.93
+        assert np.diff(model.predict_interval(X[700:])).mean() < 2.5
+
+
+@pytest.mark.filterwarnings("ignore:The target")
+def test_demand_that_is_mostly_zero_is_not_taken_for_wild():
+    y = 10.0 * (NOISE > 1.3)
+    assert regressor().fit(X, y).predict(X).mean() == pytest.approx(y.mean(), rel=0.4)
+
+
+def test_a_missing_target_lets_time_pass():
+    Z, y = np.c_[np.ones(40), X[:40]], np.where(np.arange(40) < 10, Y[:40], np.nan)[:, None]
+    prior = Bank.prior(np.array([[0.1, 0.0]]), 4, 2.0).with_targets(1)
+    before, after = prior.learn(Z[:10], y[:10])[0], prior.learn(Z, y)[0]
+    assert_array_equal(before.weights, after.weights)
+    assert_allclose(after.covariances()[0], before.covariances()[0] + 3 * np.eye(4), atol=1e-8)
+
+    gappy = np.where(np.arange(1500) % 3 == 0, np.nan, Y)
+    stream = prequential(regressor(), X, gappy)
+    assert stream.learner.n_rows_ == len(stream.rows) + 1 == 1000
+    assert stream.coverage == pytest.approx(0.9, abs=0.04)
+    assert stream.mae < 0.5 < stream.baseline_mae
+
+
+def test_intervals_follow_noise_that_depends_on_the_row():
+    loud = X[:, 2] > 0.5
+    stream = prequential(regressor(), X, X[:, 0] + NOISE * (1 + 5 * loud), batch_size=24)[500:]
+    inside = (stream.interval[:, 0] < stream.y) & (stream.y < stream.interval[:, 1])
+    assert_allclose([inside[loud[500:] == kind].mean() for kind in (0, 1)], 0.9, atol=0.06)
+
+
+@pytest.mark.parametrize(("classes", "mean_run"), [(3, 20), (15, 3), (40, 10)])
+def test_classes_in_runs_beat_repeating_the_last_label(classes, mean_run):
+    rng = np.random.default_rng(1)
+    lengths = rng.geometric(1 / mean_run, 2500 // mean_run)
+    y = np.repeat(rng.integers(classes, size=len(lengths)), lengths)
+    light = np.repeat(rng.normal(size=(len(lengths), 12)), lengths, axis=0)
+    rows = rng.normal(size=(classes, 12))[y] + light + 0.4 * rng.normal(size=light.shape)
+    stream = prequential(classifier(), rows, y)
+    assert stream.accuracy > stream.baseline_accuracy + 0.005
 
 
 def test_a_trend_carries_on():

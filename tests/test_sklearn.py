@@ -13,7 +13,14 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from bayescl import ConjugateCL, KalmanCL, KalmanRegressor, ProtoCL
+from bayescl import (
+    ConjugateCL,
+    ConjugateRegressor,
+    ConjugateTagger,
+    KalmanCL,
+    KalmanRegressor,
+    ProtoCL,
+)
 from bayescl.core.registry import METHODS, get_method
 
 Y = np.array(["left", "right"] * 12)
@@ -26,6 +33,9 @@ def tiny(method, **settings):
 
 
 def expected_failures(estimator):
+    if isinstance(estimator, ConjugateTagger):
+        reason = "It takes sparse rows, but predicts lists of tags and not an array."
+        return {f"check_estimator_sparse_{kind}": reason for kind in ("array", "matrix")}
     if not isinstance(estimator, ProtoCL):
         return {}
     reason = "With random batches, a weight equals repeated rows on average and not digit by digit."
@@ -33,7 +43,14 @@ def expected_failures(estimator):
 
 
 @parametrize_with_checks(
-    [tiny(ConjugateCL), tiny(ProtoCL, steps=20), KalmanCL(), KalmanRegressor()],
+    [
+        tiny(ConjugateCL),
+        tiny(ProtoCL, steps=20),
+        KalmanCL(),
+        KalmanRegressor(),
+        tiny(ConjugateRegressor),
+        tiny(ConjugateTagger),
+    ],
     expected_failed_checks=expected_failures,
 )
 def test_estimator_checks(estimator, check):

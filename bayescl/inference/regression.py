@@ -86,14 +86,17 @@ def mackay_step(gamma: Tensor, b: Tensor, groups: Tensor, theta: Tensor, tau: fl
     return theta + delta
 
 # %% ../../nbs/14_regression.ipynb #db1b54b8
+_LEAST_GAIN = 0.1  # of log evidence for each target, for a step to be worth taking
+
+
 def choose_prior(
     solve: Callable[[Tensor], Posterior],  # from v to the posterior
     first: Tensor,  # v₀
     groups: Tensor,  # G, (features, groups)
     rows: float,
     targets: Callable[[Posterior], Tensor],
-    steps: int = 6,
-    tau: float = 1.5,
+    steps: int = 7,
+    tau: float = 1.0,
 ) -> Posterior:
     """The posterior under a prior that the evidence favours."""
     theta, fit = groups.new_zeros(groups.shape[1]), solve(first)
@@ -103,7 +106,7 @@ def choose_prior(
         b = (fit.means[:, chosen].square() / noise).sum(1) / fit.variances
         gamma = len(chosen) * determined(fit)
         before, theta = theta, mackay_step(gamma, b, groups, theta, tau)
-        if (b - gamma) @ groups @ (theta - before) < len(chosen):  # it promises next to nothing
+        if (b - gamma) @ groups @ (theta - before) / 2 < _LEAST_GAIN * len(chosen):
             break
         fit = solve(first * (groups @ theta).exp())
     return fit

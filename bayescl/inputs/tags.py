@@ -88,6 +88,8 @@ def as_tags(y: Any, rows: int) -> NDArray[Any]:
         raise ValueError(f"X has {rows} rows but y has {len(lists)} lists of tags.")
     if not (every := [tag for tags in lists for tag in tags]):
         return tag_texts(lists)
+    for tag in (tag for tag in every if isinstance(tag, list | tuple | dict)):
+        raise ValueError(f"A tag is a string or a whole number, and y holds {tag!r:.60} in a list.")
     checked = as_labels(every, "y")
     if checked.dtype.kind != "U":
         is_binary, widths = np.isin(checked, (0, 1)).all(), set(map(len, lists))

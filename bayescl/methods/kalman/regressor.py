@@ -240,7 +240,7 @@ class KalmanRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
             trust = forecasts.trust
             if self.noise_ is not None:
                 self.noise_, said = self.noise_.learn(Z, said, targets[part], trust, horizon)
-            wild += y[part][(trust > 0) & (trust < _HARDLY_TRUSTED)].tolist()
+            wild += y.numpy()[part][(trust > 0) & (trust < _HARDLY_TRUSTED)].tolist()
             if self._trace is not None:
                 self._trace.append((self._from_origin(said), shares))
         if wild and self.n_rows_ >= ENOUGH_TO_COMPARE:

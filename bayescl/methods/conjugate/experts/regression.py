@@ -31,8 +31,8 @@ from bayescl.methods.conjugate.experts.table_covariance import column_means, fil
 from bayescl.methods.conjugate.sums import Chunk
 
 # %% ../../../../nbs/methods/conjugate/experts/regression.ipynb #831daa84
-_FIRST_SIGNAL = 10.0  # the variance that the first prior explains, over that of the noise
-_OVERALL = 2.0  # how much freer the variance of all weights is than that of one group
+_FIRST_SIGNAL = 1.0  # the variance that the first prior explains, over that of the noise
+_OVERALL = 3.0  # how much freer the variance of all weights is than that of one group
 _MOST_EXPLAINED = 1e9  # by one weight, in units of the noise; more would be lost to rounding
 _LEAST_NOISE = 1e-12  # as a share of the target's variance
 _MOST_LEVERAGE = 1 - 1e-6
@@ -57,7 +57,8 @@ class Fit(NamedTuple):
     def leverage(self, z: Tensor) -> Tensor:
         offsets = self._offsets(z)
         unseen = offsets[:, ~self.varies].square() @ self.idle
-        return 1 / self.rows + leverage(self.posterior, offsets[:, self.varies]) + unseen
+        seen = leverage(self.posterior, offsets[:, self.varies]) if self.varies.any() else 0.0
+        return 1 / self.rows + seen + unseen
 
     def left_out(self, z: Tensor, targets: Tensor, weight: Tensor) -> Tensor:
         """The outputs for learnt rows, each with so much of its weight taken out of the sums."""

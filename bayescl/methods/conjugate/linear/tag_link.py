@@ -25,7 +25,7 @@ from bayescl.methods.conjugate.linear.base import widened
 from bayescl.methods.conjugate.sums import Chunk
 
 # %% ../../../../nbs/methods/conjugate/linear/tag_link.ipynb #0c788a37
-_BINS, _FINEST, _REACH = 96, 0.03, 1.5  # the bins are even in asinh(lift / finest), up to the reach
+_BINS, _FINEST, _REACH = 97, 0.03, 1.5  # the bins are even in asinh(lift / finest), up to the reach
 _EDGE = math.asinh(_REACH / _FINEST)
 _LIFTS = _FINEST * np.sinh(_EDGE * (2 * np.arange(0.5, _BINS) / _BINS - 1))
 _SHARED_MEANS, _SHARED_DEVIATIONS = np.array([4.0, 3.0, 0.0, -1.5]), np.array([3.0, 2.0, 1.0, 2.0])
