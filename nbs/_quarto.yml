@@ -34,6 +34,7 @@ website:
         contents:
           - guides/choosing_a_method.ipynb
           - guides/own_data.ipynb
+          - guides/amounts_and_tags.ipynb
           - guides/pretrained.ipynb
           - guides/a_year_in_service.ipynb
           - guides/adding_a_method.ipynb
@@ -43,6 +44,8 @@ website:
         href: api.ipynb
         contents:
           - reference/conjugate.ipynb
+          - reference/conjugate_regressor.ipynb
+          - reference/conjugate_tagger.ipynb
           - reference/protocl.ipynb
           - reference/vargp.ipynb
           - reference/vcl.ipynb
@@ -75,6 +78,7 @@ website:
           - results/embeddings.ipynb
           - results/upkeep.ipynb
           - results/tables.ipynb
+          - results/splines.ipynb
           - results/streams.ipynb
       - benchmarks.ipynb
       - section: Internals
@@ -97,7 +101,10 @@ website:
           - section: The exact learner
             contents:
               - auto: "methods/conjugate/*.ipynb"
-          - section: ConjugateCL's experts
+          - section: Amounts and tags
+            contents:
+              - auto: "methods/conjugate/linear/*.ipynb"
+          - section: The experts
             contents:
               - auto: "methods/conjugate/experts/*.ipynb"
           - section: Decisions

@@ -18,8 +18,8 @@ from bayescl.methods.kalman.bank import Bank
 # %% ../../../nbs/methods/kalman/local_noise.ipynb #42beee4a
 _POWERS, _LOG_PRIOR = np.array([0.0, 0.6, 1.1, 1.6]), np.array([0.0, -3.0, -3.0, -3.0])
 _DRIFT, _PRIOR_VARIANCE = 1e-4, 2.0
-_FLOOR, _CEILING = 0.02, 50.0  # on u²
-_USUAL_LOGARITHM = -0.95  # the mean of log(u² + floor), if u is standard normal
+_FLOOR, _CEILING = 0.05, 50.0  # on u²
+_USUAL_LOGARITHM = -0.8  # the mean of log(u² + floor), if u is standard normal
 _LENIENCY = 5.0  # a row that is a little wild for the mean may be usual for its kind
 _FADING, _FIRST_ROWS = 0.998, 10.0
 

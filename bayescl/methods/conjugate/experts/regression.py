@@ -86,6 +86,7 @@ def regress(
     size: int,  # how many of their numbers are features
     mapping: FeatureMap,
     targets: Callable[[Posterior], Tensor] | None = None,  # which choose the prior; else all
+    signal: float | None = None,  # what the first prior explains, if not the usual
 ) -> Fit:
     """The posterior under the prior that the evidence favours."""
     raw = mapping.raw_features(size)
@@ -100,7 +101,7 @@ def regress(
     spread = moments.spread[:size] / moments.rows
     units = torch.ones_like(spread)
     units[:raw] = torch.where(features, 1 / spread, 0.0)[:raw]
-    first = _FIRST_SIGNAL * units / (units @ (spread * features)).clamp(min=1e-300)
+    first = (signal or _FIRST_SIGNAL) * units / (units @ (spread * features)).clamp(min=1e-300)
     groups = torch.cat([mapping.groups(size), spread.new_full((size, 1), _OVERALL)], dim=1)
     solve = _solver(scatter, int(features.sum()), moments.rows)
     if moments.free_rows > 0 and len(live_targets) and features.any():

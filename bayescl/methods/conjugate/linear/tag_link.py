@@ -124,11 +124,13 @@ class TagPanel:
     features: int
     scored_rows: int = 5000  # at most, of one call
     fading: float = 1.0  # old evidence counts as (rows then / rows now) to this power
+    signal: float = 30.0  # over the noise, in the first prior
 
     def fit(self, given: Given) -> Fit:
-        return given.fitted(
-            lambda _: regress(given.sums.moments, self.features, given.mapping), "tags"
-        )
+        def fitted(given: Given) -> Fit:
+            return regress(given.sums.moments, self.features, given.mapping, signal=self.signal)
+
+        return given.fitted(fitted, key="tags")
 
     def held_out(self, given: Given, chunk: Chunk) -> TagEvidence:
         (z, present, weight), fit = chunk, self.fit(given)
