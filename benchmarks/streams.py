@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 import river
-from river import forest, linear_model, optim, preprocessing
+from river import compose, forest, linear_model, optim, preprocessing
 
 from bayescl import KalmanCL, KalmanRegressor, prequential
 from bayescl.experiments.evaluation import describe_hardware
@@ -27,15 +27,21 @@ SEEDS, DELAYS, HOUR = 3, (0, 48), 3
 Maker = Callable[[int], Any]  # from a seed to one of river's models
 
 
+def clipped(row: dict[int, float]) -> dict[int, float]:
+    """Without this, a column that has been constant throws a linear model off when it moves."""
+    return {key: min(max(value, -5.0), 5.0) for key, value in row.items()}
+
+
 def linear(is_amount: bool, rate: float, intercept_rate: float, seed: int) -> Any:
     method: Any = linear_model.LinearRegression if is_amount else linear_model.LogisticRegression
-    return preprocessing.StandardScaler() | method(optim.SGD(rate), intercept_lr=intercept_rate)
+    head = method(optim.SGD(rate), intercept_lr=intercept_rate)
+    return preprocessing.StandardScaler() | compose.FuncTransformer(clipped) | head
 
 
 def peers(name: str) -> dict[str, dict[str, Maker]]:
     is_amount = name in REGRESSION
-    rates = (0.0003, 0.001, 0.003, 0.01) if is_amount else (0.003, 0.01, 0.03, 0.1, 0.3, 1, 3)
-    intercept_rates = (0.003, 0.03, 0.3) if is_amount else (0.01, 0.1, 1, 3)
+    rates = (0.0003, 0.001, 0.003, 0.01, 0.03) if is_amount else (0.003, 0.01, 0.03, 0.1, 0.3, 1, 3)
+    intercept_rates = (0.0003, 0.003, 0.03, 0.3) if is_amount else (0.01, 0.1, 1, 3, 10)
     trees: Any = forest.ARFRegressor if is_amount else forest.ARFClassifier
     return {
         "river's linear model": {

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from numpy.testing import assert_allclose
 
-from bayescl import ConjugateCL, ProtoCL, Replay
+from bayescl import ConjugateCL, ConjugateRegressor, ConjugateTagger, ProtoCL, Replay
 from bayescl.core.estimator import takes_weights
 from bayescl.core.registry import METHODS, get_method
 from bayescl.inference import hmc
@@ -49,6 +49,18 @@ def learns_and_agrees_with_the_cpu(name, device, tasks=3):
     there, here = model.predict_proba(X), model.set_params(device="cpu").predict_proba(X)
     draws_on_the_device = case.method in ("vcl", "hibnn")
     assert_allclose(there, here, atol=0.5 if draws_on_the_device else 2e-3)
+
+
+def linear_learners_agree_with_the_cpu(device):
+    X = np.vstack([X for X, _ in TASKS])
+    for method, y, verb in [
+        (ConjugateRegressor, X @ [1, 2, 3], "predict_interval"),
+        (ConjugateTagger, X > 0, "predict_proba"),
+    ]:
+        for features in ("auto", "embedding"):
+            settings = {"features": features, "n_features": 8, "random_state": 0}
+            both = (method(**settings, device=name).fit(X, y) for name in (device, "cpu"))
+            assert_allclose(*(getattr(model, verb)(X) for model in both), atol=2e-3)
 
 
 def large_images(rows):
@@ -99,6 +111,10 @@ def failures_among(names, like):
 
 def variants(like):
     """The learners that fail with settings other than their usual ones."""
+    from tests.simulated_device import simulated
+
+    with simulated(like):
+        linear_learners_agree_with_the_cpu("sim")
     return {"failures": failures_among([name for name in LEARNERS if name not in METHODS], like)}
 
 

@@ -62,7 +62,7 @@ def test_intervals_hold_on_few_rows(rows):
     y = np.sin(2 * X[:, 0]) + X[:, 1] + NOISE / 2
     starts = range(0, 10 * rows, rows)
     models = (regressor(n_features=128).fit(X[i : i + rows], y[i : i + rows]) for i in starts)
-    assert np.mean([inside(m, X[-300:], y[-300:]) for m in models]) == pytest.approx(0.9, abs=0.07)
+    assert np.mean([inside(m, X[-300:], y[-300:]) for m in models]) == pytest.approx(0.9, abs=0.06)
 
 
 def test_counts_with_zeros_are_covered_and_never_negative():

@@ -7,7 +7,13 @@ from numpy.testing import assert_allclose
 
 from bayescl import ConjugateCL, Replay
 from bayescl.core import devices
-from tests.device_cases import LEARNERS, WORK, large_images, learns_and_agrees_with_the_cpu
+from tests.device_cases import (
+    LEARNERS,
+    WORK,
+    large_images,
+    learns_and_agrees_with_the_cpu,
+    linear_learners_agree_with_the_cpu,
+)
 
 GPU = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else None
 pytestmark = pytest.mark.skipif(GPU is None, reason="there is no GPU")
@@ -29,6 +35,10 @@ def test_conjugate_learns_what_it_does_on_the_cpu():
     X, y = large_images(2000)
     there, here = (ConjugateCL(random_state=0, device=name).fit(X, y) for name in (GPU, "cpu"))
     assert_allclose(there.predict_proba(X[:50]), here.predict_proba(X[:50]), atol=1e-3)
+
+
+def test_the_regressor_and_the_tagger_work():
+    linear_learners_agree_with_the_cpu(GPU)
 
 
 def test_divergence_is_noticed():

@@ -89,6 +89,13 @@ def test_a_ledger_skips_corrects_and_refuses(method, ledger, tmp_path):
         assert neighbours(model, TABLE[7:8], k=1)[0].tolist() == [[7]]
 
 
+def test_a_weight_is_a_count(method):
+    y, counts = TARGETS[method][:300], np.arange(300) % 4
+    weighted = method(n_features=16, random_state=0).fit(X[:300], y, counts)
+    repeated = method(n_features=16, random_state=0).fit(X[:300].repeat(counts, 0), y.repeat(counts))
+    assert_same(weighted, repeated, X[:40])
+
+
 def test_unlearning_everything_leaves_it_unfitted_and_more_is_refused(method):
     model = make(method).fit(X[:50], TARGETS[method][:50])
     with pytest.raises(ValueError, match="only 50"):

@@ -4,11 +4,13 @@ import io
 import json
 import shlex
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from PIL import Image
 
 from bayescl import load
 from bayescl.cli.main import main
@@ -109,6 +111,20 @@ def test_tags(cli):
     assert "Removed tags: up" in cli("unlearn model --class up")
     assert "1 tag, 600 rows" in cli("show model")
     assert "tagger" in cli("suggest model c.csv", status=2)
+
+
+def test_tags_from_an_archive_and_amounts_from_folders_of_pictures(cli):
+    np.savez("rows", X=X, y=X > 0)
+    assert "New tags: 0, 1" in cli(
+        "learn tags rows.npz --method conjugate-tagger --set n_features=8"
+    )
+    assert json.loads(cli("evaluate tags rows.npz --json"))["micro_f1"] > 0.95
+    for i, level in enumerate(RNG.choice([40, 80, 160], 30)):
+        (folder := Path("pictures", f"{level / 10}")).mkdir(parents=True, exist_ok=True)
+        pixels = level * RNG.uniform(size=(8, 8))
+        Image.fromarray(pixels.astype(np.uint8)).save(folder / f"{i}.png")
+    cli("learn light pictures --method conjugate-regressor --features conv --set n_features=72")
+    assert json.loads(cli("evaluate light pictures --json"))["mae"] < 2
 
 
 def test_a_filter_warns_of_a_file_that_it_has_learnt_and_steps_over_gaps(cli, capsys):

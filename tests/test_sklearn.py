@@ -34,8 +34,9 @@ def tiny(method, **settings):
 
 def expected_failures(estimator):
     if isinstance(estimator, ConjugateTagger):
-        reason = "It takes sparse rows, but predicts lists of tags and not an array."
-        return {f"check_estimator_sparse_{kind}": reason for kind in ("array", "matrix")}
+        checks = [f"estimator_sparse_{kind}" for kind in ("array", "matrix")]
+        checks += [f"sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+        return {f"check_{name}": "It predicts lists of tags, and not an array." for name in checks}
     if not isinstance(estimator, ProtoCL):
         return {}
     reason = "With random batches, a weight equals repeated rows on average and not digit by digit."

@@ -24,7 +24,7 @@ from bayescl.cli.examples import (
     read_table,
     text_columns,
 )
-from bayescl.cli.model_files import Notes, notes_of
+from bayescl.cli.model_files import Notes, is_tagger, notes_of
 from bayescl.data.table_files import READERS, TableFile, open_table
 from bayescl.inputs.dates import as_order
 from bayescl.inputs.pictures import SUFFIXES
@@ -76,7 +76,7 @@ class Data:
         if self.table is not None:
             found = read_table(self.table, model, self.notes, learning, self.categories)
         elif self.scratch is not None:
-            found = read_archive(self.path, self.scratch, learning)
+            found = read_archive(self.path, self.scratch, learning, is_tagger(model))
         else:
             found = read_pictures(self.path, model, learning, self.image_size)
         if learning and found.labels is not None:

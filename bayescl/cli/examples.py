@@ -29,6 +29,7 @@ from ..inputs.doubts import doubts_about_marks
 from ..inputs.pictures import DEFAULT_SIDE, image_source, is_readable, longest_side
 from ..inputs.rows import as_source
 from ..inputs.sources import Positions, Source, array_source, chunks
+from ..inputs.tags import as_tags
 
 # %% ../../nbs/cli/examples.ipynb #ad0e5763
 @dataclass(frozen=True)
@@ -234,15 +235,17 @@ def read_table(
     return Examples(rows, labels, skipped=skipped, ids=ids)
 
 # %% ../../nbs/cli/examples.ipynb #f8205fdb
-def read_archive(path: Path, scratch: Path, learning: bool) -> Examples:
+def read_archive(path: Path, scratch: Path, learning: bool, of_tags: bool = False) -> Examples:
     with open_npz(path) as archive:
         keys = {key.lower() for key in archive.files}
         split = "" if "x" in keys else "_train" if learning else "_test"
         X, labels = read_array(archive, f"X{split}", path, scratch), None
         if learning or f"y{split}" in keys:
             labels = read_array(archive, f"y{split}", path)
-            labels = labels[:, 0] if labels.shape[1:] == (1,) else labels
+            labels = labels[:, 0] if labels.shape[1:] == (1,) and not of_tags else labels
     rows = as_source(X, like=None)
+    if labels is not None and of_tags:
+        labels = as_tags(labels, len(rows)).astype(str)
     if labels is not None and labels.shape != (len(rows),):
         raise ValueError(f"In {path}, X has {len(rows)} rows but y has shape {labels.shape}.")
     others = [key for key in sorted(keys) if key not in (f"x{split}", f"y{split}")]

@@ -24,7 +24,10 @@ from bayescl.inputs.tags import as_tags, tag_lists, tag_texts
 def as_model_labels(labels: NDArray[Any], model: Any) -> NDArray[Any]:
     """The labels in the type and the spelling of the model's classes."""
     if is_regressor(model):
-        return labels
+        try:
+            return labels.astype(float)  # for pictures, the names of their folders
+        except ValueError as error:
+            raise ValueError(f"A regressor's labels are numbers ({error}).") from None
     if not is_tagger(model):
         return as_model_classes(labels, model)
     lists = tag_lists(as_tags(labels, len(labels)))

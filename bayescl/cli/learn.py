@@ -196,7 +196,7 @@ def _report(examples: Examples, change: _Change, known: set[Any], model: Any) ->
         if hasattr(model, "classes_"):
             report_classes(known, model)
     if rows and repeats:
-        why = "that the model had learnt before" if hasattr(model, "ledger") else "with no target"
+        why = "that the model had learnt before" if hasattr(model, "ledger") else "with no label"
         print(f"Skipped {counted(repeats, 'row')} {why}.")
 
 

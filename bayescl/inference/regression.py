@@ -87,6 +87,7 @@ def mackay_step(gamma: Tensor, b: Tensor, groups: Tensor, theta: Tensor, tau: fl
 
 # %% ../../nbs/14_regression.ipynb #db1b54b8
 _LEAST_GAIN = 0.1  # of log evidence for each target, for a step to be worth taking
+_LARGE_GAIN = 0.02  # for each row, to go on past the usual number of steps
 
 
 def choose_prior(
@@ -100,13 +101,14 @@ def choose_prior(
 ) -> Posterior:
     """The posterior under a prior that the evidence favours."""
     theta, fit = groups.new_zeros(groups.shape[1]), solve(first)
-    for _ in range(steps):
+    for step in range(4 * steps):
         chosen = targets(fit)
         noise = fit.unexplained[chosen] / rows
         b = (fit.means[:, chosen].square() / noise).sum(1) / fit.variances
         gamma = len(chosen) * determined(fit)
         before, theta = theta, mackay_step(gamma, b, groups, theta, tau)
-        if (b - gamma) @ groups @ (theta - before) / 2 < _LEAST_GAIN * len(chosen):
+        gain = (b - gamma) @ groups @ (theta - before) / 2 / len(chosen)
+        if gain < (_LEAST_GAIN if step < steps else _LARGE_GAIN * rows):
             break
         fit = solve(first * (groups @ theta).exp())
     return fit
