@@ -92,7 +92,9 @@ def test_a_ledger_skips_corrects_and_refuses(method, ledger, tmp_path):
 def test_a_weight_is_a_count(method):
     y, counts = TARGETS[method][:300], np.arange(300) % 4
     weighted = method(n_features=16, random_state=0).fit(X[:300], y, counts)
-    repeated = method(n_features=16, random_state=0).fit(X[:300].repeat(counts, 0), y.repeat(counts))
+    repeated = method(n_features=16, random_state=0).fit(
+        X[:300].repeat(counts, 0), y.repeat(counts)
+    )
     assert_same(weighted, repeated, X[:40])
 
 

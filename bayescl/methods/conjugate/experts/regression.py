@@ -75,7 +75,8 @@ def _solver(scatter: Tensor, size: int, rows: float) -> Callable[[Tensor], Poste
         solve = partial(posterior_from_rows, root[:, :size], root[:, size:])
 
     def within_rounding(variances: Tensor) -> Posterior:
-        fit = solve(variances.minimum(_MOST_EXPLAINED / gram.diagonal()))
+        excess = max((variances * gram.diagonal()).tolist(), default=0) / _MOST_EXPLAINED
+        fit = solve(variances / max(1.0, excess))
         return fit._replace(unexplained=fit.unexplained.maximum(_LEAST_NOISE * squares))
 
     return within_rounding

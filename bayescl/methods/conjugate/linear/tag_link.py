@@ -119,6 +119,7 @@ class TagLink:
         return np.asarray(special.logit(rates) + (terms * self._fits[key]).sum(2))
 
 # %% ../../../../nbs/methods/conjugate/linear/tag_link.ipynb #eac6fce0
+@storable("tag-panel")
 @dataclass(frozen=True)
 class TagPanel:
     features: int

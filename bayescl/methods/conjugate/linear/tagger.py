@@ -127,7 +127,7 @@ class ConjugateTagger(LinearLearner):
     calibrate: bool = True
 
     _revises_units = vars(LinearLearner)["_revises_units"]
-    _state_names = ("classes_",)
+    _state_names = ("classes_", "panel_")
     _rules: ClassVar[Mapping[str, Rule]] = {"calibrate": FLAG}
 
     @property
@@ -259,10 +259,6 @@ class ConjugateTagger(LinearLearner):
 
     # Learning, merging and unlearning.
 
-    @property
-    def panel_(self) -> TagPanel:
-        return TagPanel(self.n_inputs_)
-
     def _examples(self, X: Any, y: Any) -> tuple[Source, NDArray[Any]]:
         rows = as_source(X, self._like())
         return rows, as_tags(y, len(rows))
@@ -271,7 +267,7 @@ class ConjugateTagger(LinearLearner):
     def _set_initial_state(self, rows: Source) -> None:
         super()._set_initial_state(rows)
         self.classes_: NDArray[Any] = np.empty(0)
-        self.calibrator_ = TagLink.empty()
+        self.panel_, self.calibrator_ = TagPanel(self.n_inputs_), TagLink.empty()
 
     def _enter_call(self, call: Call) -> tuple[Any, int]:
         return call.y, 0  # they get their columns in `_learn`, once there is a state
