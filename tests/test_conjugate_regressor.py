@@ -73,6 +73,11 @@ def test_counts_with_zeros_are_covered_and_never_negative():
     assert model.predict(X).mean() == pytest.approx(y.mean(), rel=0.05)
 
 
+def test_claims_that_are_mostly_zero_keep_their_total():
+    y = np.exp(X[:, 0] + NOISE / 2) * (np.arange(2400) % 10 == 0)
+    assert regressor().fit(X, y).predict(X).sum() == pytest.approx(y.sum(), rel=0.05)
+
+
 def test_a_negative_target_rules_out_the_logarithm_until_it_is_unlearnt():
     y = np.exp(X[:400, 0] + NOISE[:400] / 2)
     model = regressor().fit(X[:400], y).partial_fit(X[-1:], [-1.0])

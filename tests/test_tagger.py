@@ -10,7 +10,7 @@ from scipy import sparse
 from scipy.special import expit
 from sklearn.metrics import f1_score, log_loss
 
-from bayescl import ConjugateTagger
+from bayescl import ConjugateTagger, suggest
 from bayescl.inputs.tags import as_tags, tag_lists, tags_in_cell
 
 RNG = np.random.default_rng(0)
@@ -52,6 +52,8 @@ def test_a_new_tag_is_absent_from_earlier_rows():
 def test_rows_may_have_no_tags_from_the_start():
     model = tagger().fit(X[:300], [[]] * 300)
     assert model.predict(X[:2]) == [[], []]
+    with pytest.raises(ValueError, match="needs a classifier"):
+        suggest(model, X)
     assert model.partial_fit(X[300:310], [[7]] * 10).classes_.tolist() == [7]
     with pytest.raises(ValueError, match="mixed types"):
         model.partial_fit(X[:1], [["seven"]])

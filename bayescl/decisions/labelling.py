@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.distance import pdist
+from sklearn.base import is_classifier
 
 from bayescl.core.settings import check_settings, whole
 from bayescl.encoders.encoder import Encoder
@@ -81,11 +82,11 @@ def suggest(model: Any, X: Any, n: int = 100) -> NDArray[np.intp]:
     [1]
     """
     check_settings({"n": n}, {"n": whole(1)})
-    if not hasattr(model, "predict_proba"):
+    ours = hasattr(model, "get_encoder")
+    if not hasattr(model, "predict_proba") or (ours and not is_classifier(model)):
         raise ValueError(
             f"suggest needs a classifier with predict_proba, not a {type(model).__name__}."
         )
-    ours = hasattr(model, "get_encoder")
     encoder = model.get_encoder() if ours else _plain_encoder(X)
     rows = encoder.read(X)
     p = np.sort(model.predict_proba(rows if ours else X), axis=1)

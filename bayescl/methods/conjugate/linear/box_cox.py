@@ -91,6 +91,9 @@ class Predictive(NamedTuple):
         width = self.width * math.sqrt(self.degrees / (self.degrees - 2) if has_variance else 1)
         amounts = self._quantiles(special.ndtr(_NODES), width, math.inf)
         mean = amounts @ _WEIGHTS / _WEIGHTS.sum()
+        if self.signs is not None and self.signs.zero and not self.signs.negative:
+            level = np.maximum(self.centre[:, 0], 0)
+            mean = level**2 + width[:, 0] ** 2 if self.scale == "sqrt" else level
         variance = (amounts - mean[:, None]) ** 2 @ _WEIGHTS / _WEIGHTS.sum()
         return mean, np.sqrt(variance) if has_variance else np.full_like(mean, np.inf)
 
