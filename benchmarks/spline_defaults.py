@@ -7,6 +7,7 @@ A model gets an eighth of the training rows in its first call, and then the rest
 import warnings
 from collections.abc import Callable
 from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -81,6 +82,8 @@ def evidence(**settings: Any) -> Any:
     return patch.object(regression, "choose_prior", partial(choose_prior, **settings))
 
 
+SPLINES = panel.PANELS["splines"][0]
+ONE_FORM = replace(SPLINES, mixes=SPLINES.mixes[: len(SPLINES.mixes) // 2])
 VARIANTS: dict[str, Callable[[str], float]] = {
     "default": varied,
     "first calls of 1 and 4 rows": partial(varied, cuts=[1, 5, 300]),
@@ -91,7 +94,10 @@ VARIANTS: dict[str, Callable[[str], float]] = {
     "cosines of all columns": partial(varied, change=patch.object(splines, "_ORDERS", (np.inf,))),
     "bandwidths 2 and 4": partial(varied, change=patch.object(splines, "_BANDWIDTHS", (2, 4))),
     "512 cosines": partial(varied, n_features=512),
-    "3,584 cosines": partial(varied, n_features=3584),
+    "4,096 cosines": partial(varied, n_features=4096),
+    "one form of offset": partial(
+        varied, change=patch.dict(panel.PANELS, splines=(ONE_FORM, None))
+    ),
     "leaves of trees": with_leaves,
     '"table"': partial(varied, features="table"),
     '"table", by regression': partial(

@@ -279,7 +279,8 @@ def learn_command(args: argparse.Namespace) -> None:
 def _learn(model: Any, template: Any, data: Data, args: argparse.Namespace) -> None:
     """Teach the model DATA, which is read as the template reads it."""
     _check_inputs(template, data)
-    notes = data.notes if hasattr(model, "ledger") else with_file(data.notes, data.path)
+    notes = data.notes if model is template else replace(data.notes, files=[])
+    notes = notes if getattr(model, "ledger", False) else with_file(notes, data.path)
     is_new, known = not model.__sklearn_is_fitted__(), set(getattr(model, "classes_", ()))
     examples = data.examples(template, learning=True)
     y = as_model_labels(np.asarray(examples.labels), template)

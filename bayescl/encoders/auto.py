@@ -27,7 +27,6 @@ from bayescl.inputs.sources import Source
 # %% ../../nbs/encoders/auto.ipynb #1960bded
 WIDE = 256  # values in a row, from which the larger numbers apply
 _FEW, _MANY_COSINES, _TABLE_COSINES, _SQUARES = 1024, 2048, 768, 4096
-_SPLINE_COSINES = 1536
 _COLOUR_FILTERED, _GREY_FILTERED = 4608, 3840  # patches of one channel need fewer filters
 
 
@@ -81,7 +80,7 @@ def _table(asked: Request) -> FeatureMap:
 
 def _splines(asked: Request) -> FeatureMap:
     columns = asked.encoder.columns
-    cosines = asked.count(_SPLINE_COSINES, beside=3 * (len(columns) or asked.rows.width))
+    cosines = asked.count(_MANY_COSINES, beside=3 * (len(columns) or asked.rows.width))
     seed = int(torch.randint(2**31, (), generator=asked.generator))
     return SplineMap.fit(asked.rows, columns, cosines, asked.scale, seed)
 

@@ -70,7 +70,7 @@ class ConjugateCL(Learner):
         frame that is not all numbers, and otherwise `"fourier"`.
     n_features : int or "auto", default="auto"
         How many random features to make. The model's size grows as their square. `"auto"` is 4,096
-        for embeddings, 1,536 for `"splines"`, 768 for `"table"`, and 1,024 for other rows of fewer
+        for embeddings, 2,048 for `"splines"`, 768 for `"table"`, and 1,024 for other rows of fewer
         than 256 values. Wider rows get 2,048, grey images 3,840 and colour images 4,608. On
         embeddings, 0 leaves out the ridge regression and makes the model far smaller.
     covariance : "shared", "class" or "auto", default="auto"

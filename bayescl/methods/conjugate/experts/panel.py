@@ -175,7 +175,7 @@ _TABLE = Panel(
 )
 _SPLINES = Panel(
     (TableCovariance(curved=False), Regression()),
-    mixes=tuple(map(tuple, torch.eye(len(Regression.softness)).tolist())),
+    mixes=tuple(map(tuple, torch.eye(2 * len(Regression.softness)).tolist())),
     temperature=REGRESSION_TEMPERATURE,
     width=0.35,
     scored_rows=5000,

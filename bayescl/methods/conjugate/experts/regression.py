@@ -127,15 +127,15 @@ def with_one_hot_targets(moments: Moments) -> Moments:
 
 
 class _Scorer(nn.Module):
-    """From outputs, shaped (n, classes), to a score for each softness."""
+    """From outputs, shaped (n, classes), to a score for each softness and each form of offset."""
 
     widths: Tensor  # (classes, softnesses)
-    rates: Tensor
-    gains: Tensor
+    gains: Tensor  # (softnesses,)
+    offsets: Tensor  # (classes, 2, softnesses)
 
     def forward(self, outputs: Tensor) -> Tensor:
-        soft, at_rates = ((f[..., None] / self.widths).asinh() for f in (outputs, self.rates))
-        return self.gains * (soft - at_rates)
+        soft = self.gains * (outputs[..., None] / self.widths).asinh()
+        return (soft[:, :, None] + self.offsets).flatten(2)
 
 
 class _Exported(nn.Module):
@@ -159,6 +159,7 @@ _LEAST_DEVIATION = 0.05  # of a class's noise, for the width of its soft logarit
 class Regression(Expert):
     softness: tuple[float, ...] = (0.08, 0.025, 0.2, 0.5, 1.5)
     gains: tuple[float, ...] = (1.2, 1.1, 1.45, 1.95, 4.0)  # that about calibrate two classes
+    rate_share: float = 0.3  # of the sharpening, which the base rates are spared
     is_slow = True
 
     def fit(self, given: Given) -> Fit:
@@ -167,11 +168,16 @@ class Regression(Expert):
 
     def _scorer(self, fit: Fit) -> _Scorer:
         deviation = (fit.posterior.unexplained / fit.rows).sqrt().clamp(min=_LEAST_DEVIATION)
-        scorer, softness = _Scorer(), deviation.new_tensor(self.softness)
-        scorer.register_buffer("widths", 2 * deviation[:, None] * softness)
-        scorer.register_buffer("rates", fit.level.clone())
-        unit = REGRESSION_TEMPERATURE * math.sqrt(2 - 2 / max(2, len(fit.level)))
-        scorer.register_buffer("gains", unit * softness.new_tensor(self.gains))
+        widths = 2 * deviation[:, None] * deviation.new_tensor(self.softness)
+        gains = deviation.new_tensor(self.gains) * math.sqrt(2 - 2 / max(2, len(fit.level)))
+        rates = fit.level[:, None]
+        relative = -gains * (rates / widths).asinh()
+        undone = 1 + self.rate_share * (gains - 1)
+        absolute = gains * (widths / 2).log() - undone * rates.clamp(min=1 / fit.rows).log()
+        offsets, scorer = torch.stack([relative, absolute], dim=1), _Scorer()
+        scorer.register_buffer("widths", widths)
+        scorer.register_buffer("gains", REGRESSION_TEMPERATURE * gains)
+        scorer.register_buffer("offsets", REGRESSION_TEMPERATURE * offsets)
         return scorer
 
     def scores(self, given: Given, z: Tensor) -> Scores:

@@ -46,7 +46,7 @@ class ConjugateRegressor(RegressorMixin, LinearLearner):  # type: ignore[misc]
         `"splines"`. Models that were learnt apart can be merged if they have `"table"`, or one has
         the other's `feature_map_`.
     n_features : int or "auto", default="auto"
-        How many random features to make. The model's size grows as their square. `"auto"` is 1,536
+        How many random features to make. The model's size grows as their square. `"auto"` is 2,048
         for `"splines"` and 4,096 for embeddings.
     ledger : bool or "vectors", default=False
         With `True`, a digest of each row is recorded, with its id and its target. Repeats are then
@@ -96,7 +96,7 @@ class ConjugateRegressor(RegressorMixin, LinearLearner):  # type: ignore[misc]
 
     target: str = "auto"
 
-    _revises_units = vars(LinearLearner)["_revises_units"]
+    _revises_units = vars(LinearLearner)["_revises_units"]  # a new `_learn` must ask for it again
     _rules: ClassVar[Mapping[str, Rule]] = {"target": one_of("auto", "identity", "log")}
 
     @property

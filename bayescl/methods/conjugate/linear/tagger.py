@@ -78,7 +78,7 @@ class ConjugateTagger(LinearLearner):
         `"splines"`. Models that were learnt apart can be merged if they have `"table"`, or one has
         the other's `feature_map_`.
     n_features : int or "auto", default="auto"
-        How many random features to make. The model's size grows as their square. `"auto"` is 1,536
+        How many random features to make. The model's size grows as their square. `"auto"` is 2,048
         for `"splines"` and 4,096 for embeddings.
     ledger : bool or "vectors", default=False
         With `True`, a digest of each row is recorded, with its id and its tags. Repeats are then
@@ -126,7 +126,7 @@ class ConjugateTagger(LinearLearner):
 
     calibrate: bool = True
 
-    _revises_units = vars(LinearLearner)["_revises_units"]
+    _revises_units = vars(LinearLearner)["_revises_units"]  # a new `_learn` must ask for it again
     _state_names = ("classes_", "panel_")
     _rules: ClassVar[Mapping[str, Rule]] = {"calibrate": FLAG}
 
