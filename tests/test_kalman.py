@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 from sklearn.datasets import load_iris
 
-from bayescl import KalmanCL, KalmanRegressor, load, prequential
+from bayescl import KalmanCL, KalmanRegressor, load, load_scenario, prequential
 from bayescl.cli.main import main
 from bayescl.inference.kalman import Belief, correct, wander
 from bayescl.methods.kalman.bank import FLAT, Bank
@@ -186,6 +186,16 @@ def test_rows_sorted_by_class_are_not_forgotten():
     iris, species = load_iris(return_X_y=True)
     assert KalmanCL(random_state=0).fit(iris, species).score(iris, species) > 0.95
     assert prequential(KalmanCL(random_state=0), iris, species).learner.score(iris, species) > 0.95
+
+
+def test_tasks_of_two_classes_are_not_taken_for_runs():
+    digits = load_scenario("split-digits")
+    model, plain = classifier(n_features=144), classifier(n_features=144, drift=0)
+    for task in digits:
+        model.partial_fit(*task.train)
+        plain.partial_fit(*task.train)
+    scores = [np.mean([m.score(*task.test) for task in digits]) for m in (model, plain)]
+    assert scores[0] > scores[1] - 0.01
 
 
 def test_a_class_that_is_replaced_gives_way():

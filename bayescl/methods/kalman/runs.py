@@ -22,6 +22,7 @@ _FADING, _LEAST_STEP = 0.995, 0.005  # of a record; of a running mean
 _FLOOR = 1e-4  # added to a probability in a record, as in the mixture
 _DOUBT = 2.0  # the log-odds against the model of runs, before any row
 _RETURNS, _YOUNG = 3, 8
+_SIGN_FADING, _SIGNIFICANT = 0.98, 2.5
 _MOST_LOG_ODDS = 9.0
 
 
@@ -57,6 +58,21 @@ def _learn_to_stay(belief: Doubles, x: Doubles, stays: float, stayed: bool) -> N
 
 
 @compiled
+def _count_signs(signs: Doubles, label: int, last: int, is_known: bool) -> None:
+    """Update the returns, the sign test's balance and count, and the label before the last."""
+    signs[0] += is_known and label != last
+    sign = int(label == last) - int(label == signs[3])
+    if sign:
+        signs[1], signs[2] = _SIGN_FADING * signs[1] + sign, _SIGN_FADING * signs[2] + 1
+    signs[3] = last
+
+
+@compiled
+def _has_runs(signs: Doubles) -> bool:
+    return bool(signs[0] >= _RETURNS and signs[1] > _SIGNIFICANT * np.sqrt(signs[2]))
+
+
+@compiled
 def _run(
     Q: Doubles,  # NaN for a class that has had no row
     Z: Doubles,
@@ -67,7 +83,8 @@ def _run(
     counts: Doubles,
     belief: Doubles,  # the mean of w, over its covariance
     records: Doubles,  # of the rules for the next class
-    scalars: Doubles,  # the model's record against q, the usual log-distance, rows and returns
+    scalars: Doubles,  # the model's record against q, the usual log-distance, and its rows
+    signs: Doubles,  # of runs
 ) -> Doubles:
     P = Q.copy()
     for t, label in enumerate(labels):
@@ -90,17 +107,17 @@ def _run(
             own *= 1 - stays
             own[last] = stays
             share = (1 + np.tanh((scalars[0] - _DOUBT) / 2)) / 2
-            share *= scalars[3] >= _RETURNS or (counts[last] <= _YOUNG and nearness > -1)
+            share *= _has_runs(signs) or (counts[last] <= _YOUNG and nearness > -1)
             P[t] = share * own + (1 - share) * q
             if label >= 0 and not np.isnan(q[label]):
                 gain = np.log((own[label] + _FLOOR) / (q[label] + _FLOOR))
                 scalars[0], scalars[2] = _FADING * scalars[0] + gain, scalars[2] + 1
                 scalars[1] += (distance - scalars[1]) * max(1 / scalars[2], _LEAST_STEP)
                 _learn_to_stay(belief, x, stays, label == last)
-                scalars[3] += label != last
                 if label != last and len(rules):
                     records[:] = _FADING * records + np.log(rules[:, label] + _FLOOR)
         if label >= 0:
+            _count_signs(signs, label, int(ends[0, -1]), counts[label] > 0)
             counts[label] += 1
             means[label] += (z - means[label]) * max(1 / counts[label], _LEAST_STEP)
             ends[0, :-1], ends[0, -1] = z, label
@@ -116,13 +133,16 @@ class Runs:
     belief: Doubles
     records: Doubles
     scalars: Doubles
+    signs: Doubles
 
     @classmethod
     def prior(cls, size: int) -> Self:
         """For rows with `size` columns, before any class is known."""
         belief = np.vstack([0 * _PRIOR_VARIANCES, np.diag(_PRIOR_VARIANCES)])
         classes, records = (np.zeros((0, size)), np.zeros(0)), np.zeros(1 + len(_SHARPNESS))
-        return cls(np.full((2, size + 1), -1.0), *classes, belief, records, np.zeros(4))
+        return cls(
+            np.full((2, size + 1), -1.0), *classes, belief, records, np.zeros(3), np.zeros(4)
+        )
 
     def with_classes(self, count: int) -> Self:
         if not (new := count - len(self.counts)):
