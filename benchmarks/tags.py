@@ -86,8 +86,8 @@ def scores(predict: Predictor, rows: Rows, rates: np.ndarray) -> dict[str, float
 
 CANDIDATES: dict[str, dict[str, Any]] = {
     "ConjugateTagger": {"default": ours},
-    "Logistic regression": {f"C={C}": partial(logistic, C=C) for C in (3, 30, 300, 3000)},
-    "river": {f"rate {rate}": partial(incremental, rate=rate) for rate in (10, 40, 160)},
+    "Logistic regression": {f"C={C}": partial(logistic, C=C) for C in (1, 3, 10, 30, 100)},
+    "river": {f"rate {rate}": partial(incremental, rate=rate) for rate in (3, 10, 40, 160)},
 }
 
 
