@@ -32,7 +32,7 @@ def features_at(model: Any, X: Tensor | Scaled, rows: Tensor) -> Tensor:
     return torch.cat([model._features(X[rows[part]]) for part in parts])
 
 
-def row_digests(model: Any, X: Tensor | Scaled, y: Tensor) -> NDArray[np.int64]:
+def labelled_digests(model: Any, X: Tensor | Scaled, y: Tensor) -> NDArray[np.int64]:
     parts = chunks(len(y), model._row_width)
     return np.concatenate([quick_digests(X[part], y[part]) for part in parts])
 
@@ -135,7 +135,7 @@ def aged(model: Any, weight: Tensor) -> Any:
 def on_call(model: Any, X: Tensor, y: Tensor, weight: Tensor, sample: Tensor) -> None:
     """Score a sample of the rows that the model has just learnt, if that is due."""
     panel: Panel = model.panel_
-    share, digests = float(weight.sum()) / model.sums_.rows, row_digests(model, X, y)
+    share, digests = float(weight.sum()) / model.sums_.rows, labelled_digests(model, X, y)
     _watch_for_repeats(model, digests)
     if y.bincount(weight)[y].isclose(model.sums_.moments.counts[y]).any():
         model.calibrator_ = replace(model.calibrator_, margin=0.0)  # a new class narrows them all
@@ -159,7 +159,7 @@ _SCORED_TO_UNLEARN, _MOST_RETRACTED = 200, 0.2
 
 def before_unlearning(model: Any, X: Scaled, y: Tensor, weight: Tensor) -> None:
     """Drop the temperature's evidence if it rests much on the labels that are being unlearnt."""
-    digests, calibrator = row_digests(model, X, y), model.calibrator_
+    digests, calibrator = labelled_digests(model, X, y), model.calibrator_
     rows = torch.from_numpy(np.argsort(digests)[:_SCORED_TO_UNLEARN])
     chunk = features_at(model, X, rows), y[rows], weight[rows]
     evidence: Evidence | None = model.panel_.left_out(model._given(), chunk, _SCORED_TO_UNLEARN / 4)

@@ -129,13 +129,13 @@ class Ledger:
 
     def with_targets(self, targets: NDArray[Any]) -> Self:
         """The ledger with these amounts or tags in place of its own."""
-        labels = target_digests(targets)
-        ledger = replace(self, keys=self.row_digests ^ labels, labels=labels, targets=targets)
-        return ledger[np.argsort(ledger.keys, kind="stable")]
+        return replace(self, targets=targets)._with_label_digests(target_digests(targets))
 
     def relabelled(self, old: NDArray[Any], new: NDArray[Any]) -> Self:
         """The ledger with each of the `old` labels replaced by the `new` one in its place."""
-        labels = label_digests(new)[self.class_numbers(old).numpy()]
+        return self._with_label_digests(label_digests(new)[self.class_numbers(old).numpy()])
+
+    def _with_label_digests(self, labels: NDArray[np.int64]) -> Self:
         ledger = replace(self, keys=self.row_digests ^ labels, labels=labels)
         return ledger[np.argsort(ledger.keys, kind="stable")]
 

@@ -285,7 +285,7 @@ class ConjugateTagger(LinearLearner):
         if self.calibrator_.histogram.is_due(self.sums_.rows, slow=len(self.classes_) == known):
             sets = torch.from_numpy(np.unique(y, return_inverse=True)[1])
             sample = torch.randperm(len(y), generator=self._generator())[: self.panel_.scored_rows]
-            rows, counts = with_copies(calibrating.row_digests(self, X, sets), counts, sample)
+            rows, counts = with_copies(calibrating.labelled_digests(self, X, sets), counts, sample)
             chunk = calibrating.features_at(self, X, rows), present[rows], counts
             if evidence := self.panel_.left_out(self._given(), chunk, len(rows)):
                 self.calibrator_ = self.calibrator_.with_evidence(evidence)
