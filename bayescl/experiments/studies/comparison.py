@@ -22,7 +22,7 @@ PAPER_PROTOCL: dict[str, Any] = {
     "concentration": 2.18,
 }
 
-# %% ../../../nbs/experiments/studies/comparison.ipynb #7acb4b3e
+# %% ../../../nbs/experiments/studies/comparison.ipynb #adeef0b8
 _ROWS: dict[str, tuple[str, dict[str, Any]]] = {
     "FineTune": ("finetune", {}),
     "EWC": ("ewc", {}),
@@ -94,6 +94,8 @@ _PERMUTED = _rows(
 
 _PERMUTED["VCL, converged"] = Run("vcl", "permuted-mnist", {"variance_rate": 0.06})
 
+_FORMER = {"ProtoCL, 200": "ProtoCL, anchored, 200"}
+
 EXPERIMENTS = {
     "table-mnist": Experiment(
         "Every learner on Split MNIST (Kessler et al., Table 1)",
@@ -103,8 +105,10 @@ EXPERIMENTS = {
     "table-fashion": Experiment(
         "Every learner on Split Fashion-MNIST", _rows("split-fashion"), seeds_for=_TEN_SEEDS
     ),
-    "table-cifar": Experiment("Seven learners on CIFAR-10", _CIFAR, seeds=1),
-    "table-permuted": Experiment("Seven learners on Permuted MNIST", _PERMUTED, seeds=1),
+    "table-cifar": Experiment("Seven learners on CIFAR-10", _CIFAR, 1, former_labels=_FORMER),
+    "table-permuted": Experiment(
+        "Seven learners on Permuted MNIST", _PERMUTED, 1, former_labels=_FORMER
+    ),
     "table-tuning": Experiment(
         "Learning rates for HIBNN on CIFAR-10, on validation data",
         {

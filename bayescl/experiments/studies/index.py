@@ -26,7 +26,7 @@ from ..provenance import name_code
 from ..result import Result
 from ..runs import Run
 
-# %% ../../../nbs/experiments/studies/index.ipynb #5320786c
+# %% ../../../nbs/experiments/studies/index.ipynb #1b25873b
 @dataclass(frozen=True)
 class Experiment:
     """Labelled runs, each repeated with the seeds 0, 1, 2 and so on.
@@ -41,12 +41,15 @@ class Experiment:
         How many seeds each row gets.
     seeds_for
         The rows that get another number of seeds.
+    former_labels
+        Labels that rows once had, each with today's. What `load_results` returns answers to both.
     """
 
     summary: str
     rows: Mapping[str, Run]
     seeds: int = 3
     seeds_for: Mapping[str, int] = field(default_factory=dict)
+    former_labels: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if unknown := [label for label in self.seeds_for if label not in self.rows]:
@@ -84,15 +87,24 @@ def get_experiment(name: str) -> Experiment:
         raise ValueError(f"Unknown experiment {name!r}. {hint}")
     return declared[name]
 
-# %% ../../../nbs/experiments/studies/index.ipynb #2d3fdc5b
+# %% ../../../nbs/experiments/studies/index.ipynb #fc5520d5
 def experiment_folders(folder: Path) -> list[Path]:
     return [folder / name for name in experiments() if (folder / name).is_dir()]
+
+
+class _Rows(dict[str, list[Result]]):
+    former_labels: Mapping[str, str]
+
+    def __missing__(self, label: str) -> list[Result]:
+        if (present := self.former_labels.get(label)) in self:
+            return self[present]
+        raise KeyError(label)
 
 
 def find_result(plan: Plan, folders: list[Path]) -> Result | None:
     return next(filter(None, map(plan.find, folders)), None)
 
-# %% ../../../nbs/experiments/studies/index.ipynb #8b5f550e
+# %% ../../../nbs/experiments/studies/index.ipynb #a0f2c539
 def load_results(
     experiment: str | Experiment,
     folder: str | os.PathLike[str],
@@ -136,7 +148,9 @@ def load_results(
             f"{folder} lacks {len(missing)} of {len(runs)} runs, such as {missing[0]}. "
             f"Make them with {fix}, or pass partial=True."
         )
-    return {label: results for label, results in rows.items() if results}
+    found = _Rows({label: results for label, results in rows.items() if results})
+    found.former_labels = declared.former_labels
+    return found
 
 # %% ../../../nbs/experiments/studies/index.ipynb #ae5cc563
 def read_benchmark(path: str | Path) -> dict[str, Any]:

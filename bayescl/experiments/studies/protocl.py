@@ -12,9 +12,10 @@ from ..runs import Run
 from .comparison import PAPER_PROTOCL
 from .index import Experiment
 
-# %% ../../../nbs/experiments/studies/protocl.ipynb #135a9e99
+# %% ../../../nbs/experiments/studies/protocl.ipynb #e6982f0b
 _WITH_MEMORY = ("replay", "protocl")
 _SCENARIOS = ("split-mnist", "split-fashion")
+_SIZES = (0, 10, 50, 200, 1000)
 _SMALL = {"memory_per_task": 200}
 _VARIANTS: dict[str, dict[str, int]] = {
     "": {},
@@ -79,10 +80,16 @@ EXPERIMENTS = {
             )
             for scenario in _SCENARIOS
             for method, settings in {"replay": {}, "protocl": PAPER_PROTOCL}.items()
-            for size in (0, 10, 50, 200, 1000)
+            for size in _SIZES
         },
+        seeds=10,
         seeds_for={
             f"{scenario}, {method}, 0": 1 for scenario in _SCENARIOS for method in _WITH_MEMORY
+        },
+        former_labels={
+            f"{method}, {size}": f"split-mnist, {method}, {size}"
+            for method in _WITH_MEMORY
+            for size in _SIZES
         },
     ),
     "protocl-tuning": Experiment(
