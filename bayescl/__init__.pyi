@@ -27,6 +27,7 @@ from .experiments.sweep import sweep as sweep
 from .methods.baselines.replay import FineTune as FineTune
 from .methods.baselines.replay import Joint as Joint
 from .methods.baselines.replay import Replay as Replay
+from .methods.conjugate.answers import Answers as Answers
 from .methods.conjugate.classifier import ConjugateCL as ConjugateCL
 from .methods.conjugate.kept_rows import neighbours as neighbours
 from .methods.conjugate.kept_rows import suspects as suspects
@@ -42,5 +43,6 @@ from .methods.protocl import ProtoCL as ProtoCL
 from .methods.hmc.learner import SequentialHMC as SequentialHMC
 from .methods.vargp.learner import VARGP as VARGP
 from .methods.variational.vcl import VCL as VCL
+from .serving.export import export as export
 
 __version__: str

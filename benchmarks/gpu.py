@@ -3,6 +3,7 @@
     python -m benchmarks.gpu [--device cuda]
 
 It writes results/benchmarks/gpu.json. `pytest tests/test_gpu.py` checks the answers.
+With BAYESCL_CUDA_GRAPHS=1 in the environment, training steps are replayed from CUDA graphs.
 """
 
 import argparse
@@ -13,6 +14,7 @@ from typing import Any
 import torch
 
 from bayescl import ConjugateCL, Learner, ProtoCL, evaluate, load_scenario
+from bayescl.core.devices import has_graphs
 from bayescl.core.runtime import as_device
 from bayescl.inference import hmc
 from bayescl.methods.hmc.flat_network import Likelihood, parameter_count
@@ -21,10 +23,10 @@ from benchmarks.record import used, write
 SIZES, LEAPFROG = (2, 10, 10, 2), 20
 
 
-def split_mnist(learner: Learner) -> dict[str, float]:
+def timed(learner: Learner, name: str) -> dict[str, float]:
     """Training and scoring, after a first task that wakes the device and its libraries."""
-    scenario = load_scenario("split-mnist", seed=0)
-    used("split-mnist", *((task.train, task.test) for task in scenario))
+    scenario = load_scenario(name, seed=0)
+    used(name, *((task.train, task.test) for task in scenario))
     learner.fit(*scenario[0].train).predict(scenario[0].test.X)
     result = evaluate(learner, scenario)
     return {"seconds": round(result.seconds, 2), "accuracy": float(result.accuracy[-1].mean())}
@@ -46,6 +48,7 @@ def leapfrog_steps_per_second(device: torch.device, chains: int, draws: int) -> 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--device", default="cuda")
+    parser.add_argument("--photographs", default="split-cifar100", help="a scenario or a folder")
     parser.add_argument("--chains", type=int, default=1000)
     parser.add_argument("--out", type=Path, default=Path("results/benchmarks/gpu.json"))
     options = parser.parse_args()
@@ -55,8 +58,13 @@ def main() -> None:
         parser.exit(2, f"{error}\n")
     record = {
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
-        "conjugate": split_mnist(ConjugateCL(device=options.device)),
-        "protocl": split_mnist(ProtoCL(device=options.device)),
+        "graphs": has_graphs(device),
+        "conjugate": timed(ConjugateCL(device=options.device), "split-mnist"),
+        "deep-conv": timed(
+            ConjugateCL(features="deep-conv", mirror=True, device=options.device),
+            options.photographs,
+        ),
+        "protocl": timed(ProtoCL(device=options.device), "split-mnist"),
         "hmc": leapfrog_steps_per_second(device, options.chains, draws=200),
         "hmc_on_one_core": leapfrog_steps_per_second(torch.device("cpu"), 20, draws=200),
     }

@@ -176,8 +176,28 @@ def freeze_linear(path, method):
     path.with_suffix(".json").write_text(json.dumps(linear_answers(model).tolist()) + "\n")
 
 
+LARGE = FOLDER.parent / "large"
+LARGE_CASES = {"packed": {}, "omitted": {"ledger": "vectors"}}
+
+
+def freeze_large(path, settings):
+    """A small model, stored as a large one is."""
+    model = ConjugateCL(features="embedding", n_features=8, random_state=0, **settings)
+    for X, y in TASKS[:2]:
+        model.partial_fit(X, y)
+    with (
+        patch.multiple("bayescl.methods.conjugate.storage", _LEAST_PACKED=0, _LEAST_ROUNDED=0),
+        patch("bayescl.core.packing._WORTH_DRAWING", 0),
+    ):
+        model.save(path)
+    before = model.predict_proba(QUERIES).tolist()
+    expected = [before, model.partial_fit(*TASKS[2]).predict_proba(QUERIES).tolist()]
+    path.with_suffix(".json").write_text(json.dumps(expected) + "\n")
+
+
 if __name__ == "__main__":
     makers = {FOLDER / name: partial(freeze, case) for name, case in CASES.items()} | {
+        **{LARGE / k: partial(freeze_large, settings=v) for k, v in LARGE_CASES.items()},
         REGRESSORS / "kalman-regressor": freeze_regressor,
         LINEAR / "regressor": partial(freeze_linear, method=ConjugateRegressor),
         LINEAR / "tagger": partial(freeze_linear, method=ConjugateTagger),

@@ -175,6 +175,7 @@ def simulated(like):
     }
     with (
         patch.multiple(torch.cuda, **cuda),
+        patch.dict("os.environ", BAYESCL_CUDA_GRAPHS="1"),
         patch.object(devices, "_WITH_GRAPHS", {"sim"} if like == "cuda" else set()),
         patch.object(devices, "_WITHOUT_FLOAT64", {"sim"} if like == "mps" else set()),
         patch("bayescl.methods.variational.training.private_generator", cpu_generator),

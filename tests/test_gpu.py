@@ -6,7 +6,6 @@ import torch
 from numpy.testing import assert_allclose
 
 from bayescl import ConjugateCL, Replay
-from bayescl.core import devices
 from tests.device_cases import (
     LEARNERS,
     WORK,
@@ -26,8 +25,9 @@ def test_a_learner_works(name):
 
 @pytest.mark.parametrize("name", WORK)
 def test_a_graph_gives_what_the_steps_give(name, monkeypatch):
+    monkeypatch.setenv("BAYESCL_CUDA_GRAPHS", "1")
     captured = WORK[name](20, GPU)
-    monkeypatch.setattr(devices, "_WITH_GRAPHS", set())
+    monkeypatch.delenv("BAYESCL_CUDA_GRAPHS")
     assert_allclose(captured, WORK[name](20, GPU), atol=1e-2)
 
 

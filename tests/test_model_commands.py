@@ -95,7 +95,7 @@ def test_merge_and_unlearn_undo_each_other(run):
     run("merge c a both", refused="Both models")
     assert "Unlearnt 20 rows" in run("unlearn ab --class NA").out
     shown = run("show ab").out
-    assert all(part in shown for part in ("2 classes, 40 rows", "20 007", "Format    6", "table"))
+    assert all(part in shown for part in ("2 classes, 40 rows", "20 007", "Format    7", "table"))
 
 
 def test_rows_that_may_be_equal_by_chance_are_not_skipped_unasked(run):

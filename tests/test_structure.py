@@ -30,6 +30,7 @@ MAY_IMPORT = {layer: LAYERS[:i] for i, layer in enumerate(LAYERS)} | {
     "experiments": [*LAYERS[:7], "data"],
     "cli": [*LAYERS[:4], "data", "experiments"],
     "compat": LAYERS[:7],
+    "serving": LAYERS[:7],
 }
 REACH_COMPAT = {"bayescl.core.checkpoint", "bayescl.core.estimator"}
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/cli/data.ipynb #0d744b4b
+# %% ../../nbs/cli/data.ipynb #f609c832
 import argparse
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -25,11 +25,11 @@ from bayescl.cli.examples import (
     text_columns,
 )
 from bayescl.cli.model_files import Notes, is_tagger, notes_of
-from bayescl.data.table_files import READERS, TableFile, open_table
+from bayescl.data.table_files import READERS, TableFile, open_table, table_of_row
 from bayescl.inputs.dates import as_order
 from bayescl.inputs.pictures import SUFFIXES
 
-# %% ../../nbs/cli/data.ipynb #a56b4648
+# %% ../../nbs/cli/data.ipynb #5057e84c
 _TABLE_FLAGS = ("label", "text", "id", "categories", "ignore", "missing", "date_format")
 
 
@@ -88,22 +88,35 @@ class Data:
         return found
 
 
-@contextmanager
-def _open_table(path: Path, model: Any, flags: dict[str, Any]) -> Iterator[Data]:
+def _flags(args: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(args, name, None) for name in _TABLE_FLAGS}
+
+
+def _known_columns(model: Any) -> list[str]:
     notes = notes_of(model)
     known = [notes.label, notes.id, *notes.ignored, *(notes.text or "").split(",")]
-    known += list(getattr(model, "feature_names_in_", ()))
+    return [*filter(None, known), *getattr(model, "feature_names_in_", ())]
+
+
+def row_as_data(row: dict[str, Any], args: argparse.Namespace, model: Any) -> Data:
+    """One JSON object, as DATA."""
+    table = table_of_row(row, "The line", _known_columns(model))
+    return Data(table.path, _with_flags(notes_of(model), table, _flags(args)), table)
+
+
+@contextmanager
+def _open_table(path: Path, model: Any, flags: dict[str, Any]) -> Iterator[Data]:
     wanted = [flags["label"] or "label", flags["id"], *(flags["text"] or "").split(",")]
-    with open_table(path, [*filter(None, wanted)], [*filter(None, known)]) as table:
+    with open_table(path, [*filter(None, wanted)], _known_columns(model)) as table:
         categories = [table.field(name) for name in flags["categories"] or ()]
-        yield Data(path, _with_flags(notes, table, flags), table, categories=categories)
+        yield Data(path, _with_flags(notes_of(model), table, flags), table, categories=categories)
 
 
 @contextmanager
 def open_data(args: argparse.Namespace, model: Any) -> Iterator[Data]:
     """The command's DATA, for this model, or for a new one if it is None."""
     path, image_size = args.data, getattr(args, "image_size", None)
-    flags, suffix = {name: getattr(args, name, None) for name in _TABLE_FLAGS}, path.suffix.lower()
+    flags, suffix = _flags(args), path.suffix.lower()
     if not path.exists():
         raise FileNotFoundError(f"There is no file or folder {path}. Check the path.")
     are_pictures = path.is_dir() or suffix in SUFFIXES

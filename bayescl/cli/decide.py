@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/cli/decide.ipynb #d9b72f96
+# %% ../../nbs/cli/decide.ipynb #c3aaea39
 import argparse
 import csv
 import sys
@@ -17,8 +17,9 @@ from sklearn.base import is_classifier
 from bayescl import suggest, suspects
 from bayescl.cli.data import open_data
 from bayescl.cli.labels import as_model_labels
-from bayescl.cli.model_files import counted, is_tagger, locked, open_model, open_sums
+from bayescl.cli.model_files import is_tagger, locked, open_model, open_sums
 from bayescl.cli.predict import as_text
+from bayescl.cli.wording import counted
 
 # %% ../../nbs/cli/decide.ipynb #87368ea2
 def calibrate_command(args: argparse.Namespace) -> None:

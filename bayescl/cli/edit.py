@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/cli/edit.ipynb #8e7ea0f1
+# %% ../../nbs/cli/edit.ipynb #4d9a7610
 import argparse
 import warnings
 from functools import reduce
@@ -17,14 +17,8 @@ from sklearn.base import is_regressor
 from .data import open_data
 from .labels import as_model_classes, as_model_labels
 from .learn import ids_to_learn, report_classes
-from bayescl.cli.model_files import (
-    counted,
-    counted_classes,
-    locked,
-    notes_of,
-    open_sums,
-    rows_learnt,
-)
+from .model_files import counted_classes, locked, notes_of, open_sums, rows_learnt
+from .wording import counted
 from ..core.writing import prepare_folder
 from ..inputs.lookalikes import certain_key
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/cli/evaluate.ipynb #15f4c4c0
+# %% ../../nbs/cli/evaluate.ipynb #fd8206f8
 import argparse
 import json
 import sys
@@ -19,7 +19,8 @@ from sklearn.base import is_regressor
 
 from bayescl.cli.data import open_data
 from bayescl.cli.labels import as_model_labels
-from bayescl.cli.model_files import counted, is_tagger, open_model
+from bayescl.cli.model_files import is_tagger, open_model
+from bayescl.cli.wording import counted
 from bayescl.inputs.tags import tag_lists
 from bayescl.inputs.targets import as_targets
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/cli/examples.ipynb #e9315a6f
+# %% ../../nbs/cli/examples.ipynb #ce862053
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -19,7 +19,8 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import is_regressor
 
-from .model_files import Notes, counted, is_tagger, listed
+from .model_files import Notes, is_tagger
+from .wording import counted, listed
 from ..data.files import open_npz, read_array
 from ..data.layouts import find_images, list_files
 from ..data.table_columns import Columns

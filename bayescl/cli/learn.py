@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/cli/learn.ipynb #8c7ed9ae
+# %% ../../nbs/cli/learn.ipynb #4687685c
 import argparse
 import sys
 import warnings
@@ -23,19 +23,18 @@ from .examples import MANY_COLUMNS, Examples, input_columns
 from .labels import as_model_labels, check_classes
 from bayescl.cli.model_files import (
     Notes,
-    class_counts,
-    counted,
     counted_classes,
     is_tagger,
     keep_notes,
-    listed,
     locked,
     open_model,
     open_sums,
 )
 from .repeats import with_file
 from .run import allow_local_methods, parse_setting
+from .wording import counted, listed
 from ..core.registry import get_method, method_name
+from ..core.summary import class_counts
 from ..core.writing import prepare_folder
 from ..data.table_columns import Columns
 from ..encoders.backbones import Backbone, as_backbone

@@ -8,8 +8,10 @@ from __future__ import annotations
 # %% auto #0
 __all__ = ['main']
 
-# %% ../../nbs/cli/main.ipynb #fff787a2
+# %% ../../nbs/cli/main.ipynb #96be924c
 import argparse
+import atexit
+import gc
 import io
 import os
 import re
@@ -42,7 +44,7 @@ def _list(args: argparse.Namespace) -> None:
     for title, entries in (("Methods", methods), ("\nScenarios", scenarios)):
         print(title, *(f"  {name:{width}}  {text}" for name, text in entries.items()), sep="\n")
 
-# %% ../../nbs/cli/main.ipynb #ac6f27d2
+# %% ../../nbs/cli/main.ipynb #4735fb61
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise ValueError(f"{message}. See '{self.prog} --help'.")
@@ -214,6 +216,10 @@ def _add_model_commands(add: Callable[..., Any]) -> None:
     merge("others", **_MODEL, nargs="+")
     add("show", _later("show", "show"), "describe a model")("model", **_MODEL)
 
+    export = add("export", _later("export", "export"), "write a model as ONNX, to serve elsewhere")
+    export("model", **_MODEL)
+    export("out", type=_path, metavar="OUT", help="the file to write, such as router.onnx")
+
 
 def _parser() -> _Parser:
     parser = _Parser(prog="bayescl", description="Bayesian continual learning.", allow_abbrev=False)
@@ -279,7 +285,7 @@ def _add_experiment_commands(add: Callable[..., Any]) -> None:
     again("--list", action="store_true", help="list the experiments, and run nothing")
     add("list", _list, "list the methods and scenarios")
 
-# %% ../../nbs/cli/main.ipynb #9e109a21
+# %% ../../nbs/cli/main.ipynb #4b08efbf
 def _print_warning(message: Warning | str, *details: Any) -> None:
     print("bayescl: warning:", *str(message).split(), file=sys.stderr)
 
@@ -303,8 +309,16 @@ def _as_a_program() -> Iterator[None]:
         signal.signal(signal.SIGTERM, usual)
 
 
+def _collect_garbage_seldom() -> None:
+    """Importing PyTorch makes millions of objects, and sweeping them takes a second in all."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the `bayescl` command, and return its exit status."""
+    if argv is None:
+        _collect_garbage_seldom()
     try:
         args = _parser().parse_args(argv)
         with _as_a_program(), warnings.catch_warnings():

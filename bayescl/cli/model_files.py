@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/cli/model_files.ipynb #d2c8f6d4
+# %% ../../nbs/cli/model_files.ipynb #03076516
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -16,11 +16,12 @@ from typing import Any
 from filelock import FileLock, Timeout
 from sklearn.base import is_classifier, is_regressor
 
+from .wording import counted
 from ..core.checkpoint import load
 from ..core.registry import method_name
 from ..inputs.survey import Conventions
 
-# %% ../../nbs/cli/model_files.ipynb #ae6bc7f3
+# %% ../../nbs/cli/model_files.ipynb #2d67d810
 @dataclass(frozen=True)
 class Notes:
     """What the commands keep in a model."""
@@ -66,14 +67,6 @@ def counted_classes(model: Any) -> str:
     return counted(len(model.classes_), "tag" if is_tagger(model) else "class")
 
 
-def class_counts(model: Any) -> dict[Any, float] | None:
-    """The rows learnt of each class, if they are known."""
-    if hasattr(model, "class_count_"):
-        return dict(zip(model.classes_.tolist(), model.class_count_.tolist(), strict=True))
-    notes = notes_of(model)
-    return dict(notes.counts) if notes.calls == model.n_updates_ else None
-
-
 def open_model(path: Path) -> Any:
     if not path.exists():
         raise FileNotFoundError(f"There is no model {path}. Make one with 'bayescl learn'.")
@@ -105,13 +98,3 @@ def locked(path: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
-
-# %% ../../nbs/cli/model_files.ipynb #045e16eb
-def counted(number: float, noun: str) -> str:
-    plural = "" if number == 1 else "es" if noun.endswith("s") else "s"
-    return f"{number:,.10g} {noun}{plural}"
-
-
-def listed(items: Sequence[Any], most: int = 10) -> str:
-    rest = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return ", ".join(map(str, items[:most])) + rest

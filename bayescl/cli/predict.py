@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/cli/predict.ipynb #7eb64f6b
+# %% ../../nbs/cli/predict.ipynb #bd8c69ee
 import argparse
 import csv
 import io
@@ -15,6 +15,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import starmap
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -23,27 +24,29 @@ from numpy.typing import NDArray
 from sklearn.base import is_regressor
 from tqdm import tqdm
 
-from .. import neighbours
+from .answers import UNKNOWN, Record, answered, unknown_label
 from .data import open_data
 from .examples import Examples, is_missing
 from .labels import as_model_labels
-from .model_files import counted, is_tagger, open_model
+from .lines import answer_lines
+from .model_files import is_tagger, open_model
+from .wording import counted
 from ..core.checkpoint import is_checkpoint
 from ..core.writing import replacing
-from ..inputs.sources import Source
 from ..inputs.tags import tags_in_cell
 
-# %% ../../nbs/cli/predict.ipynb #f21817a1
-_ROWS_AT_ONCE = 2048
-UNKNOWN = "unknown"
+# %% ../../nbs/cli/predict.ipynb #51de1914
+_ROWS_AT_ONCE, _PROBABILITIES_AT_ONCE = 2048, 2**21
+_FORMATS = {"probability": ".6g", "typicality": ".4g"}
+_FORMATS |= dict.fromkeys(["prediction", "std", "low", "high"], ".12g")
+_FORMULA, _NEGATIVE = re.compile(r"\s*[=+\-@]|[\t\r]"), re.compile(r"-\d+(\.\d+)?")
 
 
 def as_text(value: object) -> str:
     text = str(value)
-    is_formula = re.match(r"\s*[=+\-@]|[\t\r]", text) and not re.fullmatch(r"-\d+(\.\d+)?", text)
-    return f"'{text}" if is_formula else text
+    return f"'{text}" if _FORMULA.match(text) and not _NEGATIVE.fullmatch(text) else text
 
-# %% ../../nbs/cli/predict.ipynb #74d3cfe1
+# %% ../../nbs/cli/predict.ipynb #9e4a0b4b
 @contextmanager
 def _output(path: Path | None) -> Iterator[TextIO]:
     if path is None:
@@ -55,61 +58,47 @@ def _output(path: Path | None) -> Iterator[TextIO]:
         text.detach()
 
 
-def _blocks(model: Any, examples: Examples) -> Iterator[tuple[list[str], Source]]:
-    """The ids and the encoded rows, some at a time."""
-    count = len(examples.rows)
-    with tqdm(
-        desc="Predicting", total=count, unit="row", leave=False, delay=2, disable=None
-    ) as bar:
-        for start in range(0, count, _ROWS_AT_ONCE):
-            block = np.arange(start, min(start + _ROWS_AT_ONCE, count))
-            ids = [as_text(name) for name in examples.names(block)]
-            yield ids, model.get_encoder().read(examples.rows.take(block))
-            bar.update(len(block))
-
-# %% ../../nbs/cli/predict.ipynb #cee1ff9e
-def _has_typicality(model: Any) -> bool:
-    return hasattr(model, "typicality") and model.calibrator_.histogram.scored > 0
+def _cell(name: str, value: Any) -> str:
+    match value:
+        case None:
+            return ""
+        case float() if name in _FORMATS:
+            return format(value, _FORMATS[name])
+        case list() if name == "tags":
+            return as_text(tags_in_cell(list(map(str, value))))
+        case list():
+            return "|".join(_cell("probability", each) for each in value)
+    return str(value).lower() if name == "accepted" else as_text(value)
 
 
-def _extra_columns(model: Any, rows: Source, k: int | None) -> dict[str, list[str]]:
-    columns = {}
-    if getattr(model, "threshold_", None) is not None:
-        columns["accepted"] = [str(each).lower() for each in model.accepts(rows).tolist()]
-    ids, labels = neighbours(model, rows, k) if k else (np.empty((0, 0)),) * 2
-    for j in range(ids.shape[1]):
-        columns[f"neighbour_{j + 1}"] = [as_text(id) for id in ids[:, j].tolist()]
-        columns[f"neighbour_{j + 1}_label"] = [as_text(label) for label in labels[:, j].tolist()]
-    return columns
+def _lines(record: Record) -> list[Record]:
+    """A record as flat lines: one, or one for each of its best classes."""
+    for j, near in enumerate(record.pop("neighbours", ()), 1):
+        record |= {f"neighbour_{j}": near["id"], f"neighbour_{j}_label": near["label"]}
+    return [record | each for each in top] if (top := record.pop("top", None)) else [record]
 
 
-def _write_classes(
+def _write_csv(
     model: Any, examples: Examples, args: argparse.Namespace, out: TextIO
 ) -> NDArray[Any]:
-    """Write the lines, and return each row's most probable class."""
-    names, best = [as_text(label) for label in model.classes_.tolist()], list[NDArray[Any]]()
-    writer = csv.writer(out, lineterminator="\n")
-    rejected = "" if UNKNOWN in map(str.casefold, names) else UNKNOWN
-    if args.unknown_below and not rejected:
-        print(f"{UNKNOWN!r} is a class, so an unfamiliar row has an empty label.", file=sys.stderr)
-    for ids, rows in _blocks(model, examples):
-        p, extra = model.predict_proba(rows), _extra_columns(model, rows, args.neighbours)
-        typical = model.typicality(rows) if _has_typicality(model) else None
-        top = np.argsort(-p, axis=1, kind="stable")[:, : args.top or 1]
-        if not best:
-            writer.writerow(["id", "label", "probability", "typicality", *extra])
-        for i, id in enumerate(ids):
-            rest = {"typicality": "" if typical is None else f"{typical[i]:.4g}"}
-            rest |= {name: column[i] for name, column in extra.items()}
-            answers = [(names[j], f"{p[i, j]:.6g}") for j in top[i]]
-            if typical is not None and typical[i] < args.unknown_below:
-                answers = [(rejected, "")]
-                rest |= {"accepted": "false"} if "accepted" in rest else {}
-            writer.writerows([id, *answer, *rest.values()] for answer in answers)
-        best.append(top[:, 0].copy())
-    return np.asarray(model.classes_[np.concatenate(best)])
+    """Write the lines, and return the plain predictions."""
+    writer, predictions = csv.writer(out, lineterminator="\n"), list[NDArray[Any]]()
+    count, classes = len(examples.rows), len(getattr(model, "classes_", ()))
+    at_once = max(1, min(_ROWS_AT_ONCE, _PROBABILITIES_AT_ONCE // (classes + 1)))
+    shown: dict[str, Any] = {"unit": "row", "leave": False, "delay": 2, "disable": None}
+    with tqdm(desc="Predicting", total=count, **shown) as bar:
+        for block in np.split(np.arange(count), range(at_once, count, at_once)):
+            records, predicted = answered(model, examples.rows.take(block), args)
+            pairs = zip(examples.names(block), records, strict=True)
+            lines = [line for id, record in pairs for line in _lines({"id": id} | record)]
+            if not predictions:
+                writer.writerow(lines[0])
+            writer.writerows(starmap(_cell, line.items()) for line in lines)
+            predictions.append(predicted)
+            bar.update(len(block))
+    return np.concatenate(predictions)
 
-
+# %% ../../nbs/cli/predict.ipynb #577436cc
 def _report_accuracy(model: Any, predicted: NDArray[Any], examples: Examples) -> None:
     if examples.labels is None or not (given := ~is_missing(examples.labels)).any():
         return
@@ -133,33 +122,11 @@ def _report_accuracy(model: Any, predicted: NDArray[Any], examples: Examples) ->
     ]
     print(*lines, sep="\n", file=sys.stderr)
 
-# %% ../../nbs/cli/predict.ipynb #cdf93c3f
-def _predict_tags(model: Any, examples: Examples, args: argparse.Namespace, out: TextIO) -> None:
-    writer, names = csv.writer(out, lineterminator="\n"), list(map(str, model.classes_.tolist()))
-    for block, (ids, rows) in enumerate(_blocks(model, examples)):
-        extra = _extra_columns(model, rows, args.neighbours)
-        if block == 0:
-            writer.writerow(["id", "tags", "probabilities", *extra])
-        for id, p, *rest in zip(ids, model.predict_proba(rows), *extra.values(), strict=True):
-            best = np.argsort(-p, kind="stable")[: args.top or (p > 0.5).sum()]
-            shares = "|".join(f"{each:.6g}" for each in p[best])
-            writer.writerow([id, as_text(tags_in_cell([names[j] for j in best])), shares, *rest])
 
-
-def _predict_targets(model: Any, examples: Examples, args: argparse.Namespace, out: TextIO) -> None:
-    writer, blocks = csv.writer(out, lineterminator="\n"), list[NDArray[Any]]()
-    for ids, rows in _blocks(model, examples):
-        mean, std = model.predict(rows, return_std=True)
-        values = np.column_stack([mean, std, model.predict_interval(rows, coverage=0.9)])
-        extra = _extra_columns(model, rows, args.neighbours)
-        if not blocks:
-            writer.writerow(["id", "prediction", "std", "low", "high", *extra])
-        for id, row, *rest in zip(ids, values, *extra.values(), strict=True):
-            writer.writerow([id, *(f"{v:.12g}" for v in row), *rest])
-        blocks.append(values)
+def _report_errors(values: NDArray[Any], examples: Examples) -> None:
     y = examples.labels
     if y is not None and y.dtype.kind != "U" and (given := ~is_missing(y)).any():
-        (mean, _, low, high), y = np.concatenate(blocks)[given].T, y[given]
+        (mean, _, low, high), y = values[given].T, y[given]
         print(
             f"Mean absolute error: {np.abs(mean - y).mean():.4g} on {counted(len(y), 'row')}",
             f"Within the 90% interval: {np.mean((low <= y) & (y <= high)):.1%}",
@@ -167,28 +134,37 @@ def _predict_targets(model: Any, examples: Examples, args: argparse.Namespace, o
             file=sys.stderr,
         )
 
-# %% ../../nbs/cli/predict.ipynb #a5815b0f
+# %% ../../nbs/cli/predict.ipynb #e4f2085f
+def _check_flags(model: Any, args: argparse.Namespace) -> None:
+    has_typicality = hasattr(model, "typicality") and model.calibrator_.histogram.scored > 0
+    if args.unknown_below and not has_typicality:
+        raise ValueError(
+            "--unknown-below needs typicality, which only a conjugate classifier has, "
+            "once it has learnt ten rows or more."
+        )
+    if args.unknown_below and unknown_label(model) is None:
+        print(f"{UNKNOWN!r} is a class, so an unfamiliar row has an empty label.", file=sys.stderr)
+    if is_regressor(model) and args.top not in (None, 1):
+        raise ValueError("--top is for classes, and the model is a regressor. Leave it out.")
+
+
 def predict_command(args: argparse.Namespace) -> None:
     for path in (args.model, args.data):
         if args.out is not None and args.out.resolve() == path.resolve():
             raise ValueError(f"--out would overwrite {path}. Name another file.")
     if args.out is not None and args.out.is_file() and is_checkpoint(args.out):
         raise ValueError(f"--out would overwrite the model {args.out}. Name another file.")
-    model = open_model(args.model)
-    if args.unknown_below and not _has_typicality(model):
-        raise ValueError(
-            "--unknown-below needs typicality, which only a conjugate classifier has, "
-            "once it has learnt ten rows or more."
-        )
-    if is_regressor(model) and args.top not in (None, 1):
-        raise ValueError("--top is for classes, and the model is a regressor. Leave it out.")
+    _check_flags(model := open_model(args.model), args)
+    if str(args.data) == "-":
+        with _output(args.out) as out:
+            answer_lines(model, args, out)
+        return
     with open_data(args, model) as data, _output(args.out) as out:
         examples = data.examples(model, learning=False)
+        predictions = _write_csv(model, examples, args, out)
         if is_regressor(model):
-            _predict_targets(model, examples, args, out)
-        elif is_tagger(model):
-            _predict_tags(model, examples, args, out)
-        else:
-            _report_accuracy(model, _write_classes(model, examples, args, out), examples)
+            _report_errors(predictions, examples)
+        elif not is_tagger(model):
+            _report_accuracy(model, predictions, examples)
     for skipped in examples.skipped:
         print(f"Skipped {skipped}", file=sys.stderr)

@@ -5,83 +5,60 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/cli/show.ipynb #24a7d392
+# %% ../../nbs/cli/show.ipynb #3f5caa81
 import argparse
+from pathlib import Path
 from typing import Any
 
-from bayescl.cli.model_files import (
-    class_counts,
-    counted,
-    counted_classes,
-    is_tagger,
-    listed,
-    notes_of,
-    open_model,
-)
-from ..core.checkpoint import format_of
-from ..core.registry import method_name
+from .wording import counted, listed
+from ..core.header import intact_header
 from ..experiments.tables import format_bytes
 
-# %% ../../nbs/cli/show.ipynb #2b0f888b
-def _features(model: Any) -> str:
-    encoder = model.get_encoder()
-    asked = encoder.context.value
-    if asked == "auto" and encoder.name:
-        return f"auto ({encoder.name})"
-    return str(encoder.reader.name or getattr(asked, "kind", asked) or "none")
+# %% ../../nbs/cli/show.ipynb #ddc09e49
+def _summary(path: Path) -> dict[str, Any]:
+    header = intact_header(path) or {}
+    if "summary" in header and header["method"] != "conjugate-regressor":
+        return {**header["summary"], "format": header["format"]}
+
+    from bayescl.cli.model_files import open_model
+    from bayescl.core.checkpoint import format_of
+    from bayescl.core.summary import summarise
+
+    model = open_model(path)
+    return summarise(model) | {"scale": getattr(model, "target_", None), "format": format_of(path)}
 
 
-def _inputs(model: Any) -> str:
-    encoder = model.get_encoder()
-    if encoder.columns:
-        return listed([f"{name} ({kind})" for name, kind in encoder.columns.items()], 50)
-    if (text := notes_of(model).text) is not None:
-        return f"{text} (text)"
-    if hasattr(model, "feature_names_in_"):
-        return listed(model.feature_names_in_.tolist(), 50)
-    if encoder.takes != "numbers":
-        return ""
-    return " x ".join(map(str, model.input_shape_)) + " numbers"
+def _promise(share: float, max_error: float, outdated: bool) -> str:
+    until = ", until it changed: calibrate it again" * outdated
+    return f"{share:.1%} of rows at an error under {100 * max_error:g}%{until}"
 
 
-def _kept(model: Any) -> str:
-    if (ledger := getattr(model, "ledger_", None)) is None:
-        return ""
-    if ledger.vectors is not None:
-        return "sums, and each row's id, label and vector"
-    return "sums, and each row's digest" + " and id" * (ledger.ids is not None)
-
-
-def _promise(model: Any) -> str:
-    if (threshold := getattr(model, "threshold_", None)) is None:
-        return ""
-    outdated = ", until it changed: calibrate it again" * threshold.outdated
-    return (
-        f"{threshold.share:.1%} of rows at an error under {100 * threshold.max_error:g}%{outdated}"
-    )
+def _print_classes(summary: dict[str, Any]) -> None:
+    classes, counts = summary["classes"], summary["counts"]
+    rows = summary.get("rows", sum(counts) if counts else None)
+    heading = counted(len(classes), "class" if summary["kind"] == "classifier" else "tag")
+    print(f"\n{heading}" + ("" if rows is None else f", {counted(rows, 'row')}"))
+    for j, label in enumerate(classes):
+        count = f"{counts[j]:,.10g}" if counts else "?"
+        print(f"{count:>9} {label}")
 
 
 def show_command(args: argparse.Namespace) -> None:
-    model = open_model(args.model)
+    summary = _summary(args.model)
     facts = {
-        "Method": method_name(type(model)),
-        "Features": _features(model),
-        "Inputs": _inputs(model),
-        "Label": notes_of(model).label,
-        "Scale": getattr(model, "target_", None),
-        "Id": notes_of(model).id,
-        "Keeps": _kept(model),
-        "Answers": _promise(model),
+        "Method": summary["method"],
+        "Features": summary["features"],
+        "Inputs": listed(summary["inputs"], 50),
+        "Label": summary["label"],
+        "Scale": summary.get("scale"),
+        "Id": summary["id"],
+        "Keeps": "keeps" in summary and f"sums, and each row's {summary['keeps']}",
+        "Answers": "promise" in summary and _promise(*summary["promise"]),
         "Size": format_bytes(args.model.stat().st_size),
-        "Format": format_of(args.model),
+        "Format": summary["format"],
     }
     print(*(f"{name:10}{value}" for name, value in facts.items() if value), sep="\n")
-    if not hasattr(model, "classes_"):
-        print(f"\n{counted(model.n_rows_, 'row')}")
-        return
-    counts = class_counts(model)
-    rows = model.n_rows_ if is_tagger(model) else sum(counts.values()) if counts else None
-    print(f"\n{counted_classes(model)}" + (f", {counted(rows, 'row')}" if rows is not None else ""))
-    for label in model.classes_.tolist():
-        count = "?" if counts is None else f"{counts.get(label, 0):,.10g}"
-        print(f"{count:>9} {label}")
+    if "classes" in summary:
+        _print_classes(summary)
+    elif "rows" in summary:
+        print(f"\n{counted(summary['rows'], 'row')}")

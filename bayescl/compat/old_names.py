@@ -13,12 +13,13 @@ from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder
 from typing import Any
 
-# %% ../../nbs/compat/old_names.ipynb #7d75026f
+# %% ../../nbs/compat/old_names.ipynb #995a541f
 MOVED = {
     "core.backbones": {"encoders.backbones": "Backbone"},
     "core.checkpoint": {
         "core.records": "decode encode encode_state learnt_state storable",
         "core.identity": "describe describe_settings fingerprint",
+        "core.header": "FORMAT",
     },
     "core.encoders": {"encoders.modules": "MODULE frozen"},
     "core.files": {"core.writing": "prepare_folder write_atomically"},

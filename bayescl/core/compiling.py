@@ -5,20 +5,21 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/core/compiling.ipynb #ca90e6b8
+# %% ../../nbs/core/compiling.ipynb #53713c05
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar, cast
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
-# %% ../../nbs/core/compiling.ipynb #b364c169
+# %% ../../nbs/core/compiling.ipynb #03890669
 Doubles: TypeAlias = NDArray[np.float64]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def njit(function: _Function, cache: bool, **options: Any) -> _Function:
+    import numba
+
     try:
         return cast(_Function, numba.njit(function, cache=cache, **options))
     except RuntimeError:  # there is no folder to keep it in

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/core/devices.ipynb #1c9edfc7
+# %% ../../nbs/core/devices.ipynb #ae01db31
+import os
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -71,7 +72,7 @@ def row_picker(X: Tensor, device: torch.device | str) -> Callable[[Tensor], Tens
     X = X.to(device) if fits_on_device(X) else X
     return lambda indices: X.index_select(0, indices.to(X.device)).to(device)
 
-# %% ../../nbs/core/devices.ipynb #72845a74
+# %% ../../nbs/core/devices.ipynb #c29791c3
 _WITH_GRAPHS = {"cuda"}
 _WARM_UP_CALLS = 3  # libraries choose their kernels and take their workspace in the first calls
 
@@ -79,7 +80,7 @@ Step: TypeAlias = Callable[..., tuple[Tensor, ...]]
 
 
 def has_graphs(device: torch.device) -> bool:
-    return device.type in _WITH_GRAPHS
+    return device.type in _WITH_GRAPHS and os.environ.get("BAYESCL_CUDA_GRAPHS") == "1"
 
 
 class Captured:

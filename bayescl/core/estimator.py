@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Predictor']
 
-# %% ../../nbs/core/estimator.ipynb #cc10149e
+# %% ../../nbs/core/estimator.ipynb #d33b2b78
 import copy
 import inspect
 import json
@@ -38,6 +38,7 @@ from .records import encode_state, learnt_state
 from .registry import DEFINED
 from .runtime import Stream, as_device, borrowed, full_precision, updating
 from .settings import FLAG, NONE, Rule, check_settings, one_of, whole
+from .summary import summarise
 from ..encoders.encoder import Encoder
 from ..encoders.modules import is_frozen
 from ..encoders.readers import Context, Reader
@@ -104,7 +105,7 @@ class _NotANumber(ValueError):
 
 _PROBE_ROWS = 8
 
-# %% ../../nbs/core/estimator.ipynb #53c2e730
+# %% ../../nbs/core/estimator.ipynb #0fd9cad6
 @with_old_attributes
 @dataclass(kw_only=True, eq=False, repr=False)
 class Estimator(BaseEstimator):  # type: ignore[misc]
@@ -220,6 +221,9 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _upgrade(self, version: int) -> None:
         """Add the state that a checkpoint of an older format lacks."""
 
+    def _after_loading(self) -> None:
+        """Work out the state that `save` left out of a checkpoint."""
+
     # The hooks of a kind of estimator, such as the classifier.
 
     def _enter_call(self, call: Call) -> tuple[Tensor, int]:
@@ -242,10 +246,13 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     @reads_state
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one safetensors file, which `load` reads."""
+        self._write_checkpoint(path, summarise(self))
+
+    def _write_checkpoint(self, path: str | os.PathLike[str], summary: dict[str, Any]) -> None:
         if (module := self.get_encoder().module) is not None:
             forget_hash(module)  # a full look, before its identity is written down
         self.get_encoder().check_module()
-        checkpoint.save(self, path)
+        checkpoint.save(self, path, summary)
 
     def stored_bytes(self) -> int:
         """The size of everything that the model carries to its next task."""
@@ -488,8 +495,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     # Predicting.
 
-    def _map(self, X: Any, prepare: Callable[[], Predictor]) -> NDArray[Any]:
-        """Check and scale `X`, and pass it in chunks to the function that `prepare` returns."""
+    def _map(self, X: Any, prepare: Callable[[], Predictor], outputs: int = 1) -> NDArray[Any]:
+        """Check and scale `X`, and pass it in chunks to the function that `prepare` returns.
+
+        With many `outputs` a row, the chunks are smaller.
+        """
         self._check_fitted()
         encoder, device = self.get_encoder(), as_device(self.device)
         encoder.check_module()
@@ -503,7 +513,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         ):
             function = prepare()
             place = algebra_device(device) if scaled.dtype == torch.float64 else device
-            for chunk in chunks(len(rows), rows.width):
+            for chunk in chunks(len(rows), max(rows.width, outputs)):
                 values = function(scaled[chunk].to(place)).cpu().numpy()
                 if np.isnan(values).any():
                     raise _NotANumber("The model's output is NaN. X may have extreme values.")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Learner']
 
-# %% ../../nbs/core/learner.ipynb #5ce7ecea
+# %% ../../nbs/core/learner.ipynb #34a0e089
 import copy
 import inspect
 from collections.abc import Callable, Iterator
@@ -17,7 +17,6 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
-from sklearn.metrics import accuracy_score
 from torch import Tensor
 
 from .early_rows import ENOUGH_OTHERS, Call
@@ -40,7 +39,7 @@ class ShowsWeightsIfTaken:
         shown = passes_them_on and (takes_weights(owner) or owner._learn is Estimator._learn)
         return (self.fit if shown else self.unweighted).__get__(instance, owner)
 
-# %% ../../nbs/core/learner.ipynb #4620b119
+# %% ../../nbs/core/learner.ipynb #9ed42035
 @dataclass(kw_only=True, eq=False, repr=False)
 class Learner(ClassifierMixin, Estimator):  # type: ignore[misc]
     """A scikit-learn classifier that learns one task after another.
@@ -143,7 +142,7 @@ class Learner(ClassifierMixin, Estimator):  # type: ignore[misc]
         """The logarithm of `predict_proba`, accurate where that rounds to zero."""
         if task is not None:
             task = self._check_task(task, len(self.task_classes_) - 1)
-        return self._map(X, lambda: self._checked_predictor(task))
+        return self._map(X, lambda: self._checked_predictor(task), len(self.classes_))
 
     def predict_proba(self, X: Any, *, task: int | None = None) -> NDArray[np.float64]:
         """Class probabilities, with one column for each label in `classes_`.
@@ -167,6 +166,8 @@ class Learner(ClassifierMixin, Estimator):  # type: ignore[misc]
         self, X: Any, y: Any = None, sample_weight: Any = None, *, task: int | None = None
     ) -> float:
         """The share of rows that `predict` gets right."""
+        from sklearn.metrics import accuracy_score
+
         predicted = self.predict(X, task=task)
         return float(accuracy_score(labels_of(X, y), predicted, sample_weight=sample_weight))
 

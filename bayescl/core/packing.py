@@ -5,8 +5,11 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/core/packing.ipynb #6dc8d8b4
+# %% ../../nbs/core/packing.ipynb #c9d1a8ea
+import math
+import zlib
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -42,7 +45,7 @@ def as_bytes(X: Tensor) -> Palette | Tensor:
     codes = np.stack([levels.searchsorted(row).astype(np.uint8) for row in bits])
     return Palette(torch.from_numpy(levels.view(values.dtype)), torch.from_numpy(codes))
 
-# %% ../../nbs/core/packing.ipynb #0aba0e5d
+# %% ../../nbs/core/packing.ipynb #f8d4274e
 @storable("sparse")
 @dataclass(frozen=True)
 class Sparse:
@@ -56,15 +59,64 @@ class Sparse:
         return array
 
 
-def as_sparse(array: NDArray[Any]) -> Any:
-    """Its entries that are not zero if those are few, and otherwise the array."""
+def as_sparse(array: NDArray[Any], share: float = 0.5) -> Any:
+    """Its entries that are not zero if those are under this share, and otherwise the array."""
     present = array != 0
-    if 2 * present.sum() >= array.size:
+    if present.sum() >= share * array.size:
         return array
     return Sparse(array.shape, np.packbits(present), array[present])
 
-# %% ../../nbs/core/packing.ipynb #0e59faa2
-_LEAST_FACTORED = 2400  # columns
+# %% ../../nbs/core/packing.ipynb #d52cd855
+_WORTH_DRAWING = 2**16  # bytes
+_SEED, BYTE_SCALE = 0, 25.0  # the scale of a standard normal number, as a byte
+
+
+def normal_bytes(generator: np.random.RandomState, shape: tuple[int, int]) -> NDArray[np.int8]:
+    return _in_bytes(generator.standard_normal(shape))
+
+
+def _in_bytes(values: NDArray[np.float64]) -> NDArray[np.int8]:
+    return (BYTE_SCALE * values).round().clip(-127, 127).astype(np.int8)
+
+
+@lru_cache(maxsize=2)
+def drawn_bytes(rows: int, columns: int, orthogonal: bool) -> NDArray[np.int8]:
+    """Normal numbers. With `orthogonal`, so is each run of as many columns as there are rows."""
+    generator, blocks = np.random.RandomState(_SEED), [np.zeros((rows, 0), np.int8)]
+    if not orthogonal:
+        return normal_bytes(generator, (rows, columns))
+    for start in range(0, columns, rows):
+        q, r = np.linalg.qr(generator.standard_normal((rows, min(rows, columns - start))))
+        blocks.append(_in_bytes(q * np.sign(r.diagonal()) * math.sqrt(rows)))
+    return np.hstack(blocks)
+
+
+@storable("drawn")
+@dataclass(frozen=True)
+class Drawn:
+    shape: tuple[int, int]
+    orthogonal: bool
+    crc: int
+
+    def from_storage(self) -> Tensor:
+        values = drawn_bytes(*self.shape, self.orthogonal)
+        if zlib.crc32(values.tobytes()) != self.crc:
+            raise ValueError(
+                "This machine draws other random features than the one that saved the model. "
+                "Use the version of NumPy that saved it."
+            )
+        return torch.tensor(values)
+
+
+def as_drawn(values: Tensor, orthogonal: bool) -> Any:
+    """How to draw these bytes if they are many and `drawn_bytes` gave them. Else the bytes."""
+    (rows, columns), given = values.shape, values.numpy()
+    if given.size < _WORTH_DRAWING or (given != drawn_bytes(rows, columns, orthogonal)).any():
+        return values
+    return Drawn((rows, columns), orthogonal, zlib.crc32(given.tobytes()))
+
+# %% ../../nbs/core/packing.ipynb #259b1d8c
+_LEAST_FACTORED = 512  # columns
 _ROUNDING = 1e-12  # of an entry of the matrix, once that has a unit diagonal
 
 
@@ -72,14 +124,14 @@ _ROUNDING = 1e-12  # of an entry of the matrix, once that has a unit diagonal
 @dataclass(frozen=True)
 class Symmetric:
     size: int
-    values: Tensor  # the lower triangle, row after row; or a root, shaped (rank, size)
+    values: Any  # the lower triangle, row after row; or a root, shaped (rank, size)
 
     def from_storage(self) -> Tensor:
-        values = self.values.double().numpy()
+        values = torch.as_tensor(self.values)
         if values.ndim == 2:
-            return torch.from_numpy(values.T @ values)
+            return values.double().T @ values.double()
         matrix, lower = np.empty((self.size, self.size)), np.tri(self.size, dtype=bool)
-        matrix[lower] = matrix.T[lower] = values
+        matrix[lower] = matrix.T[lower] = values.numpy()
         return torch.from_numpy(matrix)
 
 
@@ -98,10 +150,13 @@ def low_rank_root(matrix: Tensor) -> Tensor | None:
     return root * scale if error < _ROUNDING else None
 
 
-def packed_scatter(scatter: Tensor, rows: float) -> Symmetric:
+def packed_scatter(scatter: Tensor, rows: float, dtype: torch.dtype | None = None) -> Symmetric:
     """The scatter of about `rows` rows, in as few numbers as hold it."""
     size = len(scatter)
     try_root = size >= _LEAST_FACTORED and rows < size / 2 and scatter.dtype == torch.float64
     if try_root and (root := low_rank_root(scatter)) is not None:
-        return Symmetric(size, root)
-    return Symmetric(size, torch.from_numpy(scatter.numpy()[np.tri(size, dtype=bool)]))
+        # The root is triangular, and an unused feature has only zeros.
+        return Symmetric(size, as_sparse(root.to(dtype).numpy(), 0.95))
+    triangle = scatter.new_empty(size * (size + 1) // 2, dtype=dtype)
+    np.concatenate([row[: i + 1] for i, row in enumerate(scatter.numpy())], out=triangle.numpy())
+    return Symmetric(size, triangle)

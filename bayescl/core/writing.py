@@ -5,20 +5,19 @@
 # %% auto #0
 __all__ = ['write_atomically', 'prepare_folder']
 
-# %% ../../nbs/core/writing.ipynb #a041685a
+# %% ../../nbs/core/writing.ipynb #6268f1a7
 import os
 import secrets
-import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-# %% ../../nbs/core/writing.ipynb #407dd48d
+# %% ../../nbs/core/writing.ipynb #0804c35c
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` when the block has ended well."""
+def drafting(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """The name of a file that takes the place of `path` when the block has ended well."""
     target = Path(path).expanduser().resolve()
     if target.is_dir():
         raise IsADirectoryError(f"{path} is a folder. Give the name of a file.")
@@ -27,15 +26,23 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{secrets.token_hex(8)}.part")
     try:
-        with draft.open("xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            yield file
-            file.flush()
+        draft.touch(exist_ok=False)
+        mode = (target if target.exists() else draft).stat().st_mode
+        draft.chmod(0o600)
+        yield draft
+        with draft.open("rb+") as file:
             os.fsync(file.fileno())
+        draft.chmod(mode)
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """The same file, opened."""
+    with drafting(path) as draft, draft.open("wb") as file:
+        yield file
 
 # %% ../../nbs/core/writing.ipynb #50566a1c
 def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:

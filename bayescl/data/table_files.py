@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/data/table_files.ipynb #ee0ef689
+# %% ../../nbs/data/table_files.ipynb #4fbbc1a5
+import io
 import json
 import re
 import tempfile
@@ -81,10 +82,11 @@ class TableFile(Table):
         texts, index = distinct_texts(self.take([name], rows)[name], missing)
         return np.asarray(np.asarray(texts)[index])
 
-# %% ../../nbs/data/table_files.ipynb #e2f266e0
+# %% ../../nbs/data/table_files.ipynb #855058b4
 MOST_COLUMNS = 50_000
 _BATCH_CHARACTERS = 2**24
 _PARQUET_COLUMNS = 64  # at once, since each holds its pages in memory
+_Objects = Callable[[], Iterable[dict[str, Any]]]  # reads them from the start
 
 
 class _Tile(NamedTuple):
@@ -163,31 +165,35 @@ def json_text(value: Any) -> str:
     return "" if value is None else value if isinstance(value, str) else json.dumps(value)
 
 
-def _first_spellings(path: Path, keys: Collection[str]) -> dict[str, str]:
+def _first_spellings(objects: _Objects, keys: Collection[str]) -> dict[str, str]:
     """Each key's column. Keys that differ only in case share one, unless a line has both."""
     first = {name_key(key): key for key in reversed(list(keys))}
     apart = set[str]()
-    for row in _json_objects(path) if len(first) < len(keys) else ():
+    for row in objects() if len(first) < len(keys) else ():
         apart.update(key for key, count in Counter(map(name_key, row)).items() if count > 1)
     return {key: key if name_key(key) in apart else first[name_key(key)] for key in keys}
 
 
-def _json_lines(path: Path, wanted: Collection[str]) -> Iterator[_Contents]:
+def _object_contents(objects: _Objects) -> _Contents:
     keys, with_text, empty = dict[str, Any](), set[str](), 0
-    for row in _json_objects(path):
+    for row in objects():
         keys |= row
         with_text.update(key for key, value in row.items() if isinstance(value, str))
         empty += not row
-    column = _first_spellings(path, keys)
+    column = _first_spellings(objects, keys)
     names = list(dict.fromkeys(column.values()))
 
     def record(row: dict[str, Any]) -> str:
         cells = {column[key]: json_text(value) for key, value in row.items()}
         return as_record(cells.get(name, "") for name in names)
 
-    batches = _text_batches(map(record, filter(None, _json_objects(path))), len(names))
+    batches = _text_batches(map(record, filter(None, objects())), len(names))
     pointed = set(names) - {column[key] for key in with_text}
-    yield _Contents(names, batches, lambda: {"typed": False, "dropped": empty, "pointed": pointed})
+    return _Contents(names, batches, lambda: {"typed": False, "dropped": empty, "pointed": pointed})
+
+
+def _json_lines(path: Path, wanted: Collection[str]) -> Iterator[_Contents]:
+    yield _object_contents(lambda: _json_objects(path))
 
 
 def _parquet(path: Path, wanted: Collection[str]) -> Iterator[_Contents]:
@@ -223,7 +229,7 @@ READERS = {
     ".parquet": _parquet,
 }
 
-# %% ../../nbs/data/table_files.ipynb #b9a6c949
+# %% ../../nbs/data/table_files.ipynb #550f3138
 class _Place(NamedTuple):
     start: int
     size: int
@@ -310,3 +316,10 @@ def open_table(
         raise DataError(f"{path} is empty.")
     with tempfile.TemporaryFile(buffering=0) as copy:
         yield _read(path, copy, wanted, known)
+
+
+def table_of_row(row: dict[str, Any], name: str, known: Collection[str] = ()) -> TableFile:
+    """The table that a JSON Lines file of this name would be, with this one object in it."""
+    if not row:
+        raise ValueError(f"{name} is an empty object.")
+    return _copied(Path(name), _object_contents(lambda: [row]), io.BytesIO(), known)

@@ -15,9 +15,9 @@ from scipy.stats import binom
 
 from bayescl.core.records import storable
 
-# %% ../../nbs/decisions/thresholds.ipynb #1bb1831f
+# %% ../../nbs/decisions/thresholds.ipynb #cefd388d
 TYPICALITY_WEIGHT = 0.5
-_LEAST_TYPICALITY = 1e-3
+LEAST_TYPICALITY = 1e-3
 
 
 def confidence(log_p: NDArray[Any], typicality: NDArray[Any], weight: float) -> NDArray[np.float64]:
@@ -26,7 +26,7 @@ def confidence(log_p: NDArray[Any], typicality: NDArray[Any], weight: float) -> 
     odds = (
         ordered[:, -1] - np.logaddexp.reduce(ordered[:, :-1], axis=1) if log_p.shape[1] > 1 else 0
     )
-    return np.asarray(odds + weight * np.log(typicality + _LEAST_TYPICALITY))
+    return np.asarray(odds + weight * np.log(typicality + LEAST_TYPICALITY))
 
 # %% ../../nbs/decisions/thresholds.ipynb #cdea7583
 _STARTS = ((0, 0.02), (7, 0.08))  # the errors that a start can bear, and its δ

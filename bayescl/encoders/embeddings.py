@@ -5,36 +5,22 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/encoders/embeddings.ipynb #46f64807
+# %% ../../nbs/encoders/embeddings.ipynb #31a9d4a2
 import math
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from bayescl.core.packing import BYTE_SCALE, as_drawn, drawn_bytes
 from bayescl.core.records import storable
 from bayescl.encoders.feature_maps import FeatureMap, in_groups
 from bayescl.inputs.sources import Source
 
-# %% ../../nbs/encoders/embeddings.ipynb #26cbed23
-_BYTE_SCALE = 25.0  # a standard normal number, as a byte
-_PROJECTION_SEED = 0
-
-
-@lru_cache(maxsize=2)
-def _projections(size: int, squares: int) -> NDArray[np.int8]:
-    """Each run of `size` projections is orthogonal."""
-    generator, blocks = np.random.RandomState(_PROJECTION_SEED), [np.zeros((size, 0))]
-    for start in range(0, squares, size):
-        q, r = np.linalg.qr(generator.standard_normal((size, min(size, squares - start))))
-        blocks.append(q * np.sign(r.diagonal()) * math.sqrt(size))
-    return (_BYTE_SCALE * np.hstack(blocks)).round().clip(-127, 127).astype(np.int8)
-
-
+# %% ../../nbs/encoders/embeddings.ipynb #f56af4e7
 class UnitLength(nn.Module):
     def forward(self, X: Tensor) -> Tensor:
         return nn.functional.normalize(X, eps=1e-300 if X.dtype == torch.float64 else 1e-30)
@@ -72,8 +58,11 @@ class EmbeddingMap(FeatureMap):
     @classmethod
     def of_size(cls, size: int, squares: int) -> Self:
         """The map for `size` columns."""
-        projections = torch.tensor(_projections(size, squares))
-        return cls(projections, math.sqrt(squares / 4), 0.2 / _BYTE_SCALE**2)
+        projections = torch.tensor(drawn_bytes(size, squares, True))
+        return cls(projections, math.sqrt(squares / 4), 0.2 / BYTE_SCALE**2)
+
+    def for_storage(self) -> Self:
+        return replace(self, projections=as_drawn(self.projections, True))
 
     def __call__(self, X: Tensor) -> Tensor:
         return _UNIT_LENGTH.forward(X.flatten(1))

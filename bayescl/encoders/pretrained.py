@@ -104,7 +104,7 @@ def _pool(output: Any, mask: Tensor | None, pooling: str) -> Tensor:
     weight = torch.ones_like(states[..., :1]) if mask is None else mask[..., None]
     return (states * weight).sum(1) / weight.sum(1)
 
-# %% ../../nbs/encoders/pretrained.ipynb #516366e8
+# %% ../../nbs/encoders/pretrained.ipynb #b1e87e45
 _PIECES_AT_ONCE = 64
 
 
@@ -194,14 +194,23 @@ class Pretrained:
             )
         return found
 
-    def _vectors(self, inputs: Mapping[str, Tensor]) -> Tensor:
-        inputs = {name: values.to(self.device) for name, values in inputs.items()}
+    def pooled(self, inputs: Mapping[str, Tensor]) -> Tensor:
+        """The network's vector for each row of its inputs."""
         mask = inputs.get("attention_mask")
         if mask is not None and not self.recipe.pools_prompt:
-            mask = mask.clone()
-            mask[:, : len(self._tokens([""])["input_ids"][0]) - 1] = 0
+            prompt = len(self._tokens([""])["input_ids"][0]) - 1
+            mask = mask * (torch.arange(mask.shape[1], device=mask.device) >= prompt)
+        return _pool(self.network(**inputs), mask, self.pooling)
+
+    def finished(self, vectors: Tensor) -> Tensor:
+        """Pooled vectors, after the recipe's last steps."""
+        vectors = nn.functional.normalize(vectors) if self.recipe.normalise else vectors
+        return vectors[:, : self.recipe.dimensions]
+
+    def _vectors(self, inputs: Mapping[str, Tensor]) -> Tensor:
+        inputs = {name: values.to(self.device) for name, values in inputs.items()}
         with torch.autocast(self.device.type, enabled=False), without_tf32():
-            return _pool(self.network(**inputs), mask, self.pooling).cpu()
+            return self.pooled(inputs).cpu()
 
     def _text_vectors(self, texts: NDArray[Any]) -> Tensor:
         options = {"padding": True, "truncation": True, "max_length": self.longest}
@@ -223,5 +232,4 @@ class Pretrained:
         else:
             pictures = [as_photograph(row) for row in batch]
             vectors = self._vectors(self.prepare(pictures, return_tensors="pt"))
-        vectors = nn.functional.normalize(vectors) if self.recipe.normalise else vectors
-        return vectors[:, : self.recipe.dimensions].contiguous().numpy()
+        return self.finished(vectors).contiguous().numpy()

@@ -5,25 +5,32 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/encoders/table_features.ipynb #09b5c5c2
+# %% ../../nbs/encoders/table_features.ipynb #6e0eb4dd
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 import torch
+from scipy.sparse import csr_array
 from torch import Tensor
 
+from bayescl.core.packing import BYTE_SCALE, as_drawn, normal_bytes
 from bayescl.core.records import storable
 from bayescl.encoders.feature_maps import FeatureMap, columns_and_rest, in_groups
-from bayescl.encoders.fourier import fourier_features
 
-# %% ../../nbs/encoders/table_features.ipynb #49106d4b
+# %% ../../nbs/encoders/table_features.ipynb #10b4ad33
 _FLOORS, _FREQUENCIES = (1e-6, 1.0), (0.5, 1.0, 2.0, 4.0)
 _OCTAVES = (-0.5, 1.5)  # the range of the cosines' own frequencies
-_BYTE_SCALE = 25.0  # a standard normal number, as a byte
 _SEED = 0
+
+
+def _sparse_product(sparse: Tensor, dense: Tensor) -> Tensor:
+    """The product of two matrices, of which the first is mostly zeros."""
+    if not sparse.is_cpu:
+        return sparse @ dense
+    return torch.from_numpy(csr_array(sparse.numpy()) @ dense.numpy())
 
 
 @storable("table-features")
@@ -46,11 +53,13 @@ class TableMap(FeatureMap):
         """The map for so many columns. It depends on nothing else."""
         generator = np.random.RandomState(_SEED)
         inputs = 2 * len(_FLOORS) * len(_FREQUENCIES) * columns + slots
-        directions = (_BYTE_SCALE * generator.standard_normal((inputs, cosines))).round()
-        frequencies = 2 ** generator.uniform(*_OCTAVES, cosines) / math.sqrt(columns) / _BYTE_SCALE
+        directions = torch.from_numpy(normal_bytes(generator, (inputs, cosines)))
+        frequencies = 2 ** generator.uniform(*_OCTAVES, cosines) / math.sqrt(columns) / BYTE_SCALE
         phases = generator.uniform(0, 2 * math.pi, cosines)
-        as_bytes = torch.from_numpy(directions.clip(-127, 127).astype(np.int8))
-        return cls(columns, as_bytes, torch.from_numpy(frequencies), torch.from_numpy(phases))
+        return cls(columns, directions, torch.from_numpy(frequencies), torch.from_numpy(phases))
+
+    def for_storage(self) -> Self:
+        return replace(self, directions=as_drawn(self.directions, False))
 
     @cached_property
     def _projection(self) -> Tensor:
@@ -65,8 +74,10 @@ class TableMap(FeatureMap):
         angles = (logarithms[..., None] * omega).flatten(2)
         sinusoids = torch.cat([angles.sin(), angles.cos()], dim=2) * (1 - gaps[..., None])
         # Each column's sinusoids, and each category's code, have length 1.
-        inputs = torch.cat([sinusoids.flatten(1) / math.sqrt(angles.shape[2]), slots / 2], dim=1)
-        cosines = fourier_features(inputs, self._projection.to(X), self.phases.to(X))
+        inputs = sinusoids.flatten(1) / math.sqrt(angles.shape[2])
+        of_values, of_slots = self._projection.to(X).tensor_split([inputs.shape[1]])
+        phases = _sparse_product(slots / 2, of_slots).add_(self.phases.to(X))
+        cosines = phases.addmm_(inputs, of_values).cos_().mul_(math.sqrt(2))
         return torch.cat([X, cosines], dim=1)
 
     def own_features(self, size: int) -> int:

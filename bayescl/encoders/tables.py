@@ -5,19 +5,19 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/encoders/tables.ipynb #34a41c5e
+# %% ../../nbs/encoders/tables.ipynb #156200f0
 import math
 import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, ClassVar, Self
 
 import narwhals as nw
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from sklearn.feature_extraction import FeatureHasher
+from sklearn.utils import murmurhash3_32
 
 from bayescl.core.records import LATER, storable
 from bayescl.encoders.learnt_days import LearntDays, as_days
@@ -29,19 +29,25 @@ from bayescl.inputs.rows import Like, as_frame, as_source
 from bayescl.inputs.sources import Positions, Source, chunks
 from bayescl.inputs.survey import Conventions
 
-# %% ../../nbs/encoders/tables.ipynb #c39386f4
+# %% ../../nbs/encoders/tables.ipynb #014b763c
 _SLOTS, _SLOTS_PER_CODE = 512, 4
 _CHECKED_ROWS = 2000
 
 
-def _codes(name: str, categories: NDArray[Any], slots: int) -> Any:
-    """A sparse row for each category, which is empty for a missing one."""
-    distinct, position = np.unique(categories, return_inverse=True)
-    tokens = [
-        [f"{copy} {name!a} {category!a}" for copy in range(_SLOTS_PER_CODE)] if category else []
-        for category in distinct.tolist()
-    ]
-    return FeatureHasher(slots, input_type="string").transform(tokens)[position]
+@lru_cache(maxsize=2**14)
+def _hashes(name: str, category: str) -> list[int]:
+    return [murmurhash3_32(f"{copy} {name!a} {category!a}") for copy in range(_SLOTS_PER_CODE)]
+
+
+def _add_codes(slots: NDArray[Any], name: str, categories: NDArray[Any]) -> None:
+    """Add each row's code to its slots. A missing category has none."""
+    cells = categories.tolist()
+    distinct = {category: i for i, category in enumerate(set(cells))}
+    position = np.fromiter(map(distinct.__getitem__, cells), int, len(cells))
+    hashes = np.array([_hashes(name, category) for category in distinct])
+    signs = np.where(hashes < 0, -1, 1) * np.array([[category != ""] for category in distinct])
+    for places, own in zip(np.abs(hashes.T) % slots.shape[1], signs.T, strict=True):
+        slots[np.arange(len(cells)), places[position]] += own[position]
 
 
 def _calendar(dates: NDArray[Any], months: NDArray[Any]) -> Iterator[NDArray[np.str_]]:
@@ -50,7 +56,7 @@ def _calendar(dates: NDArray[Any], months: NDArray[Any]) -> Iterator[NDArray[np.
         place = of.astype(f"datetime64[{unit}]").astype(np.int64) % period
         yield np.where(np.isnat(dates), "", np.char.add(unit, place.astype(str)))
 
-# %% ../../nbs/encoders/tables.ipynb #6a20c29d
+# %% ../../nbs/encoders/tables.ipynb #eb5227be
 def _in_one_form(values: NDArray[Any]) -> NDArray[Any]:
     if values.dtype == np.float32:
         return np.asarray(pa.array(values).cast(pa.string()).cast(pa.float64()))
@@ -198,7 +204,7 @@ class TableEncoding(Reader):
                     f"Column {name!r} holds an infinity. Correct it, or leave it empty."
                 )
             encoded[:, j], encoded[:, count + j] = np.nan_to_num(values), np.isnan(values)
-        if categories:
+        if categories and len(encoded):
             self._fill_slots(encoded[:, 2 * count :], categories)
         return encoded
 
@@ -211,10 +217,9 @@ class TableEncoding(Reader):
         return self.slots
 
     def _fill_slots(self, slots: NDArray[Any], categories: dict[str, list[NDArray[Any]]]) -> None:
-        codes = [
-            _codes(name, part, self.slots) for name, parts in categories.items() for part in parts
-        ]
-        slots[:] = sum(codes[1:], codes[0]).toarray()
+        for name, parts in categories.items():
+            for part in parts:
+                _add_codes(slots, name, part)
 
 # %% ../../nbs/encoders/tables.ipynb #c188bf55
 def neutral_like(X: Any) -> Like:

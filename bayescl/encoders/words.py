@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/encoders/words.ipynb #bccea31e
+# %% ../../nbs/encoders/words.ipynb #b9389089
 import unicodedata
 from dataclasses import dataclass
 from functools import partial
@@ -13,18 +13,19 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.feature_extraction.text import HashingVectorizer
 
 from bayescl.core.records import storable
 from bayescl.encoders.readers import RAW_TAGS, Context, Reader
 from bayescl.inputs.rows import Like
 from bayescl.inputs.sources import Positions, Source
 
-# %% ../../nbs/encoders/words.ipynb #1ef46ec8
+# %% ../../nbs/encoders/words.ipynb #42241c86
 _WIDTH = 1024
 
 
 def _hashed(texts: Source, composed: bool, rows: Positions) -> NDArray[np.float64]:
+    from sklearn.feature_extraction.text import HashingVectorizer
+
     hasher = HashingVectorizer(analyzer="char_wb", ngram_range=(3, 5), n_features=_WIDTH)
     some = [unicodedata.normalize("NFC", text) if composed else text for text in texts[rows]]
     return np.asarray(hasher.transform(some).toarray())

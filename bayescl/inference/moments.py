@@ -5,12 +5,13 @@
 # %% auto #0
 __all__ = ['pool', 'Moments']
 
-# %% ../../nbs/inference/moments.ipynb #1e7d6311
+# %% ../../nbs/inference/moments.ipynb #6574f17d
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self, cast
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -40,8 +41,10 @@ def class_means(z: Tensor, y: Tensor, weight: Tensor, classes: int) -> tuple[Ten
     sums = z.new_zeros(classes, z.shape[1]).index_add(0, y, (z - z[0]).mul_(weight.to(z)[:, None]))
     return counts, z[0] + sums / torch.where(counts > 0, counts, 1).to(z)[:, None]
 
-# %% ../../nbs/inference/moments.ipynb #2ab043d5
+# %% ../../nbs/inference/moments.ipynb #1de2c4cc
 _ROUNDING = 1e-13  # a generous bound on the relative error of these sums in float64
+
+_AT_ONCE = {torch.float32: 3000, torch.float64: 1000}  # rows; one product is quicker than several
 
 
 @storable("moments")
@@ -61,7 +64,8 @@ class Moments:
     def empty(cls, size: int) -> Self:
         """The moments of no rows with `size` features."""
         none = torch.zeros(0, size, dtype=torch.float64)
-        return cls(none.new_zeros(0), none, none.new_zeros(size, size), none)
+        scatter = torch.from_numpy(np.zeros((size, size)))  # which takes no memory until it is used
+        return cls(none.new_zeros(0), none, scatter, none)
 
     def settled(self) -> Self:
         """The same moments, with nothing pending."""
@@ -167,7 +171,7 @@ class Moments:
             counts[present], means[present], gaps = pooled
             offsets = new_means[y].sub_(z).mul_(-weight.sqrt().to(z)[:, None])
             waiting += [offsets if spread_out.all() else offsets[spread_out], gaps]
-            fold(most=3000)  # one large product is quicker than several small ones
+            fold(most=_AT_ONCE[products])
         fold(most=self.size // 32 if most_pending is None else most_pending)
         return replace(
             self,

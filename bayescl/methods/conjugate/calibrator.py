@@ -74,8 +74,8 @@ def with_tails(scores: Tensor, log_prior: Tensor, share: float, factor: float) -
     usual, noisier = ((each + log_prior).log_softmax(1) for each in (scores, scores / factor))
     return torch.logaddexp(usual + math.log(1 - share), noisier + math.log(share))
 
-# %% ../../../nbs/methods/conjugate/calibrator.ipynb #1ae31e28
-_BINS, _REACH = 1024, 5.0  # the histogram runs from minus the reach to plus it
+# %% ../../../nbs/methods/conjugate/calibrator.ipynb #64ce0df4
+_BINS, REACH = 1024, 5.0  # the histogram runs from minus the reach to plus it
 _RIVALS = 100  # the classes beyond a row's nearest make no difference at any useful temperature
 
 
@@ -131,9 +131,13 @@ class Calibrator:
 
     def typicality(self, strangeness: NDArray[np.float64]) -> NDArray[np.float64]:
         """The share of the scored rows that were stranger than each of these."""
-        beyond = np.append(self.histogram.total.flip(0).cumsum(0).flip(0).numpy(), 0)
-        edges = np.linspace(-_REACH, _REACH, len(beyond))
-        return np.asarray(np.interp(strangeness, edges, beyond / beyond[0]))
+        shares = self.shares_beyond()
+        return np.asarray(np.interp(strangeness, np.linspace(-REACH, REACH, len(shares)), shares))
+
+    def shares_beyond(self) -> NDArray[np.float64]:
+        """The typicality at each edge of the histogram, which is NaN if that is empty."""
+        beyond = nn.functional.pad(self.histogram.total.flip(0).cumsum(0).flip(0), (0, 1))
+        return (beyond / beyond[0]).numpy()
 
     def after(self, rows: float, kept: float = 1.0) -> Self:
         """The calibrator once so many more rows are learnt, with a share of its evidence `kept`."""
@@ -162,7 +166,7 @@ class Calibrator:
         """The calibrator with more scored rows, which stand for all that are waiting."""
         weight, scored = emphasis * evidence.weight, float(evidence.weight.clamp(max=1).sum())
         size = len(self.histogram.total)
-        bins = ((evidence.strangeness + _REACH) / (2 * _REACH) * size).clamp(0, size - 1).long()
+        bins = ((evidence.strangeness + REACH) / (2 * REACH) * size).clamp(0, size - 1).long()
         histogram = self.histogram.plus(bins.bincount(weight, size), weight, scored)
         if evidence.scores is None:
             return replace(self, histogram=histogram)

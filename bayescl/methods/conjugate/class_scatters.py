@@ -5,18 +5,18 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../../nbs/methods/conjugate/class_scatters.ipynb #714454cd
+# %% ../../../nbs/methods/conjugate/class_scatters.ipynb #cb7f72a2
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Self, cast
 
 import torch
 from torch import Tensor, nn
 
-from bayescl.core.records import storable
+from bayescl.core.records import LATER, storable
 from bayescl.inference.moments import Moments, class_means, pool
 
-# %% ../../../nbs/methods/conjugate/class_scatters.ipynb #8563f06c
+# %% ../../../nbs/methods/conjugate/class_scatters.ipynb #e22a2fb9
 def _principal(gram: Tensor, basis: Tensor, floor: Tensor | float | None = None) -> Tensor:
     """The root of basisᵀ gram basis, for a `basis` with orthonormal rows."""
     values, vectors = torch.linalg.eigh(gram)
@@ -24,7 +24,7 @@ def _principal(gram: Tensor, basis: Tensor, floor: Tensor | float | None = None)
     return cast(Tensor, (values[kept].sqrt()[:, None] * vectors[:, kept].T @ basis).flip(0))
 
 
-def _root(rows: Tensor) -> Tensor:
+def principal_root(rows: Tensor) -> Tensor:
     """The root of rowsᵀ rows."""
     if len(rows) == 0:
         return rows.clone()
@@ -36,8 +36,9 @@ def _root(rows: Tensor) -> Tensor:
 
 
 _NEGLIGIBLE = 1e-13  # an eigenvalue, beside the largest
+_SINGLE_ROUNDING = 1e-4  # a generous bound on what float32 leaves unexplained of a scatter
 
-# %% ../../../nbs/methods/conjugate/class_scatters.ipynb #27177fe5
+# %% ../../../nbs/methods/conjugate/class_scatters.ipynb #4197bcee
 def _gap(n_a: Tensor, mean_a: Tensor, n_b: Tensor, mean_b: Tensor) -> Tensor:
     return pool(n_a[None], mean_a[None], n_b[None], mean_b[None])[2]
 
@@ -48,12 +49,18 @@ class ClassScatters:
     """For each class number, the root of its scatter: (rank, D), in float64."""
 
     roots: list[Tensor]
+    rounded: bool = field(default=False, metadata=LATER)  # to float32, in a checkpoint
 
     def renumbered(self, numbers: Tensor, classes: int, size: int) -> Self:
         """Class j becomes `numbers[j]` of `classes`, or is dropped if that is negative."""
         moved = dict(zip(numbers.tolist(), self.roots, strict=True))
         none = torch.zeros(0, size, dtype=torch.float64)
-        return type(self)([moved.get(j, none) for j in range(classes)])
+        return replace(self, roots=[moved.get(j, none) for j in range(classes)])
+
+    def to(self, dtype: torch.dtype) -> Self:
+        """These scatters in another type. Only a checkpoint holds float32."""
+        rounded = self.rounded or dtype != torch.float64
+        return type(self)([root.to(dtype) for root in self.roots], rounded)
 
     def extended(self, before: Moments, z: Tensor, y: Tensor, weight: Tensor) -> Self:
         """These scatters with more rows. Call `compressed` on the changed classes afterwards."""
@@ -66,26 +73,26 @@ class ClassScatters:
             classes.tolist(), deviations.split(sizes.tolist()), gaps, strict=True
         ):
             rows = torch.cat([roots[j], own if len(own) > 1 else own[:0], gap[None]])
-            roots[j] = _root(rows) if len(rows) > 2 * z.shape[1] else rows
-        return type(self)(roots)
+            roots[j] = principal_root(rows) if len(rows) > 2 * z.shape[1] else rows
+        return replace(self, roots=roots)
 
     def compressed(self, classes: Iterable[int]) -> Self:
         roots = list(self.roots)
         for j in classes:
-            roots[j] = _root(roots[j])
-        return type(self)(roots)
+            roots[j] = principal_root(roots[j])
+        return replace(self, roots=roots)
 
     def joined(self, own: Moments, other: Self, theirs: Moments) -> Self:
         """The scatters of both sets of rows, whose moments are `own` and `theirs`."""
         roots = list(self.roots)
         for j in theirs.counts.nonzero()[:, 0].tolist():
             gap = _gap(own.counts[j], own.means[j], theirs.counts[j], theirs.means[j])
-            roots[j] = _root(torch.cat([roots[j], other.roots[j], gap]))
-        return type(self)(roots)
+            roots[j] = principal_root(torch.cat([roots[j], other.roots[j], gap]))
+        return type(self)(roots, self.rounded or other.rounded)
 
     def without(self, own: Moments, other: Self, theirs: Moments, tolerance: float | None) -> Self:
         """These scatters less those of `other`, whose rows must be among them."""
-        roots = list(self.roots)
+        roots, share = list(self.roots), max(tolerance or 1e-9, self.rounded * _SINGLE_ROUNDING)
         for j in theirs.counts.nonzero()[:, 0].tolist():
             root, left = roots[j], own.counts[j] - theirs.counts[j]
             if left <= 1e-10 * own.counts[j] or len(root) == 0:
@@ -93,7 +100,7 @@ class ClassScatters:
                 continue
             gap = _gap(own.counts[j], own.means[j], -theirs.counts[j], theirs.means[j])
             basis, taken = nn.functional.normalize(root), torch.cat([other.roots[j], gap])
-            within, slack = taken @ basis.T, (tolerance or 1e-9) * root.square().sum()
+            within, slack = taken @ basis.T, share * root.square().sum()
             # A row that was learnt lies in the span of its class.
             if tolerance and taken.square().sum() - within.square().sum() > slack:
                 raise ValueError(
@@ -101,4 +108,4 @@ class ClassScatters:
                 )
             gram = root.square().sum(1).diag() - within.T @ within
             roots[j] = _principal(gram, basis, floor=1e-3 * slack)
-        return type(self)(roots)
+        return replace(self, roots=roots)

@@ -5,10 +5,9 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../../nbs/methods/conjugate/classifier.ipynb #9c6e7480
+# %% ../../../nbs/methods/conjugate/classifier.ipynb #64f96efe
 import copy
 import os
-import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
@@ -26,6 +25,7 @@ from bayescl.core.learner import Learner, ShowsWeightsIfTaken
 from bayescl.core.memory import MEMORY_RULES, Memory, or_ones, ranks
 from bayescl.core.runtime import Stream, as_device, private_generator, updating
 from bayescl.core.settings import FLAG, POSITIVE, Rule, one_of, whole
+from bayescl.core.summary import summarise
 from bayescl.decisions.thresholds import Threshold
 from bayescl.encoders.auto import (
     MEASURED_FEATURES,
@@ -43,20 +43,20 @@ from bayescl.encoders.splines import ENOUGH_ROWS
 from bayescl.encoders.units import Scaled, Scaler
 from bayescl.inputs.rows import as_examples
 from bayescl.inputs.sources import Source, chunks
-from bayescl.methods.conjugate import calibrating, class_edits, ledger_calls
+from bayescl.methods.conjugate import calibrating, class_edits, ledger_calls, storage
+from bayescl.methods.conjugate.answers import Answers, answers, checked_calibrator
 from bayescl.methods.conjugate.calibrator import with_tails
 from bayescl.methods.conjugate.descriptions import described, with_descriptions
 from bayescl.methods.conjugate.experts.base import Given, Options
-from bayescl.methods.conjugate.experts.panel import panel_for
+from bayescl.methods.conjugate.experts.panel import ExportedPanel, panel_for
 from bayescl.methods.conjugate.held_out import recalibrated
 from bayescl.methods.conjugate.ledger import Ledger
 from bayescl.methods.conjugate.sums import Sums, affordable, finite
 from bayescl.methods.conjugate.wild_values import warn_of_wild_values
 
-# %% ../../../nbs/methods/conjugate/classifier.ipynb #6e7830cb
+# %% ../../../nbs/methods/conjugate/classifier.ipynb #863bcbe5
 _CHUNK_NUMBERS = 2**22
 _SLOW_PRODUCTS = 2**35  # multiplications in an update, from which float32 is worth its rounding
-_ENOUGH_SCORED = 20  # for `typicality`
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -116,8 +116,10 @@ class ConjugateCL(Learner):
     memory_size : int or None, default=None
         The most rows to store in all. `None` sets no limit.
     dtype : "auto" or "float64", default="auto"
-        The precision of the arithmetic. `"auto"` is float64, except for the features and the
-        scatter of images with 256 values or more, where float32 saves time.
+        The precision of the arithmetic. `"auto"` is float64, except where float32 saves much. That
+        is in the features and the scatter of images with 256 values or more, in part of a
+        prediction once `"table"` has 20,000 rows, and in the large sums of embeddings in a
+        checkpoint.
     scale : "auto" or bool, default="auto"
         Whether to standardise the inputs. The units are learnt early and then kept: with `"auto"`
         as soon as there are enough rows, and with `True` on the first call.
@@ -225,45 +227,54 @@ class ConjugateCL(Learner):
         def log_density(X: Tensor) -> Tensor:
             return (self._density(X)[0] + self._given().log_prior).logsumexp(1)
 
-        return self._map(X, lambda: log_density)
+        return self._map(X, lambda: log_density, len(self.classes_))
 
     @reads_state
     def typicality(self, X: Any) -> NDArray[np.float64]:
         """From 0 to 1: the share of familiar rows expected to look stranger than each of these."""
-        calibrator = calibrating.current(self)
-        if (scored := calibrator.histogram.scored) == 0:
-            raise ValueError(
-                "typicality needs familiar rows to compare with, and none has been scored yet. "
-                "Learn ten rows or more with calibrate=True, two in one class, or recalibrate."
-            )
-        if round(scored) < _ENOUGH_SCORED:
-            warnings.warn(f"typicality rests on only {scored:.0f} rows so far.", stacklevel=3)
-        return calibrator.typicality(self._map(X, lambda: lambda X: self._density(X)[1]))
+        calibrator, classes = checked_calibrator(self), len(self.classes_)
+        return calibrator.typicality(self._map(X, lambda: lambda X: self._density(X)[1], classes))
 
     @reads_state
     def accepts(self, X: Any) -> NDArray[np.bool_]:
         """Whether it may answer each row, at the error rate that `recalibrate` was given."""
         if self.threshold_ is None:
             raise ValueError("There is no threshold yet. Call recalibrate with max_error.")
-        if self.threshold_.outdated:
-            warnings.warn(
-                "The model has changed since its threshold was set, so the error rate is no longer "
-                "promised. Recalibrate with max_error again.",
-                stacklevel=3,
-            )
-        rows = self.get_encoder().read(X)
-        return self.threshold_.accepts(self.predict_log_proba(rows), self.typicality(rows))
+        if (accepted := self.answer(X).accepted) is None:
+            checked_calibrator(self)  # which says what is missing
+        return cast(NDArray[np.bool_], accepted)
+
+    @reads_state
+    def answer(self, X: Any) -> Answers:
+        """What `predict`, `predict_proba`, `typicality` and `accepts` say, in the time of one.
+
+        Examples
+        --------
+        >>> from bayescl import ConjugateCL, load_scenario
+        >>> task = load_scenario("split-digits")[0]
+        >>> answers = ConjugateCL().fit(*task.train).answer(task.test.X[:5])
+        >>> answers.labels.shape, answers.probabilities.shape, answers.typicality.shape
+        ((5,), (5, 2), (5,))
+        """
+        return answers(self, X)
 
     @reads_state
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one safetensors file, which `load` reads."""
-        calibrated = copy.copy(self)
-        calibrated.calibrator_ = calibrating.current(self)
-        Learner.save(calibrated, path)
+        stored = copy.copy(self)
+        stored.calibrator_, stored.sums_ = calibrating.current(self), storage.stored_sums(self)
+        Learner._write_checkpoint(stored, path, summarise(self))
+
+    def _after_loading(self) -> None:
+        if not isinstance(self.sums_, Sums):
+            self.sums_ = self.sums_.opened(copy.copy(self))
 
     @reads_state
     def to_module(self) -> nn.Module:
         """A small torch module from features to log-probabilities, in the order of `classes_`."""
+        return self._exported().float()
+
+    def _exported(self) -> ExportedPanel:
         given = copy.copy(self).set_params(device="cpu")._given()
         order = torch.from_numpy(np.argsort(self.labels_))
         return self.panel_.export(given, *self._choice(), self._base_rates(), order)
@@ -545,10 +556,11 @@ class ConjugateCL(Learner):
     def _predictor(self, task: int | None) -> Predictor:
         if task is not None and not self.task_classes_[task]:
             raise ValueError(f"Every class of task {task} was unlearnt. Leave out `task`.")
-        given, (mix, temperature), base_rates = self._given(), self._choice(), self._base_rates()
+        given, (mix, _), tempered = self._given(), self._choice(), self._tempering()
+        return lambda X: tempered(self.panel_.scores(given, self._features(X), mix))
 
-        def logits(X: Tensor) -> Tensor:
-            scores = self.panel_.scores(given, self._features(X), mix) / temperature
-            return with_tails(scores, base_rates, *self.panel_.tails_for(given))
-
-        return logits
+    def _tempering(self) -> Callable[[Tensor], Tensor]:
+        """The function from the panel's scores to logits."""
+        temperature, base_rates = self.temperature_, self._base_rates()
+        tails = self.panel_.tails_for(self._given())
+        return lambda scores: with_tails(scores / temperature, base_rates, *tails)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../../nbs/methods/conjugate/descriptions.ipynb #fde16f40
+# %% ../../../nbs/methods/conjugate/descriptions.ipynb #1190f508
 import copy
 from collections.abc import Mapping
 from typing import Any
@@ -23,18 +23,26 @@ from bayescl.methods.conjugate.class_edits import relabelled
 from bayescl.methods.conjugate.edits import edited
 from bayescl.methods.conjugate.experts.base import Given
 from bayescl.methods.conjugate.ledger import Ledger
+from bayescl.methods.conjugate.sums import DeferredSums, Sums
 
-# %% ../../../nbs/methods/conjugate/descriptions.ipynb #c3418168
+# %% ../../../nbs/methods/conjugate/descriptions.ipynb #8a8407a7
 def with_descriptions(given: Given, descriptions: dict[int, Tensor]) -> Given:
     """What the experts work from, once these vectors of classes are counted."""
     if not descriptions:
         return given
     z, y = torch.stack(list(descriptions.values())), torch.tensor(list(descriptions))
     counts, chunk = given.sums.moments.counts, (z, y, z.new_ones(len(y)))
-    sums = given.fitted(
-        lambda _: given.sums.updated([chunk], len(counts), given.mapping.widening), "described"
-    )
-    return given._replace(sums=sums, counts=counts)
+
+    def counted(sums: Sums) -> Sums:
+        return sums.updated([chunk], len(counts), given.mapping.widening)
+
+    def described_sums(given: Given) -> Sums:
+        if (ridge_fit := given.sums.ridge_fit) is None:
+            return counted(given.sums)
+        # The fit that a checkpoint brings has counted the descriptions.
+        return DeferredSums(counted(given.sums.narrow), lambda: counted(given.sums).wide, ridge_fit)
+
+    return given._replace(sums=given.fitted(described_sums, "described"), counts=counts)
 
 
 def _without_rows(model: Any, rows: Source, labels: NDArray[Any]) -> Any:

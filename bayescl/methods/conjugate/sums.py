@@ -5,13 +5,14 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../../nbs/methods/conjugate/sums.ipynb #9e46e6ca
+# %% ../../../nbs/methods/conjugate/sums.ipynb #fb8c00f0
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import islice
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import torch
 from torch import Tensor
@@ -20,11 +21,12 @@ from bayescl.core.records import storable
 from bayescl.inference.moments import Moments, pool
 from bayescl.methods.conjugate.class_scatters import ClassScatters
 
-# %% ../../../nbs/methods/conjugate/sums.ipynb #298b8924
+# %% ../../../nbs/methods/conjugate/sums.ipynb #627db8ce
 Chunk: TypeAlias = tuple[Tensor, Tensor, Tensor]  # features, class numbers and weights
 Widen: TypeAlias = Callable[[Tensor], Tensor]
-_CHUNKS_AT_ONCE = 8
-_WIDE_ROWS = 400  # at once, so that their memory is used again
+RidgeFit: TypeAlias = tuple[Tensor, Tensor]  # weights and intercepts
+_CHUNKS_AT_ONCE = 4
+_WIDE_ROWS = 128  # at once, so that their memory is used again
 
 
 def finite(z: Tensor) -> Tensor:
@@ -40,12 +42,18 @@ class Sums:
     moments: Moments
     scatters: ClassScatters | None = None
     wide: Moments | None = None
+    ridge_fit = cast(RidgeFit | None, None)  # only a checkpoint brings one
 
-    @classmethod
-    def empty(cls, size: int, by_class: bool = False, wide_size: int = 0) -> "Sums":
+    @staticmethod
+    def empty(size: int, by_class: bool = False, wide_size: int = 0) -> "Sums":
         """The sums of no rows with `size` features."""
         scatters = ClassScatters([]) if by_class else None
-        return cls(Moments.empty(size), scatters, Moments.empty(wide_size) if wide_size else None)
+        return Sums(Moments.empty(size), scatters, Moments.empty(wide_size) if wide_size else None)
+
+    @property
+    def narrow(self) -> "Sums":
+        """These sums without the wide moments."""
+        return Sums(self.moments, self.scatters)
 
     def emptied(self) -> "Sums":
         """The same kinds of sum, of no rows."""
@@ -77,7 +85,7 @@ class Sums:
         if self.scatters is None and self.wide is None:
             return Sums(self.moments.update(chunks, classes, products, device))
         known = torch.arange(len(self.moments.counts))
-        narrow = replace(self, wide=None).renumbered(known, classes)
+        narrow = self.narrow.renumbered(known, classes)
         moments, scatters = narrow.moments, narrow.scatters
         changed = set[int]()
 
@@ -130,7 +138,7 @@ class Sums:
         if scatters is not None:
             roots = list(scatters.roots)
             roots[j], roots[k] = torch.cat([roots[j], roots[k], gap]), gap[:0].clone()
-            scatters = ClassScatters(roots).compressed([j])
+            scatters = replace(scatters, roots=roots).compressed([j])
         return Sums(moments, scatters, self.wide and pooled(self.wide)[0])
 
     def without_class(self, j: int) -> "Sums":
@@ -147,7 +155,23 @@ class Sums:
         moments = emptied(self.moments, self.scatters.roots[j] if self.scatters else None)
         return Sums(moments, self.scatters, self.wide and emptied(self.wide, None))
 
-# %% ../../../nbs/methods/conjugate/sums.ipynb #001ebecc
+# %% ../../../nbs/methods/conjugate/sums.ipynb #01f5790b
+class DeferredSums(Sums):
+    """Sums whose wide moments wait until they are read. Every operation gives plain sums."""
+
+    _make_wide: Callable[[], Moments | None]
+
+    def __init__(
+        self, narrow: Sums, make_wide: Callable[[], Moments | None], ridge_fit: RidgeFit | None
+    ) -> None:
+        vars(self).update(moments=narrow.moments, scatters=narrow.scatters)
+        vars(self).update(_make_wide=make_wide, ridge_fit=ridge_fit)
+
+    @cached_property
+    def wide(self) -> Moments | None:  # type: ignore[override]
+        return self._make_wide()
+
+# %% ../../../nbs/methods/conjugate/sums.ipynb #cdff3a93
 MOST_SCATTER_NUMBERS = 2**26
 
 
@@ -167,4 +191,4 @@ def affordable(sums: Sums, y: Tensor, covariance: str) -> Sums:
     if covariance == "class":
         raise ValueError(f"{problem} Use covariance='auto' or 'shared'.")
     warnings.warn(f"{problem} From now on the classes share one covariance.", stacklevel=1)
-    return replace(sums, scatters=None)
+    return Sums(sums.moments, None, sums.wide)

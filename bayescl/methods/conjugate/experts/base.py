@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from bayescl.encoders.feature_maps import FeatureMap
 from bayescl.methods.conjugate.sums import Chunk, Sums
 
-# %% ../../../../nbs/methods/conjugate/experts/base.ipynb #a6028177
+# %% ../../../../nbs/methods/conjugate/experts/base.ipynb #7de0b4f0
 class Options(NamedTuple):
     """The model's settings that an expert reads. They may change at any time."""
 
@@ -86,7 +86,7 @@ class Expert:
         raise NotImplementedError
 
     def export(self, given: Given) -> nn.Module:
-        """A float32 module that gives `scores(...).values`, up to a constant for each row."""
+        """A module that gives `scores(...).values`, up to a constant for each row."""
         raise NotImplementedError
 
 # %% ../../../../nbs/methods/conjugate/experts/base.ipynb #3bdd1494
@@ -111,25 +111,37 @@ def usual_strength(given: Given) -> float:
     size = given.sums.moments.size
     return max(1.0, size / 50, given.mapping.own_features(size) / 2)
 
-# %% ../../../../nbs/methods/conjugate/experts/base.ipynb #7cbd2fc3
+# %% ../../../../nbs/methods/conjugate/experts/base.ipynb #c5198a6e
 def buffers(module: nn.Module, **tensors: Tensor) -> None:
-    """Give the module its own copy of each tensor, in float32 on the CPU."""
+    """Give the module its own copy of each tensor, on the CPU."""
     for name, tensor in tensors.items():
-        kept = tensor.cpu().float()
-        module.register_buffer(name, kept.clone(memory_format=torch.contiguous_format))
+        module.register_buffer(name, tensor.cpu().clone(memory_format=torch.contiguous_format))
 
 
 class Student(nn.Module):
+    offsets: Tensor  # (classes,), as are the next two
+    widths: Tensor
+    reaches: Tensor  # 0 for a class that has no rows
+
     def __init__(self, power: float, offsets: Tensor, **tensors: Tensor) -> None:
         super().__init__()
         self.power, lengths = power, tensors["prototypes"].square().sum(1)
         buffers(self, offsets=offsets - offsets.max(), lengths=lengths, **tensors)
 
-    def forward(self, z: Tensor) -> Tensor:
+    def distances(self, z: Tensor) -> Tensor:
         b = dict(self.named_buffers())
         w = (z - b["centre"]) @ b["whiten"].T
         q = (w * w).sum(1, keepdim=True) - 2 * w @ b["prototypes"].T + b["lengths"]
         if "axes" in b:
-            along = (w @ b["axes"].flatten(0, 1).T).unflatten(1, b["shifts"].shape) - b["shifts"]
+            along = (w @ b["axes"].T).unflatten(1, b["shifts"].shape) - b["shifts"]
             q = q - (along * along).sum(2)
-        return b["offsets"] - self.power * torch.log1p(q.clamp(min=0) / b["widths"])
+        return cast(Tensor, q.clamp(min=1e-30))
+
+    def scores(self, q: Tensor) -> Tensor:
+        return self.offsets - self.power * torch.log1p(q / self.widths)
+
+    def strangeness(self, q: Tensor) -> Tensor:
+        return -(self.reaches / q).amax(1).log()
+
+    def forward(self, z: Tensor) -> Tensor:
+        return self.scores(self.distances(z))

@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../../../nbs/methods/conjugate/experts/class_covariance.ipynb #a3be2305
-from dataclasses import dataclass, replace
+# %% ../../../../nbs/methods/conjugate/experts/class_covariance.ipynb #d676ff8b
+from dataclasses import dataclass
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -36,7 +36,7 @@ from bayescl.methods.conjugate.experts.base import (
 )
 from bayescl.methods.conjugate.sums import Chunk, Sums
 
-# %% ../../../../nbs/methods/conjugate/experts/class_covariance.ipynb #6f74bf11
+# %% ../../../../nbs/methods/conjugate/experts/class_covariance.ipynb #1fd84651
 _MOST_AXIS_NUMBERS = 2**25  # with very many classes, each gets fewer axes
 _SCORE_NUMBERS = 2**22  # in the scores along the axes, for one block of rows
 _FOLDS, _LARGEST_FOLD = 5, 300
@@ -158,7 +158,7 @@ class ClassCovariance(Expert):
         return Scores(log_density + fit.allowance, strange, log_density)
 
     def left_out(self, given: Given, chunk: Chunk, enough: float) -> LeftOut | None:
-        whole = replace(given.sums, wide=None)
+        whole = given.sums.narrow
         distinct, weight = _with_copies(whole, chunk)
         z, y = chunk[0][distinct], chunk[1][distinct]
         counts, fold_of, folds = whole.moments.counts, _folds(y), []
@@ -178,8 +178,9 @@ class ClassCovariance(Expert):
         return LeftOut(distinct[rows], weight[rows], Scores(values, strange))
 
     def export(self, given: Given) -> nn.Module:
-        p, extra, _ = given.fitted(self.fit)
+        (p, extra, usual), present = given.fitted(self.fit), given.sums.moments.counts > 0
         tensors = {"centre": p.centre, "whiten": p.whiten, "prototypes": p.prototypes}
-        tensors |= {"axes": p.axes, "shifts": p.shifts} if p.axes.numel() else {}
+        tensors |= {"axes": p.axes.flatten(0, 1), "shifts": p.shifts} if p.axes.numel() else {}
+        tensors["reaches"] = present * p.widening * usual
         power, widths = (p.degrees + len(p.centre)) / 2, p.degrees * p.widening
         return Student(power, extra - p.log_volume, widths=widths, **tensors)

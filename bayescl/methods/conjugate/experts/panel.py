@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../../../nbs/methods/conjugate/experts/panel.ipynb #123ed1f7
+# %% ../../../../nbs/methods/conjugate/experts/panel.ipynb #85611608
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar, cast
@@ -20,6 +20,7 @@ from bayescl.methods.conjugate.experts.base import (
     Expert,
     Given,
     LeftOut,
+    Student,
     buffers,
     usual_temperature,
 )
@@ -31,7 +32,7 @@ from bayescl.methods.conjugate.experts.shared_covariance import SharedCovariance
 from bayescl.methods.conjugate.experts.table_covariance import TableCovariance
 from bayescl.methods.conjugate.sums import Chunk, Sums
 
-# %% ../../../../nbs/methods/conjugate/experts/panel.ipynb #d72aef2f
+# %% ../../../../nbs/methods/conjugate/experts/panel.ipynb #ddcea9ea
 Mixes = tuple[tuple[float, ...], ...]
 _Each = TypeVar("_Each")
 
@@ -41,7 +42,7 @@ def _side_by_side(scores: Sequence[Tensor]) -> Tensor:
     return torch.cat([each if each.ndim == 3 else each[..., None] for each in scores], dim=2)
 
 
-class _Exported(nn.Module):
+class ExportedPanel(nn.Module):
     """From features, shaped (n, D), to log-probabilities in the order of `classes_`."""
 
     weights: Tensor
@@ -56,8 +57,18 @@ class _Exported(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         z = self.front(features)
-        scores = _side_by_side([expert(z) for expert in self.experts]) @ self.weights
-        logits = with_tails(scores, self.base_rates, *self.tails)
+        return self._log_probabilities([expert(z) for expert in self.experts])
+
+    def with_strangeness(self, z: Tensor) -> tuple[Tensor, Tensor]:
+        """From features that have been through `front`, for a panel whose first expert votes."""
+        first, *others = self.experts
+        q = (density := cast(Student, first)).distances(z)
+        scores = [density.scores(q), *(expert(z) for expert in others)]
+        return self._log_probabilities(scores), density.strangeness(q)
+
+    def _log_probabilities(self, scores: list[Tensor]) -> Tensor:
+        mixed = (_side_by_side(scores) * self.weights).sum(2)
+        logits = with_tails(mixed, self.base_rates, *self.tails)
         return logits.index_select(1, self.order).log_softmax(1)
 
 
@@ -118,6 +129,12 @@ class Panel:
         each = [expert.scores(given, z).values for expert in self._voting(self.experts)]
         return _side_by_side(each) @ self.weights(given.sums)[mix]
 
+    def scores_and_strangeness(self, given: Given, z: Tensor, mix: int) -> tuple[Tensor, Tensor]:
+        """What `scores` gives, and each row's strangeness, with each expert asked once."""
+        each = [expert.scores(given, z) for expert in self.experts]
+        scores = _side_by_side([own.values for own in self._voting(each)])
+        return scores @ self.weights(given.sums)[mix], cast(Tensor, each[0].strangeness)
+
     def _mixed(self, given: Given, each: list[Tensor]) -> Tensor:
         return torch.einsum(
             "me,nce->mnc", self.weights(given.sums), _side_by_side(self._voting(each))
@@ -156,11 +173,11 @@ class Panel:
 
     def export(
         self, given: Given, mix: int, temperature: float, base_rates: Tensor, order: Tensor
-    ) -> nn.Module:
+    ) -> ExportedPanel:
         """The module for the tempered scores and the base rates, with the classes in this order."""
         weights = self.weights(given.sums)[mix] / temperature
         experts = [expert.export(given) for expert in self._voting(self.experts)]
-        module = _Exported(given.mapping.exported(), experts, self.tails_for(given))
+        module = ExportedPanel(given.mapping.exported(), experts, self.tails_for(given))
         buffers(module, weights=weights, base_rates=base_rates)
         module.register_buffer("order", order)
         return module.eval()

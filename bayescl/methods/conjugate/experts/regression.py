@@ -114,7 +114,7 @@ def regress(
     centre, level = moments.centre.tensor_split([size])
     return Fit(fit, features, growth * first[~features], centre, level, moments.rows, fill)
 
-# %% ../../../../nbs/methods/conjugate/experts/regression.ipynb #89ea6889
+# %% ../../../../nbs/methods/conjugate/experts/regression.ipynb #fb1964d4
 def with_one_hot_targets(moments: Moments) -> Moments:
     """The moments that the rows would have as one class, with their labels appended."""
     counts, offsets = moments.counts, moments.means - moments.centre
@@ -193,6 +193,6 @@ class Regression(Expert):
         fit = given.fitted(self.fit)
         origin = torch.zeros_like(fit.centre)[None]
         weights = fit.outputs(torch.eye(len(fit.centre)).to(origin)) - fit.outputs(origin)
-        module = _Exported(self._scorer(fit).float())
+        module = _Exported(self._scorer(fit))
         buffers(module, weights=weights, intercepts=fit.outputs(origin)[0])
         return module

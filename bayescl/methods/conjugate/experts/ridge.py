@@ -5,20 +5,22 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../../../nbs/methods/conjugate/experts/ridge.ipynb #f8a6b964
+# %% ../../../../nbs/methods/conjugate/experts/ridge.ipynb #a11b68ad
 import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import torch
 from torch import Tensor, nn
+from torch.utils.weak import WeakIdKeyDictionary
 
 from bayescl.core.records import storable
 from bayescl.inference.class_covariance import soft_logarithm
 from bayescl.inference.moments import Moments
 from bayescl.inference.triangular import add_products, factorise_in_place
+from bayescl.inputs.sources import chunks
 from bayescl.methods.conjugate.experts.base import (
     Expert,
     Given,
@@ -29,15 +31,44 @@ from bayescl.methods.conjugate.experts.base import (
 )
 from bayescl.methods.conjugate.sums import Chunk
 
-# %% ../../../../nbs/methods/conjugate/experts/ridge.ipynb #dea69b66
-class _Regression(NamedTuple):
+# %% ../../../../nbs/methods/conjugate/experts/ridge.ipynb #7230805b
+_BLOCK = 256  # classes at once, so that thousands of them take little memory
+Solve: TypeAlias = Callable[[Tensor], Tensor]
+
+
+class _Problem(NamedTuple):
+    wide: Moments
     centre: Tensor  # c
-    offsets: Tensor  # o_j, (classes, D)
     share: float  # s
-    solve: Callable[[Tensor], Tensor]  # from rows V to V G⁻¹
+    ridge: float  # λ
+
+    def offsets(self, classes: Tensor | slice = slice(None)) -> Tensor:
+        """o_j for these classes, which is 0 for one that has no rows."""
+        return (self.wide.means[classes] - self.centre).mul_(self.wide.counts[classes, None] > 0)
+
+    def blocks(self) -> tuple[Tensor, ...]:
+        return torch.arange(len(self.wide.counts)).split(_BLOCK)
+
+    @property
+    def rank(self) -> int:
+        """How many rows R has."""
+        return len(self.wide.pending) + len(self.wide.counts)
+
+    def rows(self) -> Tensor:
+        """R, where G is the settled scatter plus RᵀR + λI."""
+        return torch.cat([self.wide.pending, math.sqrt(self.share) * self.offsets()])
 
 
-def _factor(matrix: Tensor, ridge: float) -> Callable[[Tensor], Tensor]:
+def _problem(wide: Moments, penalty: float) -> _Problem:
+    present = (wide.counts > 0).double()
+    classes = float(present.sum())
+    problem = _Problem(wide, present @ wide.means / classes, wide.free_rows / classes + 1, 0.0)
+    within = float(wide.scatter.trace() + wide.pending.square().sum())
+    between = sum(float(problem.offsets(block).square().sum()) for block in problem.blocks())
+    return problem._replace(ridge=penalty * (within / problem.share + between) / classes + 1e-12)
+
+
+def _factor(matrix: Tensor, ridge: float) -> Solve:
     """From rows V to V (matrix + ridge I)⁻¹. The matrix is overwritten."""
     matrix.diagonal().add_(ridge)
     if not factorise_in_place(matrix):
@@ -52,32 +83,73 @@ def _factor(matrix: Tensor, ridge: float) -> Callable[[Tensor], Tensor]:
     return solve
 
 
-def _regression(
-    wide: Moments, penalty: float, device: torch.device, dtype: torch.dtype
-) -> _Regression:
-    present = (wide.counts > 0).double()[:, None]
-    classes = float(present.sum())
-    centre = (present * wide.means).sum(0) / classes
-    offsets, share = present * (wide.means - centre), wide.free_rows / classes + 1
-    R = torch.cat([wide.pending, math.sqrt(share) * offsets])
-    within = float(wide.scatter.trace())
-    ridge = penalty * (within + float(R.square().sum())) / (share * classes) + 1e-12
-    if within == 0 and len(R) < wide.size:
+def _solver(problem: _Problem, device: torch.device, dtype: torch.dtype) -> Solve:
+    """From rows V to V G⁻¹."""
+    wide, ridge = problem.wide, problem.ridge
+    if wide.scatter.trace() == 0 and problem.rank < wide.size:
+        R = problem.rows()
         add_products(products := R.new_zeros(len(R), len(R)), R.T.contiguous())
         small = _factor(products, ridge)
-        return _Regression(centre, offsets, share, lambda V: (V - small(V @ R.T) @ R) / ridge)
+        return lambda V: (V - small(V @ R.T) @ R) / ridge
     gram = wide.scatter.to(device, dtype, copy=True)
-    add_products(gram, R.to(gram))
-    return _Regression(centre, offsets, share, _factor(gram, ridge))
+    add_products(gram, wide.pending.to(gram))
+    for block in problem.blocks():
+        add_products(gram, (math.sqrt(problem.share) * problem.offsets(block)).to(gram))
+    return _factor(gram, ridge)
 
-# %% ../../../../nbs/methods/conjugate/experts/ridge.ipynb #ae385d06
-def _left_out_outputs(fit: _Regression, wide: Moments, chunk: Chunk) -> Tensor:
-    (x, y, w), s, present = chunk, fit.share, wide.counts > 0
+# %% ../../../../nbs/methods/conjugate/experts/ridge.ipynb #49940909
+_LEAST_UPDATED = 1024  # features; a smaller matrix is quickly factorised afresh
+_MOST_SHIFT, _PRECISION = 1e-2, 1e-10  # of δ beside λ₀, and of the first term that is left out
+_FACTORS: Any = WeakIdKeyDictionary()  # from a settled scatter to λ₀ and the solver of M
+
+
+def _is_updated(problem: _Problem, device: torch.device) -> bool:
+    """Whether a kept factor is worth its memory."""
+    size = problem.wide.size
+    is_large = size >= _LEAST_UPDATED and problem.wide.scatter.trace() > 0
+    return bool(is_large and problem.rank < size / 8 and device.type == "cpu")
+
+
+def _solved_by_update(problem: _Problem) -> Tensor:
+    """The offsets times G⁻¹."""
+    scatter, R = problem.wide.scatter, problem.rows()
+    if scatter not in _FACTORS or abs(problem.ridge / _FACTORS[scatter][0] - 1) > _MOST_SHIFT:
+        _FACTORS[scatter] = problem.ridge, _factor(scatter.clone(), problem.ridge)
+    ridge, solve_settled = _FACTORS[scatter]
+    solved = solve_settled(R)
+    small = _factor(solved @ R.T, 1.0)
+
+    def corrected(V: Tensor) -> Tensor:
+        """From V M⁻¹ to V N⁻¹."""
+        return V - small(V @ R.T) @ solved
+
+    total = term = corrected(solved[len(problem.wide.pending) :]) / math.sqrt(problem.share)
+    shift = problem.ridge - ridge
+    while term.norm() * abs(shift) / ridge > _PRECISION * total.norm():
+        term = -shift * corrected(solve_settled(term))
+        total = total + term
+    return total
+
+
+def _weights(problem: _Problem, device: torch.device) -> Tensor:
+    """Bᵀ, shaped (classes, D)."""
+    if _is_updated(problem, device):
+        return problem.share * _solved_by_update(problem)
+    solve, weights = _solver(problem, device, torch.float64), torch.empty_like(problem.wide.means)
+    for block in problem.blocks():
+        weights[block] = problem.share * solve(problem.offsets(block))
+    return weights
+
+# %% ../../../../nbs/methods/conjugate/experts/ridge.ipynb #f983804f
+def _left_out_outputs(problem: _Problem, solve: Solve, chunk: Chunk) -> Tensor:
+    (x, y, w), wide, s = chunk, problem.wide, problem.share
+    present, (own, place) = wide.counts > 0, y.unique(return_inverse=True)
     deviations, classes, rows = x - wide.means[y], int(present.sum()), torch.arange(len(y))
-    solved = fit.solve(torch.cat([fit.offsets, deviations]))
-    B, solved = s * solved[: len(present)].T, solved[len(present) :]
+    solved = solve(torch.cat([deviations, problem.offsets(own)]))
+    times_B = torch.cat([s * solved @ problem.offsets(block).T for block in problem.blocks()], 1)
+    solved = solved[: len(y)]
 
-    F = torch.stack([deviations @ B, 1 / classes + fit.offsets[y] @ B], dim=1)
+    F = torch.stack([times_B[: len(y)], 1 / classes + times_B[len(y) :][place]], dim=1)
     ab, bb = (F[rows, :, y] / s).T  # the own class's outputs are s times these entries of H
     H = torch.stack([(deviations * solved).sum(1), ab, ab, bb], dim=1).view(-1, 2, 2)
     delta = w / (wide.counts[y] - w)
@@ -88,7 +160,7 @@ def _left_out_outputs(fit: _Regression, wide: Moments, chunk: Chunk) -> Tensor:
     outputs = torch.linalg.solve(torch.eye(2, dtype=H.dtype) + H @ M, F).sum(1)
     return torch.where(present, outputs, 1 / classes)
 
-# %% ../../../../nbs/methods/conjugate/experts/ridge.ipynb #85babcf3
+# %% ../../../../nbs/methods/conjugate/experts/ridge.ipynb #a7ed7a78
 class _Exported(nn.Module):
     weights: Tensor
     intercepts: Tensor
@@ -102,9 +174,8 @@ class _Exported(nn.Module):
         return self.unit * soft_logarithm(outputs, self.softness)
 
 
-def _wide(given: Given) -> tuple[Moments, nn.Module]:
-    """The moments of the wide features, and the function that makes those."""
-    return cast(Moments, given.sums.wide), cast(nn.Module, given.mapping.widening)
+def _widening(given: Given) -> nn.Module:
+    return cast(nn.Module, given.mapping.widening)
 
 
 @storable("ridge")
@@ -126,28 +197,35 @@ class Ridge(Expert):
 
     def fit(self, given: Given) -> tuple[Tensor, Tensor]:
         """Weights and intercepts whose outputs estimate each class's probability."""
-        wide, _ = _wide(given)
-        fit = _regression(wide, self.penalty, given.options.device, torch.float64)
-        weights = fit.share * fit.solve(fit.offsets).T * self._gains(wide.counts, wide)
-        return weights, 1 / int((wide.counts > 0).sum()) - fit.centre @ weights
+        if given.sums.ridge_fit is not None:
+            return given.sums.ridge_fit
+        problem = _problem(wide := cast(Moments, given.sums.wide), self.penalty)
+        weights = _weights(problem, given.options.device).T.mul_(self._gains(wide.counts, wide))
+        return weights, 1 / int((wide.counts > 0).sum()) - problem.centre @ weights
 
     def scores(self, given: Given, z: Tensor) -> Scores:
-        (weights, intercepts), (_, widening) = given.fitted(self.fit), _wide(given)
-        return self._scores(given, widening(z.cpu()) @ weights + intercepts)
+        weights, intercepts = given.fitted(self.fit)
+        return self._scores(given, _widening(given)(z.cpu()) @ weights + intercepts)
 
     def left_out(self, given: Given, chunk: Chunk, enough: float) -> LeftOut:
-        (z, y, weight), (wide, widening), options = chunk, _wide(given), given.options
+        (z, y, weight), wide, options = chunk, cast(Moments, given.sums.wide), given.options
         dtype = torch.float64 if options.float64 else torch.float32
-        fit = _regression(wide, self.penalty, options.device, dtype)
-        outputs = _left_out_outputs(fit, wide, (widening(z.cpu()), y, weight))
-        counts = wide.counts - weight[:, None] * nn.functional.one_hot(y, len(wide.counts))
+        problem, x = _problem(wide, self.penalty), _widening(given)(z.cpu())
+        solve = _solver(problem, options.device, dtype)
         even = 1 / int((wide.counts > 0).sum())
-        outputs = even + self._gains(counts, wide) * (outputs - even)
-        return LeftOut(torch.arange(len(y)), weight, self._scores(given, outputs))
+
+        def scores(part: slice) -> Tensor:
+            outputs = _left_out_outputs(problem, solve, (x[part], y[part], weight[part]))
+            taken = weight[part, None] * nn.functional.one_hot(y[part], len(wide.counts))
+            outputs = even + self._gains(wide.counts - taken, wide) * (outputs - even)
+            return self._scores(given, outputs).values
+
+        values = torch.cat([scores(part) for part in chunks(len(y), len(wide.counts))])
+        return LeftOut(torch.arange(len(y)), weight, Scores(values))
 
     def export(self, given: Given) -> nn.Module:
-        (weights, intercepts), (_, widening) = given.fitted(self.fit), _wide(given)
+        weights, intercepts = given.fitted(self.fit)
         unit = usual_temperature(given.sums.moments.size)
-        module = _Exported(copy.deepcopy(widening), unit, self.softness)
+        module = _Exported(copy.deepcopy(_widening(given)), unit, self.softness)
         buffers(module, weights=weights, intercepts=intercepts)
         return module

@@ -33,7 +33,8 @@ from bayescl.methods.conjugate.experts.base import (
 )
 from bayescl.methods.conjugate.sums import Chunk
 
-# %% ../../../../nbs/methods/conjugate/experts/shared_covariance.ipynb #6f4da245
+# %% ../../../../nbs/methods/conjugate/experts/shared_covariance.ipynb #24014f46
+_ROWS_AT_ONCE = 1024
 _FLOAT32_ROWS = 10**4  # for each row of prior strength; with more, a float32 factor is too coarse
 
 
@@ -44,6 +45,7 @@ class SharedFit:
     corrected: bool  # whether small classes get their allowance
     usual: float  # a row's distance to its class
     scale: float = 1.0  # of the scores
+    quick: bool = False  # whether to work out the shared term in float32, from a float64 factor
 
     @property
     def widening(self) -> Tensor:
@@ -62,14 +64,27 @@ class SharedFit:
         whiten = self.posterior.whiten
         return (self.posterior.prototypes.to(whiten) @ whiten).double()
 
+    @cached_property
+    def _in_float32(self) -> tuple[Tensor, Tensor]:
+        """A scale for each feature, and L⁻¹ for the scaled ones, which float32 can hold."""
+        scales = self.posterior.whiten.abs().amax(0)
+        return scales, (self.posterior.whiten / scales).float()
+
     def distances(self, z: Tensor) -> Tensor:
         p = self.posterior
-        if p.whiten.dtype == z.dtype:
+        if p.whiten.dtype != z.dtype:
+            w = lower_times(p.whiten, z.to(torch.float32, copy=True).sub_(p.centre.float()))
+            towards = z @ self._pulls.T - self._pulls @ p.centre
+        elif self.quick:
+            offsets, (scales, whiten) = z - p.centre, self._in_float32
+            towards = offsets @ self._pulls.T
+            w = lower_times(whiten, offsets.mul_(scales).float())
+        else:
             return distances(p, z)
-        w = lower_times(p.whiten, z.to(torch.float32, copy=True).sub_(p.centre.float()))
         shared: Tensor = torch.linalg.vector_norm(w, dim=1, keepdim=True).double().square()
-        own = p.prototypes.square().sum(1) + 2 * self._pulls @ p.centre
-        return (shared - 2 * (z @ self._pulls.T) + own).clamp(min=0)
+        if self.quick and not shared.isfinite().all():
+            return distances(p, z)
+        return (shared - 2 * towards + p.prototypes.square().sum(1)).clamp(min=0)
 
 
 @storable("shared-covariance")
@@ -110,12 +125,19 @@ class SharedCovariance(Expert):
             rows := (given.sums.moments.counts[y] - w > 0.5 * w.clamp(max=1)).nonzero()[:, 0]
         ):
             return None
-        fit, z = given.fitted(self.fit), self.seen(given, z[rows])
-        p, y, w = fit.posterior, y[rows].to(z.device), w[rows, None].to(z.device)
+        fit = given.fitted(self.fit)
+        p, y, w = (
+            fit.posterior,
+            y[rows].to(fit.present.device),
+            w[rows, None].to(fit.present.device),
+        )
         taken = w * nn.functional.one_hot(y, len(p.kappa))
         widening = 1 + 1 / (p.kappa - taken)
-        q = left_out_distances(p, z, y, w, fit.distances(z)) / widening
-        volume = z.shape[1] / 2 * widening.log() * ~fit.present
+        blocks = (part.split(_ROWS_AT_ONCE) for part in (rows, y, w))
+        seen = ((self.seen(given, z[some]), *rest) for some, *rest in zip(*blocks, strict=True))
+        q = torch.cat([left_out_distances(p, x, j, v, fit.distances(x)) for x, j, v in seen])
+        q = q / widening
+        volume = len(p.centre) / 2 * widening.log() * ~fit.present
         values = fit.scale * (-volume - (p.nu - w + 1) / 2 * q.log1p())
         return LeftOut(
             rows,
@@ -128,5 +150,9 @@ class SharedCovariance(Expert):
         fit = given.fitted(self.fit)
         p, widths = fit.posterior, fit.widening
         offsets = fit.allowance - len(p.centre) / 2 * widths.log()
-        shared = {"centre": p.centre, "whiten": p.whiten}
+        shared = {
+            "centre": p.centre,
+            "whiten": p.whiten,
+            "reaches": fit.present * widths * fit.usual,
+        }
         return Student((p.nu + 1) / 2, offsets, prototypes=p.prototypes, widths=widths, **shared)

@@ -17,7 +17,7 @@ from bayescl.inference.moments import Moments
 from bayescl.methods.conjugate.experts.base import Given
 from bayescl.methods.conjugate.experts.shared_covariance import SharedCovariance, SharedFit
 
-# %% ../../../../nbs/methods/conjugate/experts/table_covariance.ipynb #5a4780fb
+# %% ../../../../nbs/methods/conjugate/experts/table_covariance.ipynb #d107a3e7
 def column_means(moments: Moments, columns: int) -> Tensor:
     """The mean of the values that were there, for each column."""
     values, gaps = moments.centre[: 2 * columns].view(2, columns)
@@ -27,7 +27,7 @@ def column_means(moments: Moments, columns: int) -> Tensor:
 def filled(z: Tensor, means: Tensor) -> Tensor:
     """Features whose missing values are at these means."""
     values, gaps, rest = z.tensor_split([len(means), 2 * len(means)], dim=1)
-    return torch.cat([values + means * gaps, gaps, rest], dim=1)
+    return torch.cat([values + means * gaps, gaps, rest], dim=1) if gaps.any() else z
 
 
 def filled_moments(moments: Moments, means: Tensor) -> Moments:
@@ -36,8 +36,9 @@ def filled_moments(moments: Moments, means: Tensor) -> Moments:
     pending = filled(moments.pending, means)
     return replace(moments, means=filled(moments.means, means), scatter=scatter, pending=pending)
 
-# %% ../../../../nbs/methods/conjugate/experts/table_covariance.ipynb #5706d19f
+# %% ../../../../nbs/methods/conjugate/experts/table_covariance.ipynb #1ad4ba2b
 _KAPPA0 = 1e-3  # how many rows the prior on a class's mean is worth
+_MANY_ROWS = 20_000  # the shared term is then far below 1, and its rounding moves no probability
 _ROUNDING = 1e-12  # a generous bound on the relative error that filling leaves in a variance
 
 
@@ -95,6 +96,7 @@ class TableCovariance(SharedCovariance):
             True,
             self._usual(posterior, max(used, 1.0) / (moments.free_rows + 1)),
             scale,
+            quick=moments.rows >= _MANY_ROWS and not given.options.float64,
         )
 
     def seen(self, given: Given, z: Tensor) -> Tensor:
