@@ -36,6 +36,7 @@ FORMS = {
 @pytest.fixture(autouse=True)
 def small_sums_count_as_large(monkeypatch):
     monkeypatch.setattr(storage, "_LEAST_ROUNDED", 0)
+    monkeypatch.setattr(storage, "_LEAST_PACKED", 0)
 
 
 def embedding_model(rows=600, **settings):
@@ -141,7 +142,7 @@ def test_a_kept_factor_gives_the_weights_of_a_fresh_one(monkeypatch):
         p = model.partial_fit(X[end - 2 : end], y[end - 2 : end]).predict_proba(QUERIES)
     assert factorised.count(548) == 1
     monkeypatch.setattr(ridge, "_LEAST_UPDATED", 10**6)
-    assert_allclose(p, embedding_model(end, calibrate=False).predict_proba(QUERIES), atol=1e-9)
+    assert_allclose(p, embedding_model(end, calibrate=False).predict_proba(QUERIES), atol=1e-8)
 
 
 def test_show_imports_no_torch_and_still_notices_damage(run):

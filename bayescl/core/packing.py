@@ -115,8 +115,9 @@ def as_drawn(values: Tensor, orthogonal: bool) -> Any:
         return values
     return Drawn((rows, columns), orthogonal, zlib.crc32(given.tobytes()))
 
-# %% ../../nbs/core/packing.ipynb #259b1d8c
-_LEAST_FACTORED = 512  # columns
+# %% ../../nbs/core/packing.ipynb #e1e9e13c
+_LEAST_FACTORED = 1000  # columns
+_WORTH_SPARSE = 0.95  # a root is triangular, and an unused feature has only zeros
 _ROUNDING = 1e-12  # of an entry of the matrix, once that has a unit diagonal
 
 
@@ -155,8 +156,7 @@ def packed_scatter(scatter: Tensor, rows: float, dtype: torch.dtype | None = Non
     size = len(scatter)
     try_root = size >= _LEAST_FACTORED and rows < size / 2 and scatter.dtype == torch.float64
     if try_root and (root := low_rank_root(scatter)) is not None:
-        # The root is triangular, and an unused feature has only zeros.
-        return Symmetric(size, as_sparse(root.to(dtype).numpy(), 0.95))
+        return Symmetric(size, as_sparse(root.to(dtype).numpy(), _WORTH_SPARSE))
     triangle = scatter.new_empty(size * (size + 1) // 2, dtype=dtype)
     np.concatenate([row[: i + 1] for i, row in enumerate(scatter.numpy())], out=triangle.numpy())
     return Symmetric(size, triangle)

@@ -104,7 +104,7 @@ def _pool(output: Any, mask: Tensor | None, pooling: str) -> Tensor:
     weight = torch.ones_like(states[..., :1]) if mask is None else mask[..., None]
     return (states * weight).sum(1) / weight.sum(1)
 
-# %% ../../nbs/encoders/pretrained.ipynb #b1e87e45
+# %% ../../nbs/encoders/pretrained.ipynb #d7d6be25
 _PIECES_AT_ONCE = 64
 
 
@@ -128,16 +128,17 @@ class Pretrained:
     """A network in float32, with its own tokeniser or image processor."""
 
     def __init__(self, folder: Path, pooling: str, device: torch.device) -> None:
-        from transformers import AutoImageProcessor, AutoModel, AutoTokenizer
+        import transformers
 
         options = {"use_safetensors": True, "output_loading_info": True, "dtype": torch.float32}
         try:
             with borrowed(0, device=device), _quiet():  # building a network draws random numbers
-                network, report = AutoModel.from_pretrained(
+                network, report = transformers.AutoModel.from_pretrained(
                     folder, trust_remote_code=False, **options
                 )
                 self.takes_text = network.main_input_name == "input_ids"
-                maker = AutoTokenizer if self.takes_text else AutoImageProcessor
+                kind = "AutoTokenizer" if self.takes_text else "AutoImageProcessor"
+                maker = getattr(transformers, kind)  # each is slow to import
                 self.prepare = maker.from_pretrained(folder, trust_remote_code=False)
         except (ImportError, OSError, ValueError) as error:
             raise ValueError(f"Cannot load a model from {folder}: {error}") from error

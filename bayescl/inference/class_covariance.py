@@ -16,7 +16,7 @@ from torch import Tensor, nn
 from .moments import Moments
 from .triangular import invert_lower
 
-# %% ../../nbs/12_embeddings.ipynb #0b3ef1c1
+# %% ../../nbs/12_embeddings.ipynb #09e8f164
 class ClassPosterior(NamedTuple):
     """A Student-t for each class, in coordinates that whiten the shared covariance."""
 
@@ -42,10 +42,9 @@ def infer_classes(
         raise ValueError("The covariance is singular or overflows. Raise prior_strength.")
     whiten = invert_lower(factor)
     whitened = roots @ whiten.T
-    small = torch.linalg.cholesky(
-        torch.eye(roots.shape[1], dtype=roots.dtype) + whitened @ whitened.mT
-    )
-    axes = torch.linalg.solve_triangular(small, whitened, upper=False).contiguous()
+    identity = torch.eye(roots.shape[1], dtype=roots.dtype)
+    small = torch.linalg.cholesky(identity + whitened @ whitened.mT)
+    axes = torch.linalg.solve_triangular(small, identity, upper=False) @ whitened
 
     widening = 1 + 1 / moments.counts.clamp(min=1e-3)
     log_volume = small.diagonal(0, 1, 2).log().sum(1) - whiten.diagonal().log().sum()

@@ -10,7 +10,7 @@ import torch
 from scipy.linalg import get_blas_funcs, get_lapack_funcs
 from torch import Tensor
 
-# %% ../../nbs/inference/triangular.ipynb #1a3a965a
+# %% ../../nbs/inference/triangular.ipynb #66d38fcc
 _BAND = 256  # rows of a matrix that are worked on at once
 
 
@@ -55,6 +55,16 @@ def factorise_in_place(matrix: Tensor) -> bool:
     factor, failed = torch.linalg.cholesky_ex(matrix)
     matrix.copy_(factor)
     return not failed
+
+
+def solve_factored(factor: Tensor, rows: Tensor) -> Tensor:
+    """The rows times the inverse of L Lᵀ, for the Cholesky factor L."""
+    if len(rows) and _suits_lapack(factor, rows := rows.contiguous()):
+        upper = factor.numpy().T
+        return torch.from_numpy(get_lapack_funcs("potrs", [upper])(upper, rows.numpy().T)[0].T)
+    half = torch.linalg.solve_triangular(factor.T, rows, upper=True, left=False)
+    solved: Tensor = torch.linalg.solve_triangular(factor, half, upper=False, left=False)
+    return solved
 
 # %% ../../nbs/inference/triangular.ipynb #31dbcceb
 def invert_lower(L: Tensor) -> Tensor:

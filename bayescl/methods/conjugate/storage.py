@@ -24,8 +24,8 @@ from bayescl.methods.conjugate.edits import keeps_vectors
 from bayescl.methods.conjugate.experts.ridge import Ridge
 from bayescl.methods.conjugate.sums import DeferredSums, RidgeFit, Sums
 
-# %% ../../../nbs/methods/conjugate/storage.ipynb #7d1ca67b
-_LEAST_PACKED = 512  # features
+# %% ../../../nbs/methods/conjugate/storage.ipynb #951acbf0
+_LEAST_PACKED = 1000  # features
 _LEAST_ROUNDED = 2**21  # numbers
 
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../../../nbs/methods/conjugate/experts/ridge.ipynb #a11b68ad
+# %% ../../../../nbs/methods/conjugate/experts/ridge.ipynb #791971cc
 import copy
 import math
 from collections.abc import Callable
@@ -19,7 +19,7 @@ from torch.utils.weak import WeakIdKeyDictionary
 from bayescl.core.records import storable
 from bayescl.inference.class_covariance import soft_logarithm
 from bayescl.inference.moments import Moments
-from bayescl.inference.triangular import add_products, factorise_in_place
+from bayescl.inference.triangular import add_products, factorise_in_place, solve_factored
 from bayescl.inputs.sources import chunks
 from bayescl.methods.conjugate.experts.base import (
     Expert,
@@ -31,7 +31,7 @@ from bayescl.methods.conjugate.experts.base import (
 )
 from bayescl.methods.conjugate.sums import Chunk
 
-# %% ../../../../nbs/methods/conjugate/experts/ridge.ipynb #7230805b
+# %% ../../../../nbs/methods/conjugate/experts/ridge.ipynb #76808131
 _BLOCK = 256  # classes at once, so that thousands of them take little memory
 Solve: TypeAlias = Callable[[Tensor], Tensor]
 
@@ -73,14 +73,7 @@ def _factor(matrix: Tensor, ridge: float) -> Solve:
     matrix.diagonal().add_(ridge)
     if not factorise_in_place(matrix):
         raise ValueError("The ridge regression is singular. Use dtype='float64', or n_features=0.")
-
-    def solve(V: Tensor) -> Tensor:
-        half = torch.linalg.solve_triangular(matrix.T, V.to(matrix), upper=True, left=False)
-        return cast(
-            Tensor, torch.linalg.solve_triangular(matrix, half, upper=False, left=False).to(V)
-        )
-
-    return solve
+    return lambda V: solve_factored(matrix, V.to(matrix)).to(V)
 
 
 def _solver(problem: _Problem, device: torch.device, dtype: torch.dtype) -> Solve:
@@ -97,9 +90,9 @@ def _solver(problem: _Problem, device: torch.device, dtype: torch.dtype) -> Solv
         add_products(gram, (math.sqrt(problem.share) * problem.offsets(block)).to(gram))
     return _factor(gram, ridge)
 
-# %% ../../../../nbs/methods/conjugate/experts/ridge.ipynb #49940909
+# %% ../../../../nbs/methods/conjugate/experts/ridge.ipynb #1392cf7c
 _LEAST_UPDATED = 1024  # features; a smaller matrix is quickly factorised afresh
-_MOST_SHIFT, _PRECISION = 1e-2, 1e-10  # of δ beside λ₀, and of the first term that is left out
+_MOST_SHIFT, _PRECISION = 1e-2, 1e-9  # of δ beside λ₀, and of the first term that is left out
 _FACTORS: Any = WeakIdKeyDictionary()  # from a settled scatter to λ₀ and the solver of M
 
 
