@@ -1,6 +1,7 @@
-"""The three benchmarks on embeddings, as arrays that every method shares."""
+"""The benchmarks on embeddings, as arrays that every method shares."""
 
 import numpy as np
+import pandas as pd
 
 from bayescl import Backbone, Task, load_scenario
 from bayescl.data.downloads import data_folder
@@ -11,6 +12,8 @@ from benchmarks.record import used
 
 TEXT, PHOTOGRAPHS = "sentence-transformers/all-MiniLM-L6-v2", "facebook/dinov2-small"
 TASKS = {"banking77": 7, "clinc150": 10, "split-cifar100": 10}
+UNSEEN = {"goemotions": 7}  # which has no part in choosing anything of ConjugateCL's
+_MOST_EMOTIONS = 15_000  # training rows
 
 
 def embed(X: object, name: str = TEXT) -> np.ndarray:
@@ -22,6 +25,15 @@ def out_of_scope() -> np.ndarray:
     """The requests of CLINC150 that fit none of its intents."""
     used("clinc150, out of scope", X := embed(clinc150_out_of_scope()))
     return X
+
+
+def _emotions() -> list[Part]:
+    """The comments of GoEmotions (Demszky et al. 2020) that have one emotion, in its own splits."""
+    frame = pd.read_csv(data_folder() / "tags/goemotions.csv.gz", keep_default_na=False)
+    frame = frame[~frame.labels.str.contains("|", regex=False)]
+    train, test = frame.split == "train", frame.split == "test"
+    parts = frame[train].sample(_MOST_EMOTIONS, random_state=0), frame[~train & ~test], frame[test]
+    return [Part(embed(part.text.tolist()), part.labels.to_numpy(str)) for part in parts]
 
 
 def embedded(name: str, seed: int) -> Task:
@@ -36,6 +48,8 @@ def embedded(name: str, seed: int) -> Task:
         train, test = (Part(arrays[f"X_{part}"], arrays[f"y_{part}"]) for part in ("train", "test"))
         data = three_way(train, test=test, seed=seed)
         parts = [data.train, data.validation, data.test]
+    elif name == "goemotions":
+        parts = _emotions()
     else:
         [data] = load_scenario(name, seed, classes_per_task=1000)
         backbone = PHOTOGRAPHS if name == "split-cifar100" else TEXT

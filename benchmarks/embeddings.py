@@ -4,6 +4,7 @@ Run `python -m benchmarks.embeddings` from the repository's root. The same code 
 The peers choose their settings and their temperature on validation rows, which ours never sees.
 """
 
+import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from torch.nn.functional import cross_entropy
 from bayescl import ConjugateCL, Task
 from bayescl.experiments.evaluation import describe_hardware
 from bayescl.experiments.metrics import calibration_error, reliability
-from benchmarks.embedded_data import TASKS, embedded, out_of_scope
+from benchmarks.embedded_data import TASKS, UNSEEN, embedded, out_of_scope
 from benchmarks.embedding_peers import PEERS
 from benchmarks.record import resume, write
 
@@ -69,6 +70,12 @@ def run_peer(name: str, data: Task, strange: np.ndarray | None, seed: int) -> di
     return measure(scores.log_softmax(1).numpy(), data.test.y) | record
 
 
+def checkpoint_bytes(model: ConjugateCL) -> int:
+    with tempfile.TemporaryDirectory() as folder:
+        model.save(path := Path(folder, "model"))
+        return path.stat().st_size
+
+
 def run_ours(
     name: str, data: Task, strange: np.ndarray | None, seed: int, tasks: int
 ) -> dict[str, object]:
@@ -84,7 +91,7 @@ def run_ours(
     log_p = model.predict_log_proba(data.test.X)
     record = {
         "seconds": seconds + time.perf_counter() - start,
-        "stored_bytes": model.stored_bytes(),
+        "stored_bytes": checkpoint_bytes(model),
         "false_alarms": false_alarms,
     }
     if strange is not None:
@@ -97,7 +104,7 @@ def run_ours(
 def main() -> None:
     runs = resume(OUT).get("runs", [])
     for seed in range(SEEDS):
-        for name, tasks in TASKS.items():
+        for name, tasks in (TASKS | UNSEEN).items():
             done = {run["method"] for run in runs if (run["data"], run["seed"]) == (name, seed)}
             methods = [*OURS, *PEERS] if seed == 0 else OURS  # no order can change the peers
             if not (missing := [method for method in methods if method not in done]):
