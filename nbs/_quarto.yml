@@ -8,6 +8,7 @@ project:
 format:
   html:
     theme: [cosmo, styles.scss]
+    include-after-body: _search.html
     toc: true
     code-copy: hover
     code-overflow: wrap
@@ -28,6 +29,7 @@ website:
     contents:
       - index.ipynb
       - section: Tutorials
+        href: course.ipynb
         contents:
           - auto: "/[0-9]*.ipynb"
       - section: Guides
@@ -37,12 +39,15 @@ website:
           - guides/amounts_and_tags.ipynb
           - guides/pretrained.ipynb
           - guides/a_year_in_service.ipynb
+          - guides/serving.ipynb
+          - guides/many_machines.ipynb
           - guides/adding_a_method.ipynb
           - guides/sharp_bits.ipynb
           - guides/contributing.ipynb
       - section: Reference
         href: api.ipynb
         contents:
+          - reference/commands.ipynb
           - reference/conjugate.ipynb
           - reference/conjugate_regressor.ipynb
           - reference/conjugate_tagger.ipynb
@@ -81,6 +86,7 @@ website:
           - results/tables.ipynb
           - results/splines.ipynb
           - results/streams.ipynb
+          - results/serving.ipynb
       - benchmarks.ipynb
       - section: Internals
         contents:
@@ -111,6 +117,9 @@ website:
           - section: Decisions
             contents:
               - auto: "decisions/*.ipynb"
+          - section: Export
+            contents:
+              - auto: "serving/*.ipynb"
           - section: Kalman learners
             contents:
               - auto: "methods/kalman/*.ipynb"

@@ -7,7 +7,7 @@ import shutil
 import tarfile
 from pathlib import Path
 
-from scripts import reference
+from scripts import commands, reference
 from scripts.doc_procs import DOWNLOADS
 from scripts.scratch import ROOT, contents, project_copy, run
 
@@ -52,6 +52,11 @@ def index_for_search(nbs: Path, index: Path) -> None:
                 section = name.rpartition(".")[2]  # a query that equals a field ranks first
                 found = {"title": titles[page], "section": section, "text": f"{name}: {text}"}
                 ours.append({"objectID": href, "href": href, "crumbs": ["Reference"], **found})
+    page = "reference/commands.html"
+    for anchor, name, text in commands.descriptions():
+        found = {"title": titles[page], "section": name, "text": text, "crumbs": ["Reference"]}
+        ours.append({"objectID": f"{page}#{anchor}", "href": f"{page}#{anchor}", **found})
+    ours += [entry for entry in entries if entry["href"].startswith(page)]
     others = [entry for entry in entries if not entry["href"].startswith(left_out)]
     index.write_text(json.dumps(ours + others), encoding="utf-8")
 

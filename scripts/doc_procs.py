@@ -8,7 +8,7 @@ from typing import Any
 from fastcore.nbio import mk_cell
 from nbdev.config import get_config
 
-from scripts import reference
+from scripts import commands, reference
 
 DOWNLOADS = "notebooks"  # The site's folder of unprocessed notebooks
 NO_DOWNLOAD = {"index.ipynb", "api.ipynb", "benchmarks.ipynb", "reference", "results"}
@@ -37,6 +37,57 @@ class Reference:
         paths = {i: match[1] for i, match in enumerate(matches) if match}
         for i, path in paths.items():
             self.nb.cells[i] = mk_cell(reference.markdown(path, len(paths) == 1), "markdown")
+        for i, cell in enumerate(self.nb.cells):
+            if match := commands.HELP_CELL.fullmatch(cell.source.strip()):
+                self.nb.cells[i] = mk_cell(commands.markdown(match[1]), "markdown")
+
+
+def shell_lines(cell: Any) -> list[str]:
+    """The commands in a cell that does nothing but call a guide's `bayescl("...")`."""
+    lines = []
+    for node in (cell.parsed_() or []) if cell.cell_type == "code" else []:
+        match node:
+            case ast.Expr(ast.Call(ast.Name("bayescl"), [ast.Constant(str(line))])):
+                lines.append(f"bayescl {line}")
+            case _:
+                return []
+    return lines
+
+
+def link_learners(text: str, pages: dict[str, str]) -> str:
+    """Markdown in which the first mention of each learner leads to its page of the reference."""
+    linked = set[str]()
+
+    def link(match: re.Match[str]) -> str:
+        name = match["linked"] or match["plain"]
+        is_first = name in pages and name not in linked
+        linked.add(name)
+        return f"[`{name}`]({pages[name]})" if is_first and match["plain"] else match[0]
+
+    return re.sub(
+        r"(?ms)^```.*?^```|^#[^\n]*|\[`(?P<linked>\w+)`[^]]*]|`(?P<plain>\w+)`", link, text
+    )
+
+
+class Guides:
+    """Show a guide's commands as a terminal takes them, and link its learners to the reference."""
+
+    def __init__(self, nb: Any) -> None:
+        self.nb = nb
+
+    def begin(self) -> None:
+        if (folder := Path(self.nb.path_).parent).name != "guides":
+            return
+        pages, cells = reference.learner_pages(folder.parent / "reference"), []
+        pages = {name: f"../reference/{page}" for name, page in pages.items()}
+        for cell in self.nb.cells:
+            if lines := shell_lines(cell):
+                cells.append(mk_cell("\n".join(["```sh", *lines, "```"]), "markdown"))
+                cell.source = f"#| echo: false\n{cell.source}"
+            elif cell.cell_type == "markdown":
+                cell.source = link_learners(cell.source, pages)
+            cells.append(cell)
+        self.nb.cells = cells
 
 
 class ShowSource:
@@ -50,14 +101,19 @@ class ShowSource:
         # nbdev runs a page's imports and exports only if this is set; only show_doc needs them.
         self.nb.has_docs_ = any(re.search(r"^show_doc\(", cell.source, re.M) for cell in code)
         is_tutorial = Path(self.nb.path_).name[0].isdigit()
+        imports = None
         for cell in code:
             directives = cell.directives_
             for name in directives.keys() & {"export", "exporti"}:
                 directives["exports"] = directives.pop(name)
             if directives.keys() & {"hide", "echo", "code-fold"} or not cell.parsed_():
                 continue
-            if only_imports(cell):
-                fold(cell, "Imports")
+            if only_imports(cell) and imports is None:
+                fold(imports := cell, "Imports")
+            elif only_imports(cell) and imports is not None:  # a page has one fold of them
+                imports.source += f"\n\n{cell.source}"
+                cell.source = ""
+                directives["hide"] = []
             elif is_tutorial and shows_figure(cell):
                 fold(cell, "Code for the figure")
 

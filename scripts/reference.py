@@ -1,12 +1,17 @@
 """The reference, made from the docstrings that `help` shows: its pages and its search entries."""
 
+import dataclasses
+import doctest
 import inspect
 import re
 from collections.abc import Iterator
+from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 from docstring_parser import DocstringParam, numpydoc
+
+from bayescl.core.estimator import Estimator, takes_weights
 
 # A page of the reference is a notebook whose cells call help on one name each.
 HELP_CALL = re.compile(r"help\((bayescl\.[\w.]+)\)")
@@ -59,11 +64,51 @@ def attributes(item: Any) -> dict[str, str]:
     }
 
 
-def signature(name: str, function: Any) -> str:
+def parameters(item: Any, owner: Any = None) -> dict[str, inspect.Parameter]:
+    """What a class or a function takes. Weights that `owner` refuses are left out."""
+    found = dict(inspect.signature(item).parameters)
+    found.pop("self", None)
+    if inspect.isclass(owner) and issubclass(owner, Estimator) and item.__name__ != "score":
+        is_base = owner._learn is Estimator._learn
+        if not (is_base or takes_weights(owner)):
+            found.pop("sample_weight", None)
+    for field in dataclasses.fields(item) if dataclasses.is_dataclass(item) else ():
+        if field.name in found and field.default_factory is not dataclasses.MISSING:
+            found[field.name] = found[field.name].replace(default=field.default_factory())
+    return found
+
+
+def signature(name: str, function: Any, owner: Any = None) -> str:
     """The call as a block of code, without annotations."""
-    parameters = inspect.signature(function).parameters.values()
-    plain = [each.replace(annotation=each.empty) for each in parameters if each.name != "self"]
+    plain = [each.replace(annotation=each.empty) for each in parameters(function, owner).values()]
     return f"```python\n{name}{inspect.Signature(plain)}\n```"
+
+
+def kind_of(parameter: inspect.Parameter, described: str | None) -> str:
+    """The type and the default. A type in the docstring says more than an annotation."""
+    annotation = parameter.annotation
+    if not isinstance(annotation, str):
+        annotation = (
+            "Any" if annotation is parameter.empty else inspect.formatannotation(annotation)
+        )
+    annotation = re.sub(r"\b[a-z_][\w.]*\.(?=\w)", "", annotation)  # modules' names
+    words = [described or ("" if "Any" in annotation else annotation)]
+    if parameter.default is not parameter.empty:
+        words.append("default " + repr(parameter.default).replace("'", '"'))
+    return ", ".join(filter(None, words))
+
+
+def example_blocks(text: str) -> Iterator[str]:
+    """A doctest as code that can be copied and run, with each output under it."""
+    code = ""
+    for step in doctest.DocTestParser().get_examples(text):
+        code += step.source
+        if step.want:
+            yield f"```python\n{code}```"
+            yield f"::: {{.cell-output}}\n```\n{step.want}```\n:::"
+            code = ""
+    if code:
+        yield f"```python\n{code}```"
 
 
 def definition(owner: str, name: str, text: str, kind: str | None = None) -> str:
@@ -73,12 +118,12 @@ def definition(owner: str, name: str, text: str, kind: str | None = None) -> str
     return f"{term}\n:   {' '.join(text.split())}"
 
 
-def parameter_list(owner: str, item: Any) -> Iterator[str]:
+def parameter_list(anchor: str, item: Any, owner: Any = None) -> Iterator[str]:
+    taken = parameters(item, owner)
     for entry in read_docstring(item).parameters:
-        kind = entry.type_name
-        if entry.default is not None:
-            kind = f"{kind}, default {entry.default}"
-        yield definition(owner, entry.arg_name, entry.description or "", kind)
+        if (parameter := taken.get(entry.arg_name.lstrip("*"))) is not None:
+            kind = kind_of(parameter, entry.type_name)
+            yield definition(anchor, entry.arg_name, entry.description or "", kind)
 
 
 def markdown(path: str, alone: bool) -> str:
@@ -89,8 +134,7 @@ def markdown(path: str, alone: bool) -> str:
     if not inspect.isclass(item):
         parts.append(signature(name, item))
     parts.append(doc.description)
-    if doc.example:
-        parts.append(f"```python\n{doc.example}\n```")
+    parts += example_blocks(doc.example)
     if doc.parameters and inspect.isclass(item):
         parts.append(f"{level} Settings")
     parts += parameter_list(name, item)
@@ -100,9 +144,10 @@ def markdown(path: str, alone: bool) -> str:
     if own := methods(item):
         parts.append(f"{level} Methods")
     for method, function in own.items():
-        parts += [f"{level}# {method} {{#{name}.{method}}}", signature(method, function)]
+        parts += [f"{level}# {method} {{#{name}.{method}}}", signature(method, function, item)]
         parts += [read_docstring(function).description]
-        parts += parameter_list(f"{name}.{method}", function)
+        parts += parameter_list(f"{name}.{method}", function, item)
+        parts += example_blocks(read_docstring(function).example)
     return "\n\n".join(parts)
 
 
@@ -114,3 +159,12 @@ def descriptions(path: str) -> dict[str, str]:
     parts |= attributes(item)
     parts |= {method: read_docstring(f).description for method, f in methods(item).items()}
     return {name: doc.description} | {f"{name}.{part}": text for part, text in parts.items()}
+
+
+def learner_pages(folder: Path) -> dict[str, str]:
+    """The page in this folder of each learner, by its name."""
+    pages = {}
+    for page in folder.glob("*.ipynb"):
+        if len(paths := HELP_CALL.findall(page.read_text(encoding="utf-8"))) == 1:
+            pages[paths[0].rpartition(".")[2]] = page.name
+    return pages

@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -14,13 +16,19 @@ from sklearn.datasets import load_digits, load_sample_image, load_wine
 from bayescl import Backbone, ConjugateCL, ConjugateRegressor, Replay, export
 from bayescl.core.runtime import seeded
 from bayescl.serving import export as exporting
-from bayescl.serving.inputs import resized
 from tests.commands import orders
 from tests.test_backbones import LABELS, TEXTS, WORDS
 
 onnxruntime = pytest.importorskip("onnxruntime")
 transformers = pytest.importorskip("transformers")
 pytestmark = pytest.mark.skipif(torch.__version__ < "2.9", reason="export needs a newer torch")
+
+
+def in_the_guide(words):
+    """The cell of code that has these words."""
+    guide = json.loads((Path(__file__).parents[1] / "nbs/guides/serving.ipynb").read_bytes())
+    [code] = (text for cell in guide["cells"] if words in (text := "".join(cell["source"])))
+    return code
 
 
 def assert_served_alike(model, path, inputs, given):
@@ -49,7 +57,8 @@ def tokens(path, texts):
 
 def pixels(path, pictures):
     sizes = json.loads(path.with_suffix(".pictures.json").read_text())
-    return {"pixels": np.stack([resized(picture, sizes) for picture in pictures])}
+    exec(in_the_guide("def resized"), guide := {"np": np})
+    return {"pixels": np.stack([guide["resized"](picture, sizes) for picture in pictures])}
 
 
 def crops(count):
@@ -98,9 +107,15 @@ def test_texts_with_a_recipe(tmp_path):
     (folder / "1_Pooling" / "config.json").write_text('{"include_prompt": false}')
     model = ConjugateCL(features=Backbone(folder, long_texts="cut"), n_features=32)
     model.fit(TEXTS, LABELS).describe({"wind": "wind"})
-    export(model, path := tmp_path / "m.onnx")
+    export(model, path := tmp_path / "router.onnx")
     for texts in (["Card LOST"], [*TEXTS[::7], "sun " * 500, "bread card", " "]):
         assert_served_alike(model, path, tokens(path, texts), texts)
+
+    without = "import sys; sys.modules.update(torch=None, transformers=None, bayescl=None)"
+    code = "\n".join([without, in_the_guide("def route"), "print(json.dumps(route('sun card')))"])
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path)
+    [label], [p], [typicality], _ = model.answer(["sun card"])
+    assert json.loads(printed) == pytest.approx([label, p.max(), typicality], abs=1e-4)
 
 
 def test_pictures_through_a_backbone(tmp_path):

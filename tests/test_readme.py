@@ -52,21 +52,20 @@ def test_the_python_snippets_run_in_order():
     names = {}
     exec("\n".join(code for language, code in BLOCKS if language == "python"), names)
     assert names["model"].score(names["X_test"], names["y_test"]) > 0.95
-    assert names["inbox"].predict(["a mortgage"]) == ["mortgage"]
 
 
 def test_the_commands_succeed_in_order(capsys, monkeypatch):
-    monkeypatch.setattr(learn, "PICTURE_BACKBONE", "conv")  # no download, here and below
+    monkeypatch.setattr(learn, "PICTURE_BACKBONE", "conv")  # no download
     rng = np.random.default_rng(0)
     for shade, name in enumerate(["cats", "dogs", "owls", "yaks"]):
         Path("photos", name).mkdir(parents=True)
         for i in range(10):
             pixels = 60 * shade + rng.integers(60, size=(8, 8, 3), dtype=np.uint8)
             Image.fromarray(pixels).save(f"photos/{name}/{i}.png")
-    expected = {"run": "Final %", "learn": "40 rows", "predict": "yaks", "show": "4 classes"}
+    expected = {"learn": "40 rows", "predict": "yaks"}
     for _, *words in (command for command in COMMANDS if command[0] == "bayescl"):
-        assert cli.main([word.replace("split-mnist", "split-digits") for word in words]) == 0
-        assert expected.get(words[0], "protocl") in capsys.readouterr().out
+        assert cli.main(words) == 0
+        assert expected[words[0]] in capsys.readouterr().out
 
 
 def test_make_demo_would_compare_every_learner_that_suits_the_digits():

@@ -3,6 +3,8 @@
 import ast
 import doctest
 import inspect
+import json
+import re
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -10,14 +12,17 @@ import pytest
 
 import bayescl
 from bayescl.core.estimator import Estimator
-from scripts import reference
+from scripts import commands, reference
+from tests.commands import SMALL, answers
 
+FOLDER = Path(__file__).parents[1] / "nbs" / "reference"
 PAGES = {
     page.stem: reference.HELP_CALL.findall(page.read_text(encoding="utf-8"))
-    for page in sorted(Path(__file__).parents[1].glob("nbs/reference/*.ipynb"))
+    for page in sorted(FOLDER.glob("*.ipynb"))
+    if page.stem != "commands"
 }
 PATHS = [path for paths in PAGES.values() for path in paths]
-DESCRIBED_BY_ATTRIBUTES = {"Result", "ClassStream", "AmountStream", "SweepError"}
+DESCRIBED_BY_ATTRIBUTES = {"Result", "ClassStream", "AmountStream", "SweepError", "Answers"}
 
 
 def is_estimator(item):
@@ -56,6 +61,9 @@ def test_the_examples_run_and_leave_the_listed_attributes(page, monkeypatch, tmp
         runner.run(example, clear_globs=False)
         if is_estimator(item) and text:
             assert all(hasattr(example.globs["model"], name) for name in reference.attributes(item))
+        for method in reference.methods(item).values():
+            text = reference.read_docstring(method).example
+            runner.run(doctest.DocTestParser().get_doctest(text, {}, method.__name__, None, 0))
     assert runner.failures == 0 < runner.tries
 
 
@@ -71,3 +79,66 @@ def test_the_settings_that_every_estimator_has_read_the_same_in_each():
 
     estimators = filter(is_estimator, map(resolve_name, PATHS))
     assert all(described(bayescl.Learner) <= described(each) for each in estimators)
+
+
+@pytest.mark.parametrize("path", PATHS)
+def test_the_page_shows_the_defaults_of_the_signatures(path):
+    entry, item = reference.markdown(path, alone=True), resolve_name(path)
+    assert ">>>" not in entry
+    for anchor, kind in re.findall(r"\{#\w+\.([\w.]+)\} \[`(.*)`\]\{\.kind\}", entry):
+        *method, name = anchor.split(".")
+        parameter = inspect.signature(getattr(item, *method) if method else item).parameters[name]
+        described, stated, default = kind.partition("default ")
+        assert bool(stated) == (parameter.default is not parameter.empty)
+        assert not described.startswith("None")
+        if stated and repr(parameter.default) != "<factory>":
+            assert ast.literal_eval(default) == parameter.default
+
+
+def test_a_learner_that_refuses_weights_does_not_offer_them():
+    kalman, replay = (reference.markdown(f"bayescl.{n}", True) for n in ("KalmanCL", "Replay"))
+    for anchor in ("fit.sample_weight}", "partial_fit.sample_weight}"):
+        assert anchor not in kalman
+        assert anchor in replay
+
+
+COMMANDS = "\n".join(
+    "".join(cell["source"])
+    for cell in json.loads((FOLDER / "commands.ipynb").read_bytes())["cells"]
+)
+
+
+def test_every_command_has_an_entry_with_its_flags_and_their_defaults():
+    assert sorted(commands.HELP_CELL.findall(COMMANDS)) == sorted(commands.parsers())
+    for command in commands.parsers():
+        entry = commands.markdown(command)
+        for action in commands.arguments(command):
+            assert f"{{#{commands.anchor(command, action)}}}" in entry
+            if action.option_strings and type(action.default) in (int, float, str):
+                default = commands.meaning(action)[1]
+                assert type(action.default)(default) == action.default
+
+
+def test_every_column_that_a_command_writes_is_described(run):
+    def described(command):
+        return set(
+            re.findall(r"`(\w+)`", COMMANDS.split(f'("{command}")')[1].split("print_help")[0])
+        )
+
+    kinds = {
+        "a": "",
+        "b": "--method conjugate-regressor --label price",
+        "c": "--method conjugate-tagger",
+    }
+    for model, flags in kinds.items():
+        run(f"learn {model} orders.csv --keep-vectors {flags} {SMALL}")
+    run("calibrate a orders.csv --max-error 0.5")
+    for model in kinds:
+        assert {*answers(run(f"predict {model} orders.csv --neighbours 1"))[0]} <= described(
+            "predict"
+        )
+        assert {*json.loads(run(f"evaluate {model} orders.csv --json").out)} <= described(
+            "evaluate"
+        )
+    for line in ("suggest a orders.csv", "suggest a"):
+        assert {*run(line).out.splitlines()[0].split(",")} <= described("suggest")

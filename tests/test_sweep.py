@@ -349,6 +349,10 @@ def test_reproduce(made, tmp_path, capsys):
     assert len(made) == 3
     assert [result.seed for result in load_results("good", out[1])["Tiny"]] == [0, 1]
 
+    assert "Nothing was trained" not in printed.err
+    assert cli.main(["reproduce", "good", *out]) == 0
+    assert "Nothing was trained" in capsys.readouterr().err
+
 
 @pytest.mark.usefixtures("family")
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Ids, corrections and decisions in the terminal."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -129,3 +130,31 @@ def test_rows_that_are_equal_by_chance_are_questioned_and_ids_settle_it(run):
     assert "--id" in run("learn m 1.csv").err
     run(f"learn n 0.csv --id ticket {SMALL}")
     assert "Learnt 30 rows" in run("learn n 1.csv").out
+
+
+def test_the_commands_of_a_year_in_service_run_in_order(run, monkeypatch):
+    monkeypatch.setattr("bayescl.cli.learn.TEXT_BACKBONE", "words")  # no download
+    guide = json.loads(
+        (Path(__file__).parents[1] / "nbs/guides/a_year_in_service.ipynb").read_bytes()
+    )
+    lines = [
+        line for cell in guide["cells"] for line in cell["source"] if line.startswith("bayescl ")
+    ]
+    intents = ["card_delivery_estimate", "card_arrival", "refund"]
+
+    def write(name, numbers, intents):
+        labels = [intents[i % 3] for i in numbers]
+        messages = [f"{label} please {i}" for i, label in zip(numbers, labels, strict=True)]
+        ids = [f"T{i}" for i in numbers]
+        pd.DataFrame({"ticket": ids, "message": messages, "intent": labels}).to_csv(
+            name, index=False
+        )
+
+    write("week1.csv", range(1490, 1520), intents)
+    write("corrected.csv", range(1490, 1493), intents[::-1])
+    for name in ("backlog.csv", "held_out.csv", "check.csv", "today.csv"):
+        write(name, range(150), ["card_arrival", *intents[1:]])
+    for line in lines:
+        light = " --set n_features=0" * ("week1" in line)
+        printed = run(line.removeprefix("bayescl ").partition("#")[0] + light)
+    assert {"accepted", "neighbour_3"} <= answers(printed)[0].keys()

@@ -17,7 +17,7 @@ from bayescl import ConjugateCL, neighbours
 from bayescl.cli.model_files import is_tagger
 from bayescl.inputs.sources import Source
 
-# %% ../../nbs/cli/answers.ipynb #d070ada3
+# %% ../../nbs/cli/answers.ipynb #81776ba1
 Record: TypeAlias = dict[str, Any]
 Answered: TypeAlias = tuple[list[Record], NDArray[Any]]
 UNKNOWN = "unknown"
@@ -49,7 +49,8 @@ def _classes(model: Any, rows: Source, args: argparse.Namespace) -> Answered:
         columns["top"] = [_as_records({"label": own, "probability": q}) for own, q in pairs]
     records = _as_records(columns)
     if args.unknown_below:
-        refusal = {"label": unknown_label(model), "probability": None, "accepted": False, "top": []}
+        refusal: Record = {"label": unknown_label(model), "probability": None}
+        refusal |= {"accepted": False, "top": []}
         for i in np.flatnonzero(typicality < args.unknown_below):
             records[i] |= {name: value for name, value in refusal.items() if name in columns}
     return records, labels[:, 0]

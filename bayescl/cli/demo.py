@@ -31,7 +31,20 @@ DEMO: dict[str, dict[str, Any]] = {
     "joint": dict(_SHORT),
 }
 
-# %% ../../nbs/cli/demo.ipynb #51ae4fe9
+# %% ../../nbs/cli/demo.ipynb #a0b953db
+_KEEPS = {
+    "hibnn": "a posterior",
+    "vargp": "inducing points",
+    "conjugate": "sums",
+    "joint": "all images",
+}
+
+
+def _with_what_it_keeps(method: str) -> str:
+    images = DEMO[method].get("memory_per_task")
+    return f"{method} ({f'{images} images a task' if images else _KEEPS.get(method, 'weights')})"
+
+
 def demo_command(args: argparse.Namespace) -> None:
     prepare_folder(args.out)
 
@@ -47,10 +60,11 @@ def demo_command(args: argparse.Namespace) -> None:
         results.append(evaluate(learner, scenario))
         results[-1].save(args.out / f"{file_stem(results[-1])}.json")
     figure = args.out / "demo.png"
-    save_figure(plot_remembered(results), figure)
+    named = {_with_what_it_keeps(result.method): result for result in results}
+    save_figure(plot_remembered(results, list(named)), figure)
     print(
-        f"\n{compare(results)}\n\n"
+        f"\n{compare(named)}\n\n"
         "Each learner met the digits two at a time. Final is its accuracy on all ten at the end.\n"
-        f"Learners that store images keep {DEMO_MEMORY} a task, except joint, which keeps all.\n"
+        "In brackets is what it keeps of the earlier digits.\n"
         f"Figure: {figure}"
     )

@@ -44,7 +44,7 @@ def _list(args: argparse.Namespace) -> None:
     for title, entries in (("Methods", methods), ("\nScenarios", scenarios)):
         print(title, *(f"  {name:{width}}  {text}" for name, text in entries.items()), sep="\n")
 
-# %% ../../nbs/cli/main.ipynb #4735fb61
+# %% ../../nbs/cli/main.ipynb #a20dd6f4
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise ValueError(f"{message}. See '{self.prog} --help'.")
@@ -105,7 +105,8 @@ _SET: dict[str, Any] = {
 _IMAGE_SIZE: dict[str, Any] = {
     "type": _count,
     "metavar": "N",
-    "help": "scale and crop pictures to a square of this side",
+    "help": "scale and crop pictures to a square of this side (default: their own size, unless "
+    "they are large)",
 }
 
 
@@ -126,26 +127,36 @@ def _add_model_commands(add: Callable[..., Any]) -> None:
     unlearn = add("unlearn", _later("edit", "unlearn"), "take rows or a class out of a model")
     for command in (learn, predict, evaluate, calibrate, suggest, unlearn):
         command("model", **_MODEL)
-        command("data", **_DATA, nargs="?" if command in (suggest, unlearn) else None)
-        command("--label", metavar="COLUMN", help="the labels (default: as before, or 'label')")
+        lines = ", or - for JSON Lines on standard input" * (command is predict)
+        nargs = "?" if command in (suggest, unlearn) else None
+        command("data", **_DATA | {"help": _DATA["help"] + lines}, nargs=nargs)
         command(
-            "--text", metavar="COLUMNS", help="the texts, such as subject,body (default: as before)"
+            "--label",
+            metavar="COLUMN",
+            help="the column of labels (default: as before, or 'label')",
+        )
+        command(
+            "--text",
+            metavar="COLUMNS",
+            help="columns of text, such as subject,body (default: as before)",
         )
         command(
             "--missing",
             action="append",
             metavar="MARK",
-            help="a value that stands for a missing one, such as -200; may be repeated",
+            help="a value that stands for a missing one, such as -200; may be repeated "
+            "(default: as before)",
         )
         command(
             "--date-format",
             action="append",
             type=_date_format,
             metavar="F",
-            help="how dates are spelt, such as %%d/%%m/%%Y; may be repeated",
+            help="how dates are spelt, such as %%d/%%m/%%Y; may be repeated (default: as before, "
+            "or as the file shows)",
         )
     for command in (learn, predict, suggest, unlearn):
-        command("--id", metavar="COLUMN", help="each row's id (default: as before)")
+        command("--id", metavar="COLUMN", help="the column of ids (default: as before)")
 
     columns = {"type": _names, "action": "extend", "default": [], "metavar": "COLUMNS"}
     learn("--categories", **columns, help="columns whose numbers are codes, such as zip,shop")
@@ -190,7 +201,7 @@ def _add_model_commands(add: Callable[..., Any]) -> None:
         type=_share,
         default=0.0,
         metavar="P",
-        help="answer 'unknown' where the typicality is below P, such as 0.05",
+        help="answer 'unknown' where the typicality is below P, such as 0.05 (default: 0)",
     )
     predict("--neighbours", type=_count, metavar="N", help="name the N nearest kept rows")
     predict("--out", type=_path, metavar="FILE", help="write here (default: standard output)")
@@ -203,7 +214,9 @@ def _add_model_commands(add: Callable[..., Any]) -> None:
         metavar="P",
         help="accept only answers whose error rate is under P, such as 0.02",
     )
-    suggest("--top", type=_count, default=100, metavar="N", help="at most N rows (default: 100)")
+    suggest(
+        "--top", type=_count, default=100, metavar="N", help="list at most N rows (default: 100)"
+    )
 
     rename = add("rename", _later("edit", "rename"), "rename a class, or join it to another")
     rename("model", **_MODEL)
@@ -251,7 +264,13 @@ def _add_experiment_commands(add: Callable[..., Any]) -> None:
         help="class: original labels; domain: the same labels in every task; task: the learner is "
         "told the task (default: the scenario's own)",
     )
-    run("--seed", type=_seed, default=0, metavar="N", help="for scenario and learner (default: 0)")
+    run(
+        "--seed",
+        type=_seed,
+        default=0,
+        metavar="N",
+        help="the seed of scenario and learner (default: 0)",
+    )
     run(
         "--split",
         choices=("test", "validation"),
@@ -279,13 +298,13 @@ def _add_experiment_commands(add: Callable[..., Any]) -> None:
     again("--out", type=_path, metavar="DIR", help="the folder of results; finished runs are kept")
     again("--seeds", type=_count, metavar="N", help="seeds for each row (default: as declared)")
     again("--jobs", type=_count, metavar="N", help="runs at once (default: one for each core)")
-    again("--scheduler", metavar="ADDRESS", help="run on the workers of this Dask scheduler")
-    again("--limit", type=_count, metavar="N", help="make or check at most this many runs")
+    again("--scheduler", metavar="ADDRESS", help="run on this Dask scheduler's workers")
+    again("--limit", type=_count, metavar="N", help="make or check at most so many (default: all)")
     again("--check", action="store_true", help="rerun a few cheap runs, and compare the numbers")
     again("--list", action="store_true", help="list the experiments, and run nothing")
     add("list", _list, "list the methods and scenarios")
 
-# %% ../../nbs/cli/main.ipynb #4b08efbf
+# %% ../../nbs/cli/main.ipynb #131d0339
 def _print_warning(message: Warning | str, *details: Any) -> None:
     print("bayescl: warning:", *str(message).split(), file=sys.stderr)
 
@@ -309,16 +328,19 @@ def _as_a_program() -> Iterator[None]:
         signal.signal(signal.SIGTERM, usual)
 
 
-def _collect_garbage_seldom() -> None:
-    """Importing PyTorch makes millions of objects, and sweeping them takes a second in all."""
+def _tidy_memory_seldom() -> None:
+    """For a process of our own, in which each of these saves about a second."""
+    # Importing PyTorch makes millions of objects, which the garbage collector sweeps many times.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    # Once it has freed a block this large, glibc reuses smaller ones and does not hand them back.
+    bytes(2**25 - 2**16)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the `bayescl` command, and return its exit status."""
     if argv is None:
-        _collect_garbage_seldom()
+        _tidy_memory_seldom()
     try:
         args = _parser().parse_args(argv)
         with _as_a_program(), warnings.catch_warnings():

@@ -71,7 +71,7 @@ def _check(chosen: dict[str, Any], args: argparse.Namespace) -> int:
     )
     return int(incomplete or not all(agreed))
 
-# %% ../../nbs/cli/reproduce.ipynb #84241402
+# %% ../../nbs/cli/reproduce.ipynb #8f9a5a41
 def _runs_by_folder(chosen: dict[str, Any], args: argparse.Namespace) -> dict[Path, list[Any]]:
     """The runs to sweep into each folder."""
     from bayescl.experiments.plans import make_plan
@@ -96,6 +96,13 @@ def _runs_by_folder(chosen: dict[str, Any], args: argparse.Namespace) -> dict[Pa
     return missing
 
 
+def _is_complete(experiment: Any, args: argparse.Namespace) -> bool:
+    from bayescl.experiments.studies.index import load_results
+
+    rows = load_results(experiment, args.out, seeds=args.seeds, partial=True)
+    return sum(map(len, rows.values())) == len(experiment.runs(args.seeds))
+
+
 def reproduce_command(args: argparse.Namespace) -> int:
     if args.out is None and not args.list:
         raise ValueError("reproduce needs a folder for its results; add --out DIR.")
@@ -115,6 +122,7 @@ def reproduce_command(args: argparse.Namespace) -> int:
     if args.check:
         return _check(chosen, args)
     failed, limit = None, args.limit
+    was_full = all(_is_complete(experiment, args) for experiment in chosen.values())
     for folder, runs in _runs_by_folder(chosen, args).items():
         try:
             sweep(runs, folder, args.jobs, args.scheduler, limit=limit)
@@ -126,4 +134,10 @@ def reproduce_command(args: argparse.Namespace) -> int:
             print(f"\n{name}: {experiment.summary}\n{compare(rows)}", flush=True)
     if failed:
         print(f"\nbayescl: {failed}", file=sys.stderr)
+    elif was_full:
+        print(
+            f"\nNothing was trained: {args.out} holds every run already. To make them afresh, "
+            "name an empty folder in --out. To rerun a few and compare them, add --check.",
+            file=sys.stderr,
+        )
     return 1 if failed else 0

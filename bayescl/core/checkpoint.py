@@ -91,7 +91,7 @@ def save(learner: Any, path: str | os.PathLike[str], summary: dict[str, Any] | N
         except SafetensorError as error:
             raise OSError(f"Cannot write {path} ({error}).") from None
 
-# %% ../../nbs/core/checkpoint.ipynb #01ca48ed
+# %% ../../nbs/core/checkpoint.ipynb #1a4077c9
 def _read(path: Path) -> tuple[dict[str, Any], dict[str, Tensor], bool]:
     """The header, the tensors, and whether they match their checksum."""
     with path.open("rb") as file:
@@ -170,7 +170,8 @@ def load(path: str | os.PathLike[str], **settings: Any) -> Any:
         A file that `save` wrote.
     **settings
         Your own objects, which are not saved, such as `encoder=`. Also any changes, such as
-        `device=`.
+        `device=`. A module that was trained needs only the same architecture. A frozen one must be
+        the very same, down to its plain attributes; its code is not compared.
 
     Examples
     --------

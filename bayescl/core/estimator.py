@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Predictor']
 
-# %% ../../nbs/core/estimator.ipynb #d33b2b78
+# %% ../../nbs/core/estimator.ipynb #d6ebd3bc
 import copy
 import inspect
 import json
@@ -33,6 +33,7 @@ from ..compat.old_names import warn_of_idle_overrides
 from . import checkpoint
 from .devices import algebra_device
 from .early_rows import ENOUGH_ROWS, TOO_FEW_ROWS, Call, can_keep, have_doubled, pooled
+from .header import FORMAT
 from .identity import forget_hash
 from .records import encode_state, learnt_state
 from .registry import DEFINED
@@ -105,7 +106,7 @@ class _NotANumber(ValueError):
 
 _PROBE_ROWS = 8
 
-# %% ../../nbs/core/estimator.ipynb #0fd9cad6
+# %% ../../nbs/core/estimator.ipynb #4f4a046c
 @with_old_attributes
 @dataclass(kw_only=True, eq=False, repr=False)
 class Estimator(BaseEstimator):  # type: ignore[misc]
@@ -273,7 +274,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _take_state(self, state: dict[str, Any], version: int, origin: str) -> None:
         self.__dict__.update(state)
         try:
-            if version < checkpoint.FORMAT:
+            if version < FORMAT:
                 import_module("bayescl.compat.migrations").upgrade_state(self, version)
                 self._upgrade(version)
         except (AttributeError, KeyError) as error:

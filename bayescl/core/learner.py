@@ -39,7 +39,7 @@ class ShowsWeightsIfTaken:
         shown = passes_them_on and (takes_weights(owner) or owner._learn is Estimator._learn)
         return (self.fit if shown else self.unweighted).__get__(instance, owner)
 
-# %% ../../nbs/core/learner.ipynb #9ed42035
+# %% ../../nbs/core/learner.ipynb #0b66e1b7
 @dataclass(kw_only=True, eq=False, repr=False)
 class Learner(ClassifierMixin, Estimator):  # type: ignore[misc]
     """A scikit-learn classifier that learns one task after another.
@@ -50,7 +50,9 @@ class Learner(ClassifierMixin, Estimator):  # type: ignore[misc]
     ----------
     scale : "auto" or bool, default="auto"
         Whether to standardise the inputs. The units are learnt early and then kept: with `"auto"`
-        as soon as there are enough rows, and with `True` on the first call.
+        as soon as there are enough rows, and with `True` on the first call. While `"auto"` waits,
+        the model and its checkpoint hold the first rows. Images get one mean and spread, and each
+        column its own. If you have normalised the rows yourself, pass `False`.
     random_state : int or None, default=None
         The seed. With `None`, each fit gives another model.
     device : str, default="cpu"
@@ -85,7 +87,8 @@ class Learner(ClassifierMixin, Estimator):  # type: ignore[misc]
             A label for each row, as strings or whole numbers. New labels may appear at any time. A
             `Dataset` may bring its own.
         sample_weight
-            How many times each row counts.
+            How many times each row counts. Weights that sum to 1 leave the prior in charge. A
+            learner that cannot weigh rows, such as `KalmanCL`, refuses it.
         classes
             All the labels of this task, if `y` shows only some of them.
         """
@@ -121,7 +124,8 @@ class Learner(ClassifierMixin, Estimator):  # type: ignore[misc]
         classes
             All the labels of this task, if `y` shows only some of them.
         sample_weight
-            How many times each row counts.
+            How many times each row counts. Weights that sum to 1 leave the prior in charge. A
+            learner that cannot weigh rows, such as `KalmanCL`, refuses it.
         task
             An earlier task to continue, counted from 0. By default the call is a new task.
         """
@@ -153,6 +157,7 @@ class Learner(ClassifierMixin, Estimator):  # type: ignore[misc]
             Rows of the kind that was learnt.
         task
             The task that they come from, if it is known. Other classes then get probability zero.
+            An accuracy with it is not comparable to one without.
         """
         return np.exp(self.predict_log_proba(X, task=task))
 

@@ -110,7 +110,7 @@ def _unknown(name: str) -> Exception:
         "or give the path of an image folder or an .npz file"
     )
 
-# %% ../../nbs/data/catalogue.ipynb #7dc28d96
+# %% ../../nbs/data/catalogue.ipynb #67d601fd
 def load_scenario(
     name: str | os.PathLike[str],
     seed: int = 0,
@@ -122,6 +122,9 @@ def load_scenario(
     image_size: int | None = None,
 ) -> Scenario:
     """Build a scenario from its name, or from data on disk.
+
+    Downloads and decoded image folders are kept under `$BAYESCL_DATA`, by default in your user's
+    cache folder.
 
     Parameters
     ----------

@@ -35,7 +35,7 @@ from bayescl.inputs.sources import DataError, Positions
 from bayescl.inputs.spellings import distinct_texts
 from bayescl.inputs.tables import BATCH_ROWS, Table, batch_rows, name_key, spelt_as
 
-# %% ../../nbs/data/table_files.ipynb #c06de2fc
+# %% ../../nbs/data/table_files.ipynb #2e58a208
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TableFile(Table):
     path: Path
@@ -71,9 +71,12 @@ class TableFile(Table):
     def field(self, name: str) -> str:
         """The same, or an error that says why it may be missing."""
         if (found := self.find(name)) is None:
+            has_header = READERS.get(self.path.suffix.lower()) is _delimited
             raise ValueError(
                 f"{self.path} has no column {name!r}, only {self.fields[:20]}. Name the right "
-                "column (--label, --text). If those are not its names, it has no header."
+                "column (--label, --text)."
+                + " If those are not its names, it has no header."
+                * has_header
             )
         return found
 

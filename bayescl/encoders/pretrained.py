@@ -27,7 +27,7 @@ from bayescl.encoders.recipes import Recipe, read_recipe
 from bayescl.inputs.pictures import as_photograph
 from bayescl.inputs.sources import DataError
 
-# %% ../../nbs/encoders/pretrained.ipynb #aa592bb6
+# %% ../../nbs/encoders/pretrained.ipynb #98182717
 _FILES = ("*.json", "*.txt", "*.model", "*.safetensors")
 _NETWORK_FILES = re.compile(
     r"model(-\d+-of-\d+)?\.safetensors|(\w*processor_|tokenizer_)?config\.json|.*\.model"
@@ -47,10 +47,15 @@ def find_folder(name: str, revision: str | None) -> tuple[Path, str | None]:
         return local, None
     if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name):
         raise ValueError(f"There is no folder {name!r}, and it is not a name like 'owner/model'.")
-    from huggingface_hub import snapshot_download
+    from huggingface_hub import snapshot_download, utils
+
+    class ShownIfSlow(utils.tqdm):  # type: ignore[misc]
+        def __init__(self, *args: Any, **options: Any) -> None:
+            super().__init__(*args, **options | {"delay": 2})
 
     try:
-        folder = Path(snapshot_download(name, revision=revision, allow_patterns=list(_FILES)))
+        wanted = {"revision": revision, "allow_patterns": list(_FILES)}
+        folder = Path(snapshot_download(name, **wanted, tqdm_class=ShownIfSlow))
     except (OSError, ValueError) as error:
         answer = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
         if getattr(answer, "status_code", None) in (401, 403, 404):

@@ -8,9 +8,10 @@ from __future__ import annotations
 # %% auto #0
 __all__ = ['plot_accuracy', 'plot_predictions']
 
-# %% ../../nbs/experiments/plots.ipynb #2346278b
+# %% ../../nbs/experiments/plots.ipynb #02dd2ae6
 import math
 from collections.abc import Sequence
+from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -40,16 +41,22 @@ def _panels(count: int, panel: tuple[float, float]) -> tuple[Figure, list[Axes]]
         lowest.tick_params(labelbottom=True)
     return figure, list(grid.flat[:count])
 
-# %% ../../nbs/experiments/plots.ipynb #127ccab6
+# %% ../../nbs/experiments/plots.ipynb #750f3c92
+# A method's first curve has its own colour, and any others take these.
+_FOR_VARIANTS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#777777")
+
+
 def _draw_tasks(axes: Sequence[Axes], groups: dict[str, list[Result]]) -> None:
     methods = [runs[0].method for runs in groups.values()]
+    spare = cycle(each for each in _FOR_VARIANTS if each not in map(colour, methods))
     # Curves are set a little apart, so that equal ones do not hide each other.
     shifts = (np.arange(len(groups)) - (len(groups) - 1) / 2) * min(0.1, 0.7 / len(groups))
     for k, (label, runs) in enumerate(groups.items()):
         steps = np.arange(1, len(axes) + 1) + shifts[k]
         accuracy = 100 * np.stack([run.accuracy for run in runs])
-        mean, shade = accuracy.mean(axis=0), colour(methods[k])
-        dashes = ("-", "--", ":", "-.")[methods[:k].count(methods[k]) % 4]
+        mean, variant = accuracy.mean(axis=0), methods[:k].count(methods[k])
+        shade = next(spare) if variant else colour(methods[k])
+        dashes = ("-", "--", ":", "-.")[variant % 4]
         look: dict[str, Any] = {
             "color": shade,
             "linestyle": dashes,

@@ -86,18 +86,19 @@ def plot_result(result: Any) -> Figure:
     figure.suptitle(f"{result.method} on {problem}, seed {result.seed}")
     return figure
 
-# %% ../../nbs/experiments/run_plots.ipynb #7ecff59f
-def plot_remembered(results: Sequence[Any]) -> Figure:
+# %% ../../nbs/experiments/run_plots.ipynb #5a901524
+def plot_remembered(results: Sequence[Any], names: Sequence[str]) -> Figure:
     """Each result's accuracy on every task once all are learnt, with the best result on top."""
-    ranked = sorted(results, key=lambda result: -result.accuracy[-1].mean())
+    order = np.argsort([-result.accuracy[-1].mean() for result in results], kind="stable")
+    ranked = [results[i] for i in order]
     final = 100 * np.stack([result.accuracy[-1] for result in ranked])
-    figure, ax = subplots(figsize=(5.6, 1.5 + 0.32 * len(ranked)))
+    figure, ax = subplots(figsize=(6.6, 1.5 + 0.32 * len(ranked)))
     ax.imshow(final, cmap="Blues", vmin=0, vmax=115, aspect="auto")
     for (row, task), value in np.ndenumerate(final):
         shade = "white" if value > 60 else "black"
         ax.text(task, row, f"{value:.0f}", ha="center", va="center", color=shade)
     ax.set_xticks(range(final.shape[1]), ranked[0].tasks)
-    ax.set_yticks(range(len(ranked)), [result.method for result in ranked])
+    ax.set_yticks(range(len(ranked)), [names[i] for i in order])
     ax.set_xlabel("Tasks, in the order in which they were learnt")
     ax.set_title("Accuracy (%) on each task, after learning them all")
     means = ax.secondary_yaxis("right")

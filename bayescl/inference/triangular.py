@@ -10,12 +10,19 @@ import torch
 from scipy.linalg import get_blas_funcs, get_lapack_funcs
 from torch import Tensor
 
-# %% ../../nbs/inference/triangular.ipynb #66d38fcc
+# %% ../../nbs/inference/triangular.ipynb #954af3ce
 _BAND = 256  # rows of a matrix that are worked on at once
 
 
 def lower_times(lower: Tensor, x: Tensor) -> Tensor:
     """A lower-triangular matrix times each row of x. Each band needs only the leading columns."""
+    if not len(lower):
+        return x
+    if len(x) > _BAND and _suits_lapack(lower, x):
+        upper = lower.numpy().T
+        return torch.from_numpy(
+            get_blas_funcs("trmm", [upper])(1.0, upper, x.numpy().T, trans_a=1).T
+        )
     ends = range(_BAND, len(lower) + _BAND, _BAND)
     return torch.cat([x[:, :end] @ lower[end - _BAND : end, :end].T for end in ends], dim=1)
 

@@ -29,14 +29,14 @@ class Inputs:
     files: dict[str, str] = field(default_factory=dict)  # the text of each, by its suffix
     longest: int | None = None  # tokens, if the second axis may vary
 
-# %% ../../nbs/serving/inputs.ipynb #561aa0e6
+# %% ../../nbs/serving/inputs.ipynb #339823c4
 def _tokeniser(network: Pretrained) -> Any:
     from tokenizers import Tokenizer, normalizers
 
     if (own := getattr(network.prepare, "backend_tokenizer", None)) is None:
         raise ValueError("The backbone's tokeniser has no tokenizer.json to export.")
     tokeniser, recipe = Tokenizer.from_str(own.to_str()), network.recipe
-    steps = [normalizers.Prepend(recipe.prompt)] if recipe.prompt else []
+    steps: list[Any] = [normalizers.Prepend(recipe.prompt)] if recipe.prompt else []
     steps += [normalizers.Lowercase()] if recipe.lower_case else []
     if steps:
         tokeniser.normalizer = normalizers.Sequence([*steps, *filter(None, [own.normalizer])])

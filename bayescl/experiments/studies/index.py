@@ -87,7 +87,7 @@ def get_experiment(name: str) -> Experiment:
         raise ValueError(f"Unknown experiment {name!r}. {hint}")
     return declared[name]
 
-# %% ../../../nbs/experiments/studies/index.ipynb #fc5520d5
+# %% ../../../nbs/experiments/studies/index.ipynb #2d514e67
 def experiment_folders(folder: Path) -> list[Path]:
     return [folder / name for name in experiments() if (folder / name).is_dir()]
 
@@ -96,7 +96,7 @@ class _Rows(dict[str, list[Result]]):
     former_labels: Mapping[str, str]
 
     def __missing__(self, label: str) -> list[Result]:
-        if (present := self.former_labels.get(label)) in self:
+        if (present := self.former_labels.get(label, label)) in self:
             return self[present]
         raise KeyError(label)
 

@@ -31,7 +31,7 @@ from bayescl.core.training import batches, step_budget, train_on_batches
 from bayescl.inputs.sources import Source
 from bayescl.methods.softmax import SOFTMAX_RULES, grow, softmax_predictor
 
-# %% ../../../nbs/methods/baselines/der.ipynb #231887ac
+# %% ../../../nbs/methods/baselines/der.ipynb #6cf50987
 @dataclass(kw_only=True, eq=False, repr=False)
 class DERPlusPlus(Learner):
     """Rehearses stored labels and logits. Its size grows by `memory_per_task` rows a task.
@@ -53,12 +53,13 @@ class DERPlusPlus(Learner):
         The network before the output layer. `"mlp"` is the dense layers in `hidden`, and `"cnn"`
         puts four convolutions before them. `"table"` feeds them a raw table, and the name of a
         pretrained network feeds them its embeddings. A module of your own is copied, and replaces
-        them.
+        them. It gets the scaled rows in the shape that you passed, or token ids as they are.
     hidden : int or sequence of int, default=(256, 256)
         The width of each dense hidden layer.
     dropout : float or "auto", default="auto"
         The share of the dense layers' inputs to drop in training. `"auto"` is 0.3 for rows of 256
-        values or more, unless they are a raw table, and otherwise 0.
+        values or more, unless they are a raw table, and otherwise 0. Try 0 for a wide table in
+        which a few columns carry the answer.
     augment : bool, "flip" or callable, default=False
         How to vary training images. `True` shifts them a little, and `"flip"` also mirrors them. A
         function receives each batch and returns it changed.
@@ -73,7 +74,9 @@ class DERPlusPlus(Learner):
         Adam's highest rate. The rate rises to it briefly, and then falls to zero.
     scale : "auto" or bool, default="auto"
         Whether to standardise the inputs. The units are learnt early and then kept: with `"auto"`
-        as soon as there are enough rows, and with `True` on the first call.
+        as soon as there are enough rows, and with `True` on the first call. While `"auto"` waits,
+        the model and its checkpoint hold the first rows. Images get one mean and spread, and each
+        column its own. If you have normalised the rows yourself, pass `False`.
     random_state : int or None, default=None
         The seed. With `None`, each fit gives another model.
     device : str, default="cpu"

@@ -26,7 +26,7 @@ from bayescl.methods.softmax import (
     train_softmax,
 )
 
-# %% ../../../nbs/methods/baselines/replay.ipynb #ea4af0d5
+# %% ../../../nbs/methods/baselines/replay.ipynb #21a86247
 @dataclass(kw_only=True, eq=False, repr=False)
 class FineTune(Learner):
     """Trains on the newest task only. Its size grows by one output unit per class and head.
@@ -41,12 +41,13 @@ class FineTune(Learner):
         The network before the output layer. `"mlp"` is the dense layers in `hidden`, and `"cnn"`
         puts four convolutions before them. `"table"` feeds them a raw table, and the name of a
         pretrained network feeds them its embeddings. A module of your own is copied, and replaces
-        them.
+        them. It gets the scaled rows in the shape that you passed, or token ids as they are.
     hidden : int or sequence of int, default=(256, 256)
         The width of each dense hidden layer.
     dropout : float or "auto", default="auto"
         The share of the dense layers' inputs to drop in training. `"auto"` is 0.3 for rows of 256
-        values or more, unless they are a raw table, and otherwise 0.
+        values or more, unless they are a raw table, and otherwise 0. Try 0 for a wide table in
+        which a few columns carry the answer.
     augment : bool, "flip" or callable, default=False
         How to vary training images. `True` shifts them a little, and `"flip"` also mirrors them. A
         function receives each batch and returns it changed.
@@ -61,7 +62,9 @@ class FineTune(Learner):
         Adam's highest rate. The rate rises to it briefly, and then falls to zero.
     scale : "auto" or bool, default="auto"
         Whether to standardise the inputs. The units are learnt early and then kept: with `"auto"`
-        as soon as there are enough rows, and with `True` on the first call.
+        as soon as there are enough rows, and with `True` on the first call. While `"auto"` waits,
+        the model and its checkpoint hold the first rows. Images get one mean and spread, and each
+        column its own. If you have normalised the rows yourself, pass `False`.
     random_state : int or None, default=None
         The seed. With `None`, each fit gives another model.
     device : str, default="cpu"
@@ -118,7 +121,7 @@ class FineTune(Learner):
     def _predictor(self, task: int | None) -> Predictor:
         return softmax_predictor(self, task)
 
-# %% ../../../nbs/methods/baselines/replay.ipynb #b34e31a7
+# %% ../../../nbs/methods/baselines/replay.ipynb #0efe2653
 @dataclass(kw_only=True, eq=False, repr=False)
 class Replay(Learner):
     """Rehearses a class-balanced memory. Its size grows by `memory_per_task` rows a task.
@@ -135,12 +138,13 @@ class Replay(Learner):
         The network before the output layer. `"mlp"` is the dense layers in `hidden`, and `"cnn"`
         puts four convolutions before them. `"table"` feeds them a raw table, and the name of a
         pretrained network feeds them its embeddings. A module of your own is copied, and replaces
-        them.
+        them. It gets the scaled rows in the shape that you passed, or token ids as they are.
     hidden : int or sequence of int, default=(256, 256)
         The width of each dense hidden layer.
     dropout : float or "auto", default="auto"
         The share of the dense layers' inputs to drop in training. `"auto"` is 0.3 for rows of 256
-        values or more, unless they are a raw table, and otherwise 0.
+        values or more, unless they are a raw table, and otherwise 0. Try 0 for a wide table in
+        which a few columns carry the answer.
     augment : bool, "flip" or callable, default=False
         How to vary training images. `True` shifts them a little, and `"flip"` also mirrors them. A
         function receives each batch and returns it changed.
@@ -155,7 +159,9 @@ class Replay(Learner):
         Adam's highest rate. The rate rises to it briefly, and then falls to zero.
     scale : "auto" or bool, default="auto"
         Whether to standardise the inputs. The units are learnt early and then kept: with `"auto"`
-        as soon as there are enough rows, and with `True` on the first call.
+        as soon as there are enough rows, and with `True` on the first call. While `"auto"` waits,
+        the model and its checkpoint hold the first rows. Images get one mean and spread, and each
+        column its own. If you have normalised the rows yourself, pass `False`.
     random_state : int or None, default=None
         The seed. With `None`, each fit gives another model.
     device : str, default="cpu"
@@ -216,7 +222,7 @@ class Replay(Learner):
     def _predictor(self, task: int | None) -> Predictor:
         return softmax_predictor(self, task)
 
-# %% ../../../nbs/methods/baselines/replay.ipynb #455f35f0
+# %% ../../../nbs/methods/baselines/replay.ipynb #fb8ef780
 @dataclass(kw_only=True, eq=False, repr=False)
 class Joint(Learner):
     """Trains on every row seen so far. Its size grows with the data.
@@ -229,12 +235,13 @@ class Joint(Learner):
         The network before the output layer. `"mlp"` is the dense layers in `hidden`, and `"cnn"`
         puts four convolutions before them. `"table"` feeds them a raw table, and the name of a
         pretrained network feeds them its embeddings. A module of your own is copied, and replaces
-        them.
+        them. It gets the scaled rows in the shape that you passed, or token ids as they are.
     hidden : int or sequence of int, default=(256, 256)
         The width of each dense hidden layer.
     dropout : float or "auto", default="auto"
         The share of the dense layers' inputs to drop in training. `"auto"` is 0.3 for rows of 256
-        values or more, unless they are a raw table, and otherwise 0.
+        values or more, unless they are a raw table, and otherwise 0. Try 0 for a wide table in
+        which a few columns carry the answer.
     augment : bool, "flip" or callable, default=False
         How to vary training images. `True` shifts them a little, and `"flip"` also mirrors them. A
         function receives each batch and returns it changed.
@@ -249,7 +256,9 @@ class Joint(Learner):
         Adam's highest rate. The rate rises to it briefly, and then falls to zero.
     scale : "auto" or bool, default="auto"
         Whether to standardise the inputs. The units are learnt early and then kept: with `"auto"`
-        as soon as there are enough rows, and with `True` on the first call.
+        as soon as there are enough rows, and with `True` on the first call. While `"auto"` waits,
+        the model and its checkpoint hold the first rows. Images get one mean and spread, and each
+        column its own. If you have normalised the rows yourself, pass `False`.
     random_state : int or None, default=None
         The seed. With `None`, each fit gives another model.
     device : str, default="cpu"

@@ -54,7 +54,7 @@ from bayescl.methods.conjugate.ledger import Ledger
 from bayescl.methods.conjugate.sums import Sums, affordable, finite
 from bayescl.methods.conjugate.wild_values import warn_of_wild_values
 
-# %% ../../../nbs/methods/conjugate/classifier.ipynb #863bcbe5
+# %% ../../../nbs/methods/conjugate/classifier.ipynb #1c478274
 _CHUNK_NUMBERS = 2**22
 _SLOW_PRODUCTS = 2**35  # multiplications in an update, from which float32 is worth its rounding
 
@@ -70,15 +70,19 @@ class ConjugateCL(Learner):
     ----------
     features : str, Backbone or torch.nn.Module, default="auto"
         How a row becomes features. The name of a pretrained network, or a `Backbone`, embeds texts
-        or pictures. `"words"` takes texts with no download, and `"embedding"` vectors that you
-        have embedded. `"splines"` takes arrays and raw tables, with categories and gaps, and is the
-        most accurate on tables. `"table"` is quicker, and measures nothing from the first rows, so
+        or pictures. `"words"` takes texts with no download, and `"embedding"` vectors that you have
+        embedded. `"splines"` takes arrays and raw tables, with categories and gaps, and is the most
+        accurate on tables. `"table"` is quicker, and measures nothing from the first rows, so
         models that were learnt apart can be merged. `"conv"` filters images with random patches.
         `"deep-conv"` has two layers of them, and is more accurate on photographs, slower and four
         times as large. `"fourier"` adds random cosines to columns of numbers, and `"identity"`
         leaves them as they are. You may also give a frozen module, or another model's
         `feature_map_`. `"auto"` chooses `"conv"` for images, `"embedding"` for rows that look like
         embeddings, `"splines"` for a frame that is not all numbers, and otherwise `"fourier"`.
+        Vectors that are taken for embeddings get unit length, so pass `"fourier"` if their length
+        matters. A module gets the raw values. `"table"` hashes categories into 512 slots, so beyond
+        a few hundred they blur. It tells upper from lower case, and does not warn of a new
+        category.
     n_features : int or "auto", default="auto"
         How many random features to make. The model's size grows as their square. `"auto"` is 4,096
         for embeddings, 2,048 for `"splines"`, 768 for `"table"`, and 1,024 for other rows of fewer
@@ -88,10 +92,12 @@ class ConjugateCL(Learner):
     mirror : bool, default=False
         Whether to average the features of each image and of its reflection from left to right. It
         helps on photographs, and harms where the side matters, as in writing. It works with
-        `"conv"`, `"deep-conv"` and modules, doubles their time, and is part of `feature_map_`.
+        `"conv"`, `"deep-conv"` and modules, doubles their time, and is part of `feature_map_`. It
+        is read on the first call only.
     covariance : "shared", "class" or "auto", default="auto"
         Whether the classes share one covariance, or each has its own. `"auto"` is `"class"` on
         embeddings, for as long as the model stays under about 500 MB, and otherwise `"shared"`.
+        `"table"` and `"splines"` always share one.
     rank : int, default=64
         How many directions of a class's own covariance a prediction uses.
     prior_strength : float or "auto", default="auto"
@@ -104,13 +110,18 @@ class ConjugateCL(Learner):
         value treats the classes as equally common.
     calibrate : bool, default=True
         Whether to fit a temperature for the probabilities while learning. It is the one part that
-        depends on the order of the tasks, and with kept vectors not even it does.
+        depends on the order of the tasks, and with kept vectors not even it does. With a few dozen
+        rows, the temperature is mostly its prior and `typicality` is rough. With `"splines"`, only
+        calls that have the usual mix of classes count. Typicality flags too few rows if the labels
+        were chosen by doubt, or if classes that overlap come one a call. `recalibrate` mends all of
+        these.
     ledger : bool or "vectors", default=False
         With `True`, a digest and the id of each row are recorded. Repeats are then skipped, a known
         id corrects its label, and `unlearn` refuses rows that were never learnt. `"vectors"` also
         keeps each row's numbers, such as its embedding, so the model then holds your data. A known
         id replaces its row, `unlearn` needs only ids, the probabilities owe nothing to the history,
-        and `neighbours` and `suspects` work.
+        and `neighbours` and `suspects` work. Without ids, a new row that equals an old one, label
+        included, is taken for a repeat.
     memory_per_task : int, default=0
         How many rows of each task to store. They are used only to fit the temperature.
     memory_size : int or None, default=None
@@ -122,7 +133,9 @@ class ConjugateCL(Learner):
         checkpoint.
     scale : "auto" or bool, default="auto"
         Whether to standardise the inputs. The units are learnt early and then kept: with `"auto"`
-        as soon as there are enough rows, and with `True` on the first call.
+        as soon as there are enough rows, and with `True` on the first call. While `"auto"` waits,
+        the model and its checkpoint hold the first rows. Images get one mean and spread, and each
+        column its own. If you have normalised the rows yourself, pass `False`.
     random_state : int or None, default=None
         The seed. With `None`, each fit gives another model.
     device : str, default="cpu"
@@ -262,16 +275,19 @@ class ConjugateCL(Learner):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one safetensors file, which `load` reads."""
         stored = copy.copy(self)
-        stored.calibrator_, stored.sums_ = calibrating.current(self), storage.stored_sums(self)
+        vars(stored).update(calibrator_=calibrating.current(self), sums_=storage.stored_sums(self))
         Learner._write_checkpoint(stored, path, summarise(self))
 
     def _after_loading(self) -> None:
-        if not isinstance(self.sums_, Sums):
-            self.sums_ = self.sums_.opened(copy.copy(self))
+        if not isinstance(stored := vars(self)["sums_"], Sums):
+            self.sums_: Sums = stored.opened(copy.copy(self))
 
     @reads_state
     def to_module(self) -> nn.Module:
-        """A small torch module from features to log-probabilities, in the order of `classes_`."""
+        """A small torch module from features to log-probabilities, in the order of `classes_`.
+
+        A model with `features="table"` has none. To serve a whole model, see `export`.
+        """
         return self._exported().float()
 
     def _exported(self) -> ExportedPanel:
@@ -324,7 +340,7 @@ class ConjugateCL(Learner):
         classes
             All the labels of this task, if `y` shows only some of them.
         sample_weight
-            How many times each row counts.
+            How many times each row counts. Weights that sum to 1 leave the prior in charge.
         task
             An earlier task to continue, counted from 0. By default the call is a new task.
         ids
@@ -392,11 +408,25 @@ class ConjugateCL(Learner):
             The weights that they were learnt with. A ledger knows them already.
         ids
             Their ids. With `ledger="vectors"`, nothing else is needed.
+
+        Examples
+        --------
+        >>> from bayescl import ConjugateCL
+        >>> texts, labels = ["lost card", "new card", "refund me"], ["card", "card", "refund"]
+        >>> model = ConjugateCL(features="words", n_features=0, ledger="vectors")
+        >>> model = model.fit(texts, labels, ids=["T1", "T2", "T3"])
+        >>> model = model.unlearn(["lost card"], ["card"])  # any model can, given the rows
+        >>> model.unlearn(ids=["T3"]).classes_.tolist()
+        ['card']
         """
         return self._edit(ledger_calls.unlearnt, X, y, sample_weight, ids)
 
     def unlearn_class(self, label: Any) -> Self:
-        """Remove a class without its rows, in place. Its spread may stay in what classes share."""
+        """Remove a class without its rows, in place.
+
+        This is exact with kept vectors, or with `covariance="class"` and no ridge. Otherwise the
+        class's spread stays in what the classes share. To remove that too, `unlearn` its rows.
+        """
         return self._edit(class_edits.without_class, label)
 
     def rename(self, names: Mapping[Any, Any]) -> Self:

@@ -123,7 +123,7 @@ def _can_add_up(model: Any, size: int, wide_size: int) -> bool:
     is_ours = hasattr(model._learn, "self_contained")  # a subclass may add other rows
     return rows > 0 and is_quick and is_ours and not model._mapping.may_round
 
-# %% ../../../nbs/methods/conjugate/storage.ipynb #4eecdc55
+# %% ../../../nbs/methods/conjugate/storage.ipynb #4c099a11
 def _ridge_fit(model: Any, dtype: torch.dtype) -> RidgeFit | None:
     for expert in model.panel_.experts:
         if isinstance(expert, Ridge):
@@ -146,5 +146,6 @@ def stored_sums(model: Any) -> Sums | PackedSums | OmittedSums:
     dtype = torch.float32 if rounds else torch.float64
     if _can_add_up(model, size, wide_size):
         return OmittedSums(size, scatters is not None, wide_size, _ridge_fit(model, dtype))
-    ridge_fit, wide = _ridge_fit(model, dtype), sums.wide and PackedMoments.of(sums.wide, dtype)
+    ridge_fit = _ridge_fit(model, dtype)
+    wide = None if sums.wide is None else PackedMoments.of(sums.wide, dtype)
     return PackedSums(sums.moments, scatters and scatters.to(dtype), wide, ridge_fit)

@@ -155,7 +155,7 @@ class Sums:
         moments = emptied(self.moments, self.scatters.roots[j] if self.scatters else None)
         return Sums(moments, self.scatters, self.wide and emptied(self.wide, None))
 
-# %% ../../../nbs/methods/conjugate/sums.ipynb #01f5790b
+# %% ../../../nbs/methods/conjugate/sums.ipynb #3e74719c
 class DeferredSums(Sums):
     """Sums whose wide moments wait until they are read. Every operation gives plain sums."""
 
@@ -168,7 +168,7 @@ class DeferredSums(Sums):
         vars(self).update(_make_wide=make_wide, ridge_fit=ridge_fit)
 
     @cached_property
-    def wide(self) -> Moments | None:  # type: ignore[override]
+    def wide(self) -> Moments | None:
         return self._make_wide()
 
 # %% ../../../nbs/methods/conjugate/sums.ipynb #cdff3a93

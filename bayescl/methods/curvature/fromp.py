@@ -44,7 +44,7 @@ from bayescl.methods.curvature.consolidation import (
 )
 from bayescl.methods.softmax import batch_loss, grow, softmax_predictor
 
-# %% ../../../nbs/methods/curvature/fromp.ipynb #582a3e25
+# %% ../../../nbs/methods/curvature/fromp.ipynb #156ca4c3
 _STEPS, _MOST_STEPS = (250, 400), 1000  # the usual bounds of steps="auto", and that of two passes
 _NEGLIGIBLE, _FEW_CLASSES = 0.02, 4  # with more classes, kernels this far below the jitter go
 _AUTO_RATE = {False: 1e-3, True: 3e-4}  # by multi_head
@@ -88,12 +88,13 @@ class FROMP(Learner):
         The network before the output layer. `"mlp"` is the dense layers in `hidden`, and `"cnn"`
         puts four convolutions before them. `"table"` feeds them a raw table, and the name of a
         pretrained network feeds them its embeddings. A module of your own is copied, and replaces
-        them.
+        them. It gets the scaled rows in the shape that you passed, or token ids as they are.
     hidden : int or sequence of int, default=(256, 256)
         The width of each dense hidden layer.
     dropout : float or "auto", default="auto"
         The share of the dense layers' inputs to drop in training. `"auto"` is 0.3 for rows of 256
-        values or more, unless they are a raw table, and otherwise 0.
+        values or more, unless they are a raw table, and otherwise 0. Try 0 for a wide table in
+        which a few columns carry the answer.
     augment : bool, "flip" or callable, default=False
         How to vary training images. `True` shifts them a little, and `"flip"` also mirrors them. A
         function receives each batch and returns it changed.
@@ -108,7 +109,9 @@ class FROMP(Learner):
         Adam's highest rate. `"auto"` is 0.001, or 0.0003 with `multi_head`.
     scale : "auto" or bool, default="auto"
         Whether to standardise the inputs. The units are learnt early and then kept: with `"auto"`
-        as soon as there are enough rows, and with `True` on the first call.
+        as soon as there are enough rows, and with `True` on the first call. While `"auto"` waits,
+        the model and its checkpoint hold the first rows. Images get one mean and spread, and each
+        column its own. If you have normalised the rows yourself, pass `False`.
     random_state : int or None, default=None
         The seed. With `None`, each fit gives another model.
     device : str, default="cpu"

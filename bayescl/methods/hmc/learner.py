@@ -46,7 +46,7 @@ from bayescl.methods.hmc.propagation import (
 )
 from bayescl.methods.hmc.pseudodata import Points, Pseudodata, cluster_centres, fit_points
 
-# %% ../../../nbs/methods/hmc/learner.ipynb #c9b4c19c
+# %% ../../../nbs/methods/hmc/learner.ipynb #67c71e93
 MAX_WEIGHTS = 1000  # a mixture's size and cost grow with the square of this
 _KEPT_DRAWS = 500  # about this many networks make the predictions
 _CHECKED_ROWS, _CHECKED_DRAWS = 500, 1000  # on which a density is checked
@@ -118,7 +118,9 @@ class SequentialHMC(Learner):
         Whether to put the draws' hidden units in matching order before the density is fitted.
     scale : "auto" or bool, default="auto"
         Whether to standardise the inputs. The units are learnt early and then kept: with `"auto"`
-        as soon as there are enough rows, and with `True` on the first call.
+        as soon as there are enough rows, and with `True` on the first call. While `"auto"` waits,
+        the model and its checkpoint hold the first rows. Images get one mean and spread, and each
+        column its own. If you have normalised the rows yourself, pass `False`.
     random_state : int or None, default=None
         The seed. With `None`, each fit gives another model.
     device : str, default="cpu"

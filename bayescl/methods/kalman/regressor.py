@@ -36,7 +36,7 @@ from bayescl.methods.kalman.bank import Bank
 from bayescl.methods.kalman.local_noise import LocalNoise
 from bayescl.methods.kalman.student_mixture import StudentMixture
 
-# %% ../../../nbs/methods/kalman/regressor.ipynb #48eaeddc
+# %% ../../../nbs/methods/kalman/regressor.ipynb #7c80a230
 _HARDLY_TRUSTED = 0.02
 
 
@@ -44,7 +44,10 @@ _HARDLY_TRUSTED = 0.02
 class KalmanRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
     """A Kalman filter on a linear head, which infers its noise and how fast to forget.
 
-    Rows are in time order, and each has one number to predict. The filters always run on the CPU.
+    Rows are in time order, as in a time series, and each has one number to predict. The filters
+    always run on the CPU. Wild targets are all but ignored, with a warning, until they persist for
+    some dozens of rows. Frequent ones that are only tens of deviations out count as noise. For a
+    long forecast of a trend, use `drift=0, features="identity", scale=False`.
 
     Parameters
     ----------
@@ -55,21 +58,26 @@ class KalmanRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         `"auto"` chooses `"conv"` for images, `"embedding"` for rows that look like embeddings, or
         else `"stream"`.
     n_features : int, default=128
-        How many nonlinear features to add. The time for a row grows as their square.
+        How many nonlinear features to add. The time for a row grows as their square. The columns
+        count too. The first call on a machine also compiles for some seconds.
     drift : float or "auto", default="auto"
         The variance that each row adds to every weight, in units of the noise's variance. 0 forgets
         nothing. `"auto"` runs six drifts, and weights them by how well they have predicted recent
         rows.
     horizon : int or "auto", default="auto"
         How many rows ahead the drift is scored. About twice the delay of the labels suits. `"auto"`
-        is the length of the call, up to 256.
+        is the length of the call, up to 256. So set it if the size of your calls should not matter,
+        or if you predict many more rows than you learn at a time.
     prior_variance : float, default=10.0
         The variance of each weight before any row, in units of the noise's variance.
     warm_up : int, default=128
-        How many of the first rows are kept, to be learnt again as the units settle.
+        How many of the first rows are kept, to be learnt again as the units settle. Of images, at
+        most 16 are. Later, a column that leaves its units gets new ones, unless `drift=0`.
     scale : "auto" or bool, default="auto"
         Whether to standardise the inputs. The units are learnt early and then kept: with `"auto"`
-        as soon as there are enough rows, and with `True` on the first call.
+        as soon as there are enough rows, and with `True` on the first call. While `"auto"` waits,
+        the model and its checkpoint hold the first rows. Images get one mean and spread, and each
+        column its own. If you have normalised the rows yourself, pass `False`.
     random_state : int or None, default=None
         The seed. With `None`, each fit gives another model.
     device : str, default="cpu"
@@ -82,7 +90,9 @@ class KalmanRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
     n_features_in_ : int
         The values in a row, or a table's columns. A frame also leaves `feature_names_in_`.
     drift_ : float
-        The drift that the recent rows favour: 0 in a still world, and up to 10.
+        The drift that the recent rows favour: 0 in a still world, and up to 10. It rises when the
+        world changes and may not fall again, because the slower filters still carry the old world.
+        It is noisy over the first hundred rows.
     n_rows_ : int
         How many rows have been learnt.
 

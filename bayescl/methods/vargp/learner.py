@@ -44,7 +44,7 @@ from bayescl.inputs.sources import Source
 from bayescl.methods.vargp.inducing_budget import merged_block
 from bayescl.methods.vargp.parameters import FreeBlock, FreeKernel, shared_roots, spread_over
 
-# %% ../../../nbs/methods/vargp/learner.ipynb #26940e3d
+# %% ../../../nbs/methods/vargp/learner.ipynb #c174c2e7
 _LENGTH_SHARE = 1 / 3  # of the median distance, for lengthscale="auto"
 _POINTS_PER_CLASS, _MOST_POINTS = 30, 200  # for inducing_points="auto"
 _STEPS = {True: (60, 600), False: (200, 600)}  # the bounds of steps="auto", by whether θ is fixed
@@ -74,7 +74,7 @@ class VARGP(Learner):
         them.
     kernel : gpytorch kernel or None, default=None
         The covariance function, which is copied. `None` is the RBF kernel with a length-scale for
-        each feature.
+        each feature. Where PyTorch lacks TorchScript, that is the only one.
     encoder : "table", Backbone, torch.nn.Module or None, default=None
         What comes before the kernel: the coding of a raw table, a pretrained network or its name,
         or your own module, which is trained unless `hyperparameters` is `"fixed"`.
@@ -106,7 +106,9 @@ class VARGP(Learner):
         Adam's highest rate. The rate rises to it briefly, and then falls to zero.
     scale : "auto" or bool, default="auto"
         Whether to standardise the inputs. The units are learnt early and then kept: with `"auto"`
-        as soon as there are enough rows, and with `True` on the first call.
+        as soon as there are enough rows, and with `True` on the first call. While `"auto"` waits,
+        the model and its checkpoint hold the first rows. Images get one mean and spread, and each
+        column its own. If you have normalised the rows yourself, pass `False`.
     random_state : int or None, default=None
         The seed. With `None`, each fit gives another model.
     device : str, default="cpu"

@@ -31,7 +31,7 @@ from bayescl.methods.variational.training import (
     unit_predictor,
 )
 
-# %% ../../../nbs/methods/variational/hibnn.ipynb #c0ab3dcc
+# %% ../../../nbs/methods/variational/hibnn.ipynb #fae96af0
 _GATE_DRAWS = 2000  # for `active_units`
 
 
@@ -81,7 +81,9 @@ class HIBNN(Learner):
         Adam's highest rate. The rate rises to it briefly, and then falls to zero.
     scale : "auto" or bool, default="auto"
         Whether to standardise the inputs. The units are learnt early and then kept: with `"auto"`
-        as soon as there are enough rows, and with `True` on the first call.
+        as soon as there are enough rows, and with `True` on the first call. While `"auto"` waits,
+        the model and its checkpoint hold the first rows. Images get one mean and spread, and each
+        column its own. If you have normalised the rows yourself, pass `False`.
     random_state : int or None, default=None
         The seed. With `None`, each fit gives another model.
     device : str, default="cpu"

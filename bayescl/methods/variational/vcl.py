@@ -27,7 +27,7 @@ from bayescl.methods.variational.training import (
     unit_predictor,
 )
 
-# %% ../../../nbs/methods/variational/vcl.ipynb #119e01ca
+# %% ../../../nbs/methods/variational/vcl.ipynb #5e73d94e
 _FAST_RATE, _SLOW_RATE = 0.06, 0.005  # of the log-variances
 _LARGE_TASK = 5000  # rows
 
@@ -75,7 +75,9 @@ class VCL(Learner):
         units in use, and holds old tasks less firmly.
     scale : "auto" or bool, default="auto"
         Whether to standardise the inputs. The units are learnt early and then kept: with `"auto"`
-        as soon as there are enough rows, and with `True` on the first call.
+        as soon as there are enough rows, and with `True` on the first call. While `"auto"` waits,
+        the model and its checkpoint hold the first rows. Images get one mean and spread, and each
+        column its own. If you have normalised the rows yourself, pass `False`.
     random_state : int or None, default=None
         The seed. With `None`, each fit gives another model.
     device : str, default="cpu"

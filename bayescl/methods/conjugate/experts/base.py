@@ -111,7 +111,7 @@ def usual_strength(given: Given) -> float:
     size = given.sums.moments.size
     return max(1.0, size / 50, given.mapping.own_features(size) / 2)
 
-# %% ../../../../nbs/methods/conjugate/experts/base.ipynb #c5198a6e
+# %% ../../../../nbs/methods/conjugate/experts/base.ipynb #b9d8e707
 def buffers(module: nn.Module, **tensors: Tensor) -> None:
     """Give the module its own copy of each tensor, on the CPU."""
     for name, tensor in tensors.items():
@@ -135,7 +135,7 @@ class Student(nn.Module):
         if "axes" in b:
             along = (w @ b["axes"].T).unflatten(1, b["shifts"].shape) - b["shifts"]
             q = q - (along * along).sum(2)
-        return cast(Tensor, q.clamp(min=1e-30))
+        return q.clamp(min=1e-30)
 
     def scores(self, q: Tensor) -> Tensor:
         return self.offsets - self.power * torch.log1p(q / self.widths)

@@ -31,7 +31,7 @@ from bayescl.methods.conjugate.experts.base import (
 )
 from bayescl.methods.conjugate.sums import Chunk
 
-# %% ../../../../nbs/methods/conjugate/experts/ridge.ipynb #76808131
+# %% ../../../../nbs/methods/conjugate/experts/ridge.ipynb #d0b6cd79
 _BLOCK = 256  # classes at once, so that thousands of them take little memory
 Solve: TypeAlias = Callable[[Tensor], Tensor]
 
@@ -47,7 +47,7 @@ class _Problem(NamedTuple):
         return (self.wide.means[classes] - self.centre).mul_(self.wide.counts[classes, None] > 0)
 
     def blocks(self) -> tuple[Tensor, ...]:
-        return torch.arange(len(self.wide.counts)).split(_BLOCK)
+        return tuple(torch.arange(len(self.wide.counts)).split(_BLOCK))
 
     @property
     def rank(self) -> int:
@@ -90,7 +90,7 @@ def _solver(problem: _Problem, device: torch.device, dtype: torch.dtype) -> Solv
         add_products(gram, (math.sqrt(problem.share) * problem.offsets(block)).to(gram))
     return _factor(gram, ridge)
 
-# %% ../../../../nbs/methods/conjugate/experts/ridge.ipynb #1392cf7c
+# %% ../../../../nbs/methods/conjugate/experts/ridge.ipynb #a79c3ae3
 _LEAST_UPDATED = 1024  # features; a smaller matrix is quickly factorised afresh
 _MOST_SHIFT, _PRECISION = 1e-2, 1e-9  # of δ beside λ₀, and of the first term that is left out
 _FACTORS: Any = WeakIdKeyDictionary()  # from a settled scatter to λ₀ and the solver of M
@@ -116,7 +116,8 @@ def _solved_by_update(problem: _Problem) -> Tensor:
         """From V M⁻¹ to V N⁻¹."""
         return V - small(V @ R.T) @ solved
 
-    total = term = corrected(solved[len(problem.wide.pending) :]) / math.sqrt(problem.share)
+    total: Tensor = corrected(solved[len(problem.wide.pending) :]) / math.sqrt(problem.share)
+    term = total
     shift = problem.ridge - ridge
     while term.norm() * abs(shift) / ridge > _PRECISION * total.norm():
         term = -shift * corrected(solve_settled(term))

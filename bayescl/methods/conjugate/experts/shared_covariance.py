@@ -33,9 +33,14 @@ from bayescl.methods.conjugate.experts.base import (
 )
 from bayescl.methods.conjugate.sums import Chunk
 
-# %% ../../../../nbs/methods/conjugate/experts/shared_covariance.ipynb #24014f46
+# %% ../../../../nbs/methods/conjugate/experts/shared_covariance.ipynb #bd71f6b0
 _ROWS_AT_ONCE = 1024
 _FLOAT32_ROWS = 10**4  # for each row of prior strength; with more, a float32 factor is too coarse
+
+
+def _squared_lengths(rows: Tensor) -> Tensor:
+    lengths: Tensor = torch.linalg.vector_norm(rows, dim=1, keepdim=True)
+    return lengths.double().square()
 
 
 @dataclass(frozen=True)
@@ -65,24 +70,35 @@ class SharedFit:
         return (self.posterior.prototypes.to(whiten) @ whiten).double()
 
     @cached_property
-    def _in_float32(self) -> tuple[Tensor, Tensor]:
-        """A scale for each feature, and L⁻¹ for the scaled ones, which float32 can hold."""
-        scales = self.posterior.whiten.abs().amax(0)
-        return scales, (self.posterior.whiten / scales).float()
+    def _in_float32(self) -> tuple[Tensor, Tensor, Tensor]:
+        """A scale for each feature, which of them are coupled, and L⁻¹ for those once scaled.
+
+        The scales bring any unit into float32's range. A feature that has never varied, such as an
+        unused slot, is coupled to no other, and its scale is all that it needs.
+        """
+        whiten = self.posterior.whiten
+        scales, links = whiten.abs().amax(0), whiten != 0
+        coupled = links.sum(0) + links.sum(1) > 2
+        return scales, coupled, (whiten / scales)[coupled][:, coupled].float().contiguous()
+
+    def _shared_in_float32(self, offsets: Tensor) -> Tensor:
+        scales, coupled, whiten = self._in_float32
+        x = torch.mul(offsets, scales, out=offsets.new_empty(offsets.shape, dtype=torch.float32))
+        inner = x.index_select(1, coupled.nonzero()[:, 0])
+        return _squared_lengths(lower_times(whiten, inner)) + _squared_lengths(x.mul_(~coupled))
 
     def distances(self, z: Tensor) -> Tensor:
         p = self.posterior
         if p.whiten.dtype != z.dtype:
-            w = lower_times(p.whiten, z.to(torch.float32, copy=True).sub_(p.centre.float()))
+            offsets = z.to(torch.float32, copy=True).sub_(p.centre.float())
+            shared = _squared_lengths(lower_times(p.whiten, offsets))
             towards = z @ self._pulls.T - self._pulls @ p.centre
-        elif self.quick:
-            offsets, (scales, whiten) = z - p.centre, self._in_float32
+        elif (
+            self.quick
+            and (shared := self._shared_in_float32(offsets := z - p.centre)).isfinite().all()
+        ):
             towards = offsets @ self._pulls.T
-            w = lower_times(whiten, offsets.mul_(scales).float())
         else:
-            return distances(p, z)
-        shared: Tensor = torch.linalg.vector_norm(w, dim=1, keepdim=True).double().square()
-        if self.quick and not shared.isfinite().all():
             return distances(p, z)
         return (shared - 2 * towards + p.prototypes.square().sum(1)).clamp(min=0)
 

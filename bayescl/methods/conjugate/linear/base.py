@@ -44,7 +44,7 @@ from bayescl.methods.conjugate.ledger import Ledger
 from bayescl.methods.conjugate.sums import Sums, finite
 from bayescl.methods.conjugate.wild_values import warn_of_wild_values
 
-# %% ../../../../nbs/methods/conjugate/linear/base.ipynb #ec23ea22
+# %% ../../../../nbs/methods/conjugate/linear/base.ipynb #b8323f29
 _CHUNK_NUMBERS, _CHECKED_ROWS = 2**22, 1000
 
 
@@ -110,7 +110,7 @@ class LinearLearner(Estimator):
             For a regressor, a number for each row. For a tagger, a list of tags for each row, or a
             text such as `"pin|new"`, or else one matrix of 0 and 1 with a column for each tag.
         sample_weight
-            How many times each row counts.
+            How many times each row counts. Weights that sum to 1 leave the prior in charge.
         ids
             A string or a whole number for each row, by which a ledger knows it.
         """

@@ -29,7 +29,7 @@ from bayescl.methods.conjugate.linear import box_cox
 from bayescl.methods.conjugate.linear.base import LinearLearner, widened
 from bayescl.methods.conjugate.sums import Sums
 
-# %% ../../../../nbs/methods/conjugate/linear/regressor.ipynb #d75d3265
+# %% ../../../../nbs/methods/conjugate/linear/regressor.ipynb #b5629347
 @dataclass(kw_only=True, eq=False, repr=False)
 class ConjugateRegressor(RegressorMixin, LinearLearner):  # type: ignore[misc]
     """Bayesian linear regression over fixed features. It keeps sums, and cannot forget.
@@ -47,7 +47,8 @@ class ConjugateRegressor(RegressorMixin, LinearLearner):  # type: ignore[misc]
         the other's `feature_map_`.
     n_features : int or "auto", default="auto"
         How many random features to make. The model's size grows as their square. `"auto"` is 2,048
-        for `"splines"` and 4,096 for embeddings.
+        for `"splines"` and 4,096 for embeddings. The first answer after a change then takes a
+        second or two, and ten on embeddings, so learn in batches.
     ledger : bool or "vectors", default=False
         With `True`, a digest of each row is recorded, with its id and its target. Repeats are then
         skipped, a known id corrects its row, and `unlearn` refuses rows that were never learnt.
@@ -56,10 +57,13 @@ class ConjugateRegressor(RegressorMixin, LinearLearner):  # type: ignore[misc]
     target : "auto", "identity" or "log", default="auto"
         The scale on which the noise is taken to be even. `"auto"` lets the evidence choose among
         the target, its square root and its logarithm. Until it has learnt a negative target, it
-        predicts none. It may be changed at any time.
+        predicts none. It may be changed at any time. If yours may cross zero, pass `"identity"`.
+        Intervals are a little narrow below 50 rows.
     scale : "auto" or bool, default="auto"
         Whether to standardise the inputs. The units are learnt early and then kept: with `"auto"`
-        as soon as there are enough rows, and with `True` on the first call.
+        as soon as there are enough rows, and with `True` on the first call. While `"auto"` waits,
+        the model and its checkpoint hold the first rows. Images get one mean and spread, and each
+        column its own. If you have normalised the rows yourself, pass `False`.
     random_state : int or None, default=None
         The seed. With `None`, each fit gives another model.
     device : str, default="cpu"

@@ -38,7 +38,7 @@ from bayescl.methods.conjugate.linear.base import LinearLearner, widened
 from bayescl.methods.conjugate.linear.tag_link import TagLink, TagPanel
 from bayescl.methods.conjugate.sums import Sums
 
-# %% ../../../../nbs/methods/conjugate/linear/tagger.ipynb #8217dfdb
+# %% ../../../../nbs/methods/conjugate/linear/tagger.ipynb #77e1c555
 def _with_columns(moments: Moments, features: int, sources: Tensor) -> Moments:
     """The moments whose target k is `sources[k]`, or has always been zero where that is -1."""
     columns = torch.cat([torch.arange(features), torch.where(sources < 0, -1, features + sources)])
@@ -79,7 +79,8 @@ class ConjugateTagger(LinearLearner):
         the other's `feature_map_`.
     n_features : int or "auto", default="auto"
         How many random features to make. The model's size grows as their square. `"auto"` is 2,048
-        for `"splines"` and 4,096 for embeddings.
+        for `"splines"` and 4,096 for embeddings. The first answer after a change then takes a
+        second or two, and ten on embeddings, so learn in batches.
     ledger : bool or "vectors", default=False
         With `True`, a digest of each row is recorded, with its id and its tags. Repeats are then
         skipped, a known id corrects its row, and `unlearn` refuses rows that were never learnt.
@@ -90,7 +91,9 @@ class ConjugateTagger(LinearLearner):
         that depends on the order of the calls, and with kept vectors not even it does.
     scale : "auto" or bool, default="auto"
         Whether to standardise the inputs. The units are learnt early and then kept: with `"auto"`
-        as soon as there are enough rows, and with `True` on the first call.
+        as soon as there are enough rows, and with `True` on the first call. While `"auto"` waits,
+        the model and its checkpoint hold the first rows. Images get one mean and spread, and each
+        column its own. If you have normalised the rows yourself, pass `False`.
     random_state : int or None, default=None
         The seed. With `None`, each fit gives another model.
     device : str, default="cpu"

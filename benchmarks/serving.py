@@ -1,0 +1,178 @@
+"""Starting, answering, updating and storing, each beside a peer in the same run.
+
+    OMP_NUM_THREADS=1 python -m benchmarks.serving
+
+It takes about ten minutes on Linux, and writes results/benchmarks/serving.json. It needs the extras
+`pretrained` and `onnx`, and tables/adult.csv.gz in the data folder: see `benchmarks.public_tables`.
+"""
+
+import gzip
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import chdir
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from huggingface_hub import hf_hub_download
+from sklearn.linear_model import LogisticRegression
+
+from bayescl import Backbone, ConjugateCL, export, load, load_scenario
+from bayescl.cli.main import main as bayescl
+from bayescl.data.downloads import data_folder
+from bayescl.experiments.embedding_cache import reusing_embeddings
+from benchmarks import serving_jobs
+from benchmarks.embedded_data import TEXT, embed
+from benchmarks.record import resume, used, write
+
+OUT = Path("results/benchmarks/serving.json").resolve()
+JOBS = [sys.executable, str(Path(serving_jobs.__file__).resolve())]
+OURS = [sys.executable, "-c", "import sys; from bayescl.cli.main import main; sys.exit(main())"]
+PEER_ONNX, TURNS, UPDATES = "Xenova/all-MiniLM-L6-v2", 3, 30
+Costs = dict[str, float]
+
+
+def run(program: list[str], line: str) -> Costs:
+    command = [*JOBS, "measured", *program, *line.split()]
+    costs: Costs = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
+    return costs
+
+
+def in_turns(**sides: Callable[[], Costs]) -> dict[str, Costs]:
+    """Each side's medians."""
+    turns = [{name: side() for name, side in sides.items()} for _ in range(TURNS)]
+    return {
+        name: {key: statistics.median(turn[name][key] for turn in turns) for key in costs}
+        for name, costs in turns[0].items()
+    }
+
+
+def write_data() -> None:
+    Path("adult.csv").write_bytes(
+        gzip.decompress((data_folder() / "tables/adult.csv.gz").read_bytes())
+    )
+    pd.read_csv("adult.csv").head(120).to_csv("small.csv", index=False)
+    [bank] = load_scenario("banking77", classes_per_task=77)
+    train = pd.concat(
+        [pd.DataFrame({"text": X, "label": y}) for X, y in (bank.train, bank.validation)]
+    )
+    train.to_csv("train.csv", index=False)
+    pd.DataFrame({"text": bank.test.X, "label": bank.test.y}).to_csv("test.csv", index=False)
+    Path("one.csv").write_text(f"text\n{serving_jobs.TEXT}\n")
+    Path("texts.json").write_text(json.dumps(list(bank.test.X[::10])))
+    used("adult", Path("adult.csv"))
+    used("banking77", Path("train.csv"), Path("test.csv"))
+    with reusing_embeddings(data_folder() / "embeddings.sqlite"):
+        bayescl(["learn", "bank", "train.csv", "--text", "text"])
+        bayescl(["learn", "kept", "train.csv", "--text", "text", "--keep-vectors"])
+
+
+def table() -> dict[str, Costs]:
+    def learn() -> Costs:
+        Path("adult").unlink(missing_ok=True)
+        return run(OURS, "learn adult adult.csv --label income")
+
+    return in_turns(
+        learn=learn,
+        predict=lambda: run(OURS, "predict adult adult.csv --out answers.csv"),
+        peer=lambda: run(JOBS, "trees adult.csv income"),
+    )
+
+
+def one_text() -> dict[str, Costs]:
+    return in_turns(
+        predict=lambda: run(OURS, "predict bank one.csv"),
+        kept=lambda: run(OURS, "predict kept one.csv"),
+        show=lambda: run(OURS, "show bank"),
+        peer=lambda: run(JOBS, f"transformers_alone {TEXT}"),
+    )
+
+
+def exported() -> dict[str, Costs]:
+    export(load("bank"), "bank.onnx")
+    files = (hf_hub_download(PEER_ONNX, name) for name in ("onnx/model.onnx", "tokenizer.json"))
+    peer = " ".join(files)
+    return in_turns(
+        ours=lambda: run(JOBS, "onnx bank.onnx bank.tokenizer.json texts.json"),
+        peer=lambda: run(JOBS, f"onnx {peer} texts.json"),
+    )
+
+
+def updates() -> dict[str, list[float]]:
+    """Ten more texts and then one prediction, again and again. Both sides embed the eleven."""
+    train, new = pd.read_csv("train.csv"), pd.read_csv("test.csv").sample(frac=1, random_state=0)
+    model, backbone, X, y = load("bank"), Backbone(TEXT), embed(train.text), train.label.to_numpy()
+    seconds: dict[str, list[float]] = {"ours": [], "peer": []}
+    for turn in range(UPDATES + 1):
+        texts, labels = (new[name][10 * turn : 10 * turn + 10].tolist() for name in new)
+        start = time.process_time()
+        model.partial_fit(texts, labels).predict([serving_jobs.TEXT])
+        seconds["ours"].append(time.process_time() - start)
+        if turn % 10 == 1:
+            start = time.process_time()
+            X, y = np.vstack([X, backbone.embed(texts)]), np.append(y, labels)
+            peer = LogisticRegression(C=30, max_iter=1000).fit(X.astype(np.float64), y)
+            peer.predict(backbone.embed([serving_jobs.TEXT]))
+            seconds["peer"].append(time.process_time() - start)
+    return {"first": seconds["ours"][:1], "ours": seconds["ours"][1:], "peer": seconds["peer"]}
+
+
+def sizes() -> dict[str, Any]:
+    """Each file's size, and how far its probabilities lie from those of a model never saved."""
+    train, test = pd.read_csv("train.csv"), pd.read_csv("test.csv")
+    X, queries, record = embed(train.text), embed(test.text), {}
+    for name in ("sums", "kept"):
+        ledger: bool | str = "vectors" if name == "kept" else False
+        model = ConjugateCL(features="embedding", ledger=ledger, random_state=0).fit(X, train.label)
+        model.save(f"{name}.model")
+        loaded = load(f"{name}.model")
+        record[name] = {
+            "bytes": Path("bank" if name == "sums" else "kept").stat().st_size,
+            "accuracy": [each.score(queries, test.label) for each in (model, loaded)],
+            "gap": np.abs(model.predict_proba(queries) - loaded.predict_proba(queries)).max(),
+        }
+    head, _ = export(loaded, "head.onnx")
+    bayescl(["learn", "small", "small.csv", "--label", "income"])
+    return record | {
+        "head": {"bytes": head.stat().st_size},
+        "small": {"bytes": Path("small").stat().st_size},
+    }
+
+
+def scaling() -> list[dict[str, Any]]:
+    """`learn` on made-up embeddings, and `predict` on 10,000 of them."""
+    rng, found = np.random.default_rng(0), []
+    for rows, classes in [(10_000, 100), (100_000, 100), (10_000, 1000), (10_000, 5000)]:
+        y = np.arange(rows) % classes
+        X = (rng.normal(size=(classes, 384))[y] + 2 * rng.normal(size=(rows, 384))).astype("f4")
+        used("made up", X)
+        np.savez("rows.npz", X=X, y=y)
+        np.savez("queries.npz", X=X[:10_000])
+        learn = run(OURS, f"learn {rows}-{classes} rows.npz --features embedding")
+        predict = run(OURS, f"predict {rows}-{classes} queries.npz --out answers.csv")
+        size = Path(f"{rows}-{classes}").stat().st_size
+        found.append(
+            {"rows": rows, "classes": classes, "learn": learn, "predict": predict, "bytes": size}
+        )
+    return found
+
+
+def main() -> None:
+    record = resume(OUT)
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        write_data()
+        for job in (table, one_text, exported, updates, sizes, scaling):
+            if job.__name__ not in record:
+                record[job.__name__] = job()
+                print(job.__name__, record[job.__name__], flush=True)
+                write(OUT, record)
+
+
+if __name__ == "__main__":
+    main()
