@@ -8,7 +8,6 @@ project:
 format:
   html:
     theme: [cosmo, styles.scss]
-    include-after-body: _search.html
     toc: true
     code-copy: hover
     code-overflow: wrap

@@ -91,6 +91,8 @@ def main() -> None:
         for page in (copy / "_docs").rglob("*.html"):
             page.write_bytes(WIDGET_SCRIPTS.sub(b"", page.read_bytes()))
         index_for_search(copy / "nbs", copy / "_docs" / "search.json")
+        search = copy / "_docs" / "site_libs" / "quarto-search" / "quarto-search.js"
+        search.write_bytes(search.read_bytes() + (ROOT / "scripts/search_words.js").read_bytes())
         for name, notebook in contents(copy / "nbs", "**/*.ipynb").items():
             download = copy / "_docs" / DOWNLOADS / name
             download.parent.mkdir(parents=True, exist_ok=True)

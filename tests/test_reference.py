@@ -9,6 +9,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 import pytest
+import torch
 
 import bayescl
 from bayescl.core.estimator import Estimator
@@ -54,6 +55,8 @@ def test_every_parameter_is_described_with_its_true_default(path):
 @pytest.mark.parametrize("page", PAGES)
 def test_the_examples_run_and_leave_the_listed_attributes(page, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
+    if page == "saving" and torch.__version__ < "2.9":
+        pytest.skip("export needs a newer torch")
     runner = doctest.DocTestRunner()
     for item in map(resolve_name, PAGES[page]):
         text = reference.read_docstring(item).example

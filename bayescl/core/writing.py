@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-# %% ../../nbs/core/writing.ipynb #0804c35c
+# %% ../../nbs/core/writing.ipynb #e6af777a
 @contextmanager
 def drafting(path: str | os.PathLike[str]) -> Iterator[Path]:
     """The name of a file that takes the place of `path` when the block has ended well."""
@@ -26,13 +26,13 @@ def drafting(path: str | os.PathLike[str]) -> Iterator[Path]:
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{secrets.token_hex(8)}.part")
     try:
-        draft.touch(exist_ok=False)
+        draft.touch(0o600 if target.exists() else 0o666, exist_ok=False)
         mode = (target if target.exists() else draft).stat().st_mode
-        draft.chmod(0o600)
         yield draft
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
-        draft.chmod(mode)
+        if draft.stat().st_mode != mode:
+            draft.chmod(mode)
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)

@@ -24,7 +24,7 @@ from bayescl.serving.graph import Graph, as_onnx
 from bayescl.serving.inputs import Inputs, number_inputs, picture_inputs, text_inputs
 from bayescl.serving.maps import Function, traceable
 
-# %% ../../nbs/serving/export.ipynb #9dcec497
+# %% ../../nbs/serving/export.ipynb #7a3e90e6
 _TRIAL_ROWS = 16
 _LARGEST_FILE = 2**31 - 2**24  # bytes; ONNX's limit, less room for the operations
 _INSTEAD = "Keep it warm with 'bayescl predict MODEL -' instead."
@@ -42,9 +42,10 @@ def _features(model: Any) -> Function:
             f"A model with {encoder.name!r} features cannot be exported. One can that has a "
             f"backbone, or 'embedding', 'fourier', 'identity', 'conv' or 'deep-conv'. {_INSTEAD}"
         )
-    if not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
+    if torch.__version__ < "2.9" or not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         raise ValueError(
-            "export needs bayescl's extra `onnx`. Run `pip install onnx onnxruntime onnxscript`."
+            "export needs bayescl's extra `onnx`. "
+            "Run `pip install onnx onnxruntime onnxscript 'torch>=2.9'`."
         )
     return features
 

@@ -36,7 +36,7 @@ from bayescl.methods.kalman.bank import Bank
 from bayescl.methods.kalman.local_noise import LocalNoise
 from bayescl.methods.kalman.student_mixture import StudentMixture
 
-# %% ../../../nbs/methods/kalman/regressor.ipynb #7c80a230
+# %% ../../../nbs/methods/kalman/regressor.ipynb #a4f7d2fd
 _HARDLY_TRUSTED = 0.02
 
 
@@ -185,7 +185,7 @@ class KalmanRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         return mean, std
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Doubles:
-        """The lower and the upper end for each row, shaped (n, 2).
+        """The two ends of each row's prediction interval, shaped (n, 2).
 
         Parameters
         ----------

@@ -29,7 +29,7 @@ from bayescl.methods.conjugate.linear import box_cox
 from bayescl.methods.conjugate.linear.base import LinearLearner, widened
 from bayescl.methods.conjugate.sums import Sums
 
-# %% ../../../../nbs/methods/conjugate/linear/regressor.ipynb #b5629347
+# %% ../../../../nbs/methods/conjugate/linear/regressor.ipynb #e52f5f60
 @dataclass(kw_only=True, eq=False, repr=False)
 class ConjugateRegressor(RegressorMixin, LinearLearner):  # type: ignore[misc]
     """Bayesian linear regression over fixed features. It keeps sums, and cannot forget.
@@ -127,7 +127,7 @@ class ConjugateRegressor(RegressorMixin, LinearLearner):  # type: ignore[misc]
         return (mean, std) if return_std else mean
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Doubles:
-        """The lower and the upper end for each row, shaped (n, 2).
+        """The two ends of each row's prediction interval, shaped (n, 2).
 
         Parameters
         ----------
