@@ -177,17 +177,17 @@ def freeze_linear(path, method):
 
 
 LARGE = FOLDER.parent / "large"
-LARGE_CASES = {"packed": {}, "omitted": {"ledger": "vectors"}}
+LARGE_CASES = {"packed": {}, "omitted": {"ledger": "vectors"}, "root": {"features": "table"}}
 
 
 def freeze_large(path, settings):
     """A small model, stored as a large one is."""
-    model = ConjugateCL(features="embedding", n_features=8, random_state=0, **settings)
+    model = ConjugateCL(**{"features": "embedding"} | settings, n_features=8, random_state=0)
     for X, y in TASKS[:2]:
         model.partial_fit(X, y)
     with (
         patch.multiple("bayescl.methods.conjugate.storage", _LEAST_PACKED=0, _LEAST_ROUNDED=0),
-        patch("bayescl.core.packing._WORTH_DRAWING", 0),
+        patch.multiple("bayescl.core.packing", _WORTH_DRAWING=0, _LEAST_FACTORED=0),
     ):
         model.save(path)
     before = model.predict_proba(QUERIES).tolist()

@@ -97,7 +97,11 @@ def test_a_bad_line_gets_an_error_and_the_next_an_answer(run, ask):
     bad = {
         "not JSON": [b"{", b"", b'"\xff"', b"[" * 100_000],
         "empty": [{}],
-        "'price'": [good | {"price": "cheap"}, {"id": 3, "shop": "north"}, good | {"price": 1e999}],
+        "'price'": [
+            good | {"price": "cheap"},
+            {key: value for key, value in good.items() if key != "price"},
+            good | {"price": 1e999},
+        ],
         "object": ["north", [1, 2, 3, 4], 7, None],
         "surrogate": [good | {"shop": "\ud800"}],
     }
