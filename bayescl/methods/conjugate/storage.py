@@ -123,11 +123,11 @@ def _can_add_up(model: Any, size: int, wide_size: int) -> bool:
     is_ours = hasattr(model._learn, "self_contained")  # a subclass may add other rows
     return rows > 0 and is_quick and is_ours and not model._mapping.may_round
 
-# %% ../../../nbs/methods/conjugate/storage.ipynb #4c099a11
+# %% ../../../nbs/methods/conjugate/storage.ipynb #c36b7ac7
 def _ridge_fit(model: Any, dtype: torch.dtype) -> RidgeFit | None:
     for expert in model.panel_.experts:
         if isinstance(expert, Ridge):
-            return _in_type(model._given().fitted(expert.fit), dtype)
+            return _in_type(model._given().fitted_in_passing(expert.fit), dtype)
     return None
 
 

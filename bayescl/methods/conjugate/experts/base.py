@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from bayescl.encoders.feature_maps import FeatureMap
 from bayescl.methods.conjugate.sums import Chunk, Sums
 
-# %% ../../../../nbs/methods/conjugate/experts/base.ipynb #7de0b4f0
+# %% ../../../../nbs/methods/conjugate/experts/base.ipynb #2a33b6a7
 class Options(NamedTuple):
     """The model's settings that an expert reads. They may change at any time."""
 
@@ -47,6 +47,11 @@ class Given(NamedTuple):
         if (key or fit) not in fits:
             fits[key or fit] = fit(self)
         return cast(_Fit, fits[key or fit])
+
+    def fitted_in_passing(self, fit: Callable[["Given"], _Fit]) -> _Fit:
+        """The same, but one that has to be worked out is not remembered."""
+        known = self.sums.moments.cache.get(self.options, {}).get(fit)
+        return fit(self) if known is None else cast(_Fit, known)
 
     @property
     def log_prior(self) -> Tensor:

@@ -90,7 +90,7 @@ def _solver(problem: _Problem, device: torch.device, dtype: torch.dtype) -> Solv
         add_products(gram, (math.sqrt(problem.share) * problem.offsets(block)).to(gram))
     return _factor(gram, ridge)
 
-# %% ../../../../nbs/methods/conjugate/experts/ridge.ipynb #a79c3ae3
+# %% ../../../../nbs/methods/conjugate/experts/ridge.ipynb #cf4d7f3f
 _LEAST_UPDATED = 1024  # features; a smaller matrix is quickly factorised afresh
 _MOST_SHIFT, _PRECISION = 1e-2, 1e-9  # of δ beside λ₀, and of the first term that is left out
 _FACTORS: Any = WeakIdKeyDictionary()  # from a settled scatter to λ₀ and the solver of M
@@ -129,10 +129,10 @@ def _weights(problem: _Problem, device: torch.device) -> Tensor:
     """Bᵀ, shaped (classes, D)."""
     if _is_updated(problem, device):
         return problem.share * _solved_by_update(problem)
-    solve, weights = _solver(problem, device, torch.float64), torch.empty_like(problem.wide.means)
-    for block in problem.blocks():
-        weights[block] = problem.share * solve(problem.offsets(block))
-    return weights
+    solve = _solver(problem, device, torch.float64)
+    blocks = [problem.share * solve(problem.offsets(block)) for block in problem.blocks()]
+    del solve  # and its factor, to make room for the whole
+    return torch.cat(blocks)
 
 # %% ../../../../nbs/methods/conjugate/experts/ridge.ipynb #f983804f
 def _left_out_outputs(problem: _Problem, solve: Solve, chunk: Chunk) -> Tensor:
