@@ -54,7 +54,7 @@ from bayescl.methods.conjugate.ledger import Ledger
 from bayescl.methods.conjugate.sums import Sums, affordable, finite
 from bayescl.methods.conjugate.wild_values import warn_of_wild_values
 
-# %% ../../../nbs/methods/conjugate/classifier.ipynb #1c478274
+# %% ../../../nbs/methods/conjugate/classifier.ipynb #1cd51ce3
 _CHUNK_NUMBERS = 2**22
 _SLOW_PRODUCTS = 2**35  # multiplications in an update, from which float32 is worth its rounding
 
@@ -275,7 +275,8 @@ class ConjugateCL(Learner):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one safetensors file, which `load` reads."""
         stored = copy.copy(self)
-        vars(stored).update(calibrator_=calibrating.current(self), sums_=storage.stored_sums(self))
+        stored.calibrator_ = calibrating.current(self)
+        stored.sums_ = cast(Sums, storage.stored_sums(self))  # `_after_loading` makes it so again
         Learner._write_checkpoint(stored, path, summarise(self))
 
     def _after_loading(self) -> None:

@@ -90,7 +90,7 @@ def _solver(problem: _Problem, device: torch.device, dtype: torch.dtype) -> Solv
         add_products(gram, (math.sqrt(problem.share) * problem.offsets(block)).to(gram))
     return _factor(gram, ridge)
 
-# %% ../../../../nbs/methods/conjugate/experts/ridge.ipynb #cf4d7f3f
+# %% ../../../../nbs/methods/conjugate/experts/ridge.ipynb #e03ba83a
 _LEAST_UPDATED = 1024  # features; a smaller matrix is quickly factorised afresh
 _MOST_SHIFT, _PRECISION = 1e-2, 1e-9  # of δ beside λ₀, and of the first term that is left out
 _FACTORS: Any = WeakIdKeyDictionary()  # from a settled scatter to λ₀ and the solver of M
@@ -114,7 +114,7 @@ def _solved_by_update(problem: _Problem) -> Tensor:
 
     def corrected(V: Tensor) -> Tensor:
         """From V M⁻¹ to V N⁻¹."""
-        return V - small(V @ R.T) @ solved
+        return torch.sub(V, small(V @ R.T) @ solved)
 
     total: Tensor = corrected(solved[len(problem.wide.pending) :]) / math.sqrt(problem.share)
     term = total
