@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/encoders/table_features.ipynb #6e0eb4dd
+# %% ../../nbs/encoders/table_features.ipynb #5244fe4c
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,8 +19,9 @@ from torch import Tensor
 from bayescl.core.packing import BYTE_SCALE, as_drawn, normal_bytes
 from bayescl.core.records import storable
 from bayescl.encoders.feature_maps import FeatureMap, columns_and_rest, in_groups
+from bayescl.encoders.fourier import fourier_features
 
-# %% ../../nbs/encoders/table_features.ipynb #10b4ad33
+# %% ../../nbs/encoders/table_features.ipynb #0233e050
 _FLOORS, _FREQUENCIES = (1e-6, 1.0), (0.5, 1.0, 2.0, 4.0)
 _OCTAVES = (-0.5, 1.5)  # the range of the cosines' own frequencies
 _SEED = 0
@@ -77,7 +78,7 @@ class TableMap(FeatureMap):
         inputs = sinusoids.flatten(1) / math.sqrt(angles.shape[2])
         of_values, of_slots = self._projection.to(X).tensor_split([inputs.shape[1]])
         phases = _sparse_product(slots / 2, of_slots).add_(self.phases.to(X))
-        cosines = phases.addmm_(inputs, of_values).cos_().mul_(math.sqrt(2))
+        cosines = fourier_features(inputs, of_values, phases)
         return torch.cat([X, cosines], dim=1)
 
     def own_features(self, size: int) -> int:

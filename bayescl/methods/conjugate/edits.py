@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../../nbs/methods/conjugate/edits.ipynb #cdfdaefc
+# %% ../../../nbs/methods/conjugate/edits.ipynb #07f96937
 import copy
 import warnings
 from dataclasses import replace
@@ -19,7 +19,6 @@ from bayescl.core.early_rows import Call
 from bayescl.core.memory import or_ones
 from bayescl.encoders.encoder import Encoder
 from bayescl.inputs.rows import check_columns
-from bayescl.inputs.sources import Source
 from bayescl.methods.conjugate.ledger import Ledger
 from bayescl.methods.conjugate.sums import Sums
 
@@ -83,16 +82,23 @@ def joined_ledger(ours: Any, theirs: Any) -> Ledger | None:
     more = theirs.ledger_.named_after(ours.ledger_) if keeps_vectors(ours) else theirs.ledger_
     return cast(Ledger, ours.ledger_ + more)
 
-# %% ../../../nbs/methods/conjugate/edits.ipynb #9b8aa794
+# %% ../../../nbs/methods/conjugate/edits.ipynb #dd83c314
+def with_call(model: Any, sums: Sums, call: Call) -> Sums:
+    """These sums with the rows of a call, in the model's features."""
+    weight = or_ones(None if call.weight is None else torch.tensor(call.weight), len(call.y))
+    return cast(
+        Sums, model._updated(sums, model._scaled(call.rows), model._numbered(call.y), weight)
+    )
+
+
+def kept_call(model: Any, entries: Ledger) -> Call:
+    """Some of the model's kept vectors, as the call that would teach them."""
+    return Call(entries.rows, entries.labels_among(model), entries.weights, {})
+
+
 def less_rows(model: Any, call: Call, ledger: Ledger | None) -> Any:
     """A copy of the model whose sums lack the rows of this call. `ledger` is its own, less them."""
-
-    def sums_of(rows: Source, y: NDArray[Any], weights: NDArray[Any] | None) -> Sums:
-        weight = or_ones(None if weights is None else torch.tensor(weights), len(y))
-        scaled, empty = model._scaled(rows), model.sums_.emptied()
-        return cast(Sums, model._updated(empty, scaled, model._numbered(y), weight))
-
-    draft, removed = copy.copy(model), sums_of(call.rows, call.y, call.weight)
+    draft, removed = copy.copy(model), with_call(model, model.sums_.emptied(), call)
     may_round = (model._mapping if keeps_vectors(model) else model.get_encoder()).may_round
     try:
         draft.sums_ = model.sums_.without(removed, 1e-4 if may_round else 1e-9)
@@ -100,7 +106,7 @@ def less_rows(model: Any, call: Call, ledger: Ledger | None) -> Any:
         if ledger is None or ledger.vectors is None:
             raise
         # These rows swamped the others, whose vectors give their sums again.
-        draft.sums_ = sums_of(ledger.rows, ledger.labels_among(model), ledger.weights)
+        draft.sums_ = with_call(model, model.sums_.emptied(), kept_call(model, ledger))
     draft._keep_encoder(model.get_encoder().counting(call.rows, -1))
     draft.ledger_, draft.early_calls_ = ledger, []
     return draft
@@ -108,6 +114,5 @@ def less_rows(model: Any, call: Call, ledger: Ledger | None) -> Any:
 
 def without_entries(model: Any, positions: NDArray[np.int64]) -> Any:
     """The model less the kept vectors at these positions of its ledger."""
-    gone = model.ledger_[positions]
-    call = Call(gone.rows, gone.labels_among(model), gone.weights, {})
+    call = kept_call(model, model.ledger_[positions])
     return model._without_rows(call, model.ledger_.without(positions))

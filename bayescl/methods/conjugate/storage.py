@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../../nbs/methods/conjugate/storage.ipynb #028bdfe4
+# %% ../../../nbs/methods/conjugate/storage.ipynb #02931012
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,12 +15,11 @@ import torch
 from torch import Tensor
 
 from bayescl.core.early_rows import Call
-from bayescl.core.memory import or_ones
 from bayescl.core.packing import Symmetric, packed_scatter
 from bayescl.core.records import storable
 from bayescl.inference.moments import Moments
 from bayescl.methods.conjugate.class_scatters import ClassScatters, principal_root
-from bayescl.methods.conjugate.edits import keeps_vectors
+from bayescl.methods.conjugate.edits import keeps_vectors, kept_call, with_call
 from bayescl.methods.conjugate.experts.ridge import Ridge
 from bayescl.methods.conjugate.sums import DeferredSums, RidgeFit, Sums
 
@@ -75,14 +74,14 @@ class PackedSums:
             return narrow
         return DeferredSums(narrow, self.wide.opened, _in_type(self.ridge_fit, torch.float64))
 
-# %% ../../../nbs/methods/conjugate/storage.ipynb #1a06ec4a
+# %% ../../../nbs/methods/conjugate/storage.ipynb #6eb3eb7c
 _ON_LOADING, _ON_CHANGING = 2**33, 2**39  # rows times the square of the features
 
 
 def _held_calls(model: Any) -> Iterator[Call]:
     """Every row in the sums, if the model holds them all."""
     if keeps_vectors(model) and len(ledger := model.ledger_):
-        yield Call(ledger.rows, ledger.labels_among(model), ledger.weights, {})
+        yield kept_call(model, ledger)
     else:
         yield from model.early_calls_
 
@@ -90,8 +89,7 @@ def _held_calls(model: Any) -> Iterator[Call]:
 def _added_up(model: Any, size: int, by_class: bool, wide_size: int) -> Sums:
     sums = Sums.empty(size, by_class, wide_size)
     for call in _held_calls(model):
-        weight = or_ones(None if call.weight is None else torch.tensor(call.weight), len(call.y))
-        sums = model._updated(sums, model._scaled(call.rows), model._numbered(call.y), weight)
+        sums = with_call(model, sums, call)
     return sums
 
 
