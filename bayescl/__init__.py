@@ -2,13 +2,7 @@
 
 __version__ = "0.1.0"
 
-import sys
-
 import lazy_loader
-
-from .compat.old_names import OldNames
-
-sys.meta_path.insert(0, OldNames())
 
 # Each name in __init__.pyi is imported on first use, so `import bayescl` does not wait for torch.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

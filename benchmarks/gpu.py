@@ -3,7 +3,6 @@
     python -m benchmarks.gpu [--device cuda]
 
 It writes results/benchmarks/gpu.json. `pytest tests/test_gpu.py` checks the answers.
-With BAYESCL_CUDA_GRAPHS=1 in the environment, training steps are replayed from CUDA graphs.
 """
 
 import argparse
@@ -14,7 +13,6 @@ from typing import Any
 import torch
 
 from bayescl import ConjugateCL, Learner, ProtoCL, evaluate, load_scenario
-from bayescl.core.devices import has_graphs
 from bayescl.core.runtime import as_device
 from bayescl.inference import hmc
 from bayescl.methods.hmc.flat_network import Likelihood, parameter_count
@@ -58,7 +56,6 @@ def main() -> None:
         parser.exit(2, f"{error}\n")
     record = {
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
-        "graphs": has_graphs(device),
         "conjugate": timed(ConjugateCL(device=options.device), "split-mnist"),
         "deep-conv": timed(
             ConjugateCL(features="deep-conv", mirror=True, device=options.device),

@@ -127,13 +127,8 @@ def methods(like):
     for name, work in WORK.items():
         for size in (60, 10):
             with simulated(like) as count:
-                result = work(size, "sim")
+                work(size, "sim")
             counts[name].append(count)
-        if like == "cuda":
-            with simulated("eager"):
-                count["largest difference from eager"] = float(
-                    abs(work(size, "sim") - result).max()
-                )
     return {"failures": failures, "counts": counts}
 
 

@@ -5,7 +5,7 @@ changes torch for the whole process, so test_devices.py runs it in another.
 """
 
 from collections import Counter
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from unittest.mock import patch
 
 import torch
@@ -63,7 +63,7 @@ class Device(TorchDispatchMode):
 
     def __init__(self, has_float64):
         super().__init__()
-        self.has_float64, self.counts, self.recording = has_float64, Counter(), None
+        self.has_float64, self.counts = has_float64, Counter()
 
     def __torch_dispatch__(self, func, types, args=(), kwargs=None):
         kwargs = dict(kwargs or {})
@@ -81,8 +81,6 @@ class Device(TorchDispatchMode):
         originals = {id(getattr(t, "local", t)): t for t in tensors}
         args, kwargs = tree_map(lambda t: t.local if isinstance(t, Remote) else t, (args, kwargs))
         result = func(*args, **kwargs)
-        if self.recording is not None:
-            self.recording.append((func, args, kwargs, result))
 
         def placed(t):
             if not isinstance(t, torch.Tensor):
@@ -97,7 +95,7 @@ class Device(TorchDispatchMode):
         return tree_map(placed, result)
 
     def _count(self, func, args, tensors, lands_here):
-        kind, before = func.overloadpacket, self.counts.total()
+        kind = func.overloadpacket
         local = [t for t in tensors if not isinstance(t, Remote) and t.ndim]
         if kind in COPIES:
             source = args[kind is aten.copy_]
@@ -114,38 +112,6 @@ class Device(TorchDispatchMode):
         else:
             assert not local or "_like" in str(kind) or "new_" in str(kind), f"two devices: {func}"
             self.counts["read-backs"] += kind in WAITING
-        assert self.recording is None or self.counts.total() == before, f"waits in a graph: {func}"
-
-
-class Graph:
-    """Like a CUDA graph: recording changes nothing, and a replay runs no Python of the step's."""
-
-    @contextmanager
-    def recorded(self, **_):
-        device, self.operations, undo = Device.current, [], []
-
-        class Undoing(TorchDispatchMode):
-            def __torch_dispatch__(self, func, types, args=(), kwargs=None):
-                for argument, value in zip(func._schema.arguments, args, strict=False):
-                    if argument.alias_info and argument.alias_info.is_write:
-                        undo.extend((t.local, t.local.clone()) for t in tree_leaves(value))
-                return func(*args, **(kwargs or {}))
-
-        device.recording = self.operations
-        with torch.random.fork_rng(devices=[]), Undoing():
-            yield
-        device.recording = None
-        for tensor, before in reversed(undo):
-            tensor.copy_(before)
-
-    def replay(self):
-        Device.current.counts["replays"] += 1
-        for func, args, kwargs, recorded in self.operations:
-            result = func(*args, **kwargs)
-            if not any(returned.alias_info for returned in func._schema.returns):
-                for old, new in zip(tree_leaves(recorded), tree_leaves(result), strict=True):
-                    if isinstance(old, torch.Tensor) and not old.is_set_to(new):
-                        old.copy_(new)
 
 
 class Constructors(TorchFunctionMode):
@@ -163,20 +129,9 @@ class Constructors(TorchFunctionMode):
 
 @contextmanager
 def simulated(like):
-    """The device "sim", with graphs like "cuda", without float64 like "mps", or plain "eager"."""
+    """The device "sim", with float64 like "cuda", or without it like "mps"."""
     Device.current = device = Device(has_float64=like != "mps")
-    cuda = {
-        "Stream": lambda _: None,
-        "CUDAGraph": Graph,
-        "graph": Graph.recorded,
-        "device": nullcontext,
-        "stream": nullcontext,
-        "synchronize": lambda: None,
-    }
     with (
-        patch.multiple(torch.cuda, **cuda),
-        patch.dict("os.environ", BAYESCL_CUDA_GRAPHS="1"),
-        patch.object(devices, "_WITH_GRAPHS", {"sim"} if like == "cuda" else set()),
         patch.object(devices, "_WITHOUT_FLOAT64", {"sim"} if like == "mps" else set()),
         patch("bayescl.methods.variational.training.private_generator", cpu_generator),
         torch.autograd.set_multithreading_enabled(False),

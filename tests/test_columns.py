@@ -260,7 +260,7 @@ def test_the_learnt_days_are_merged_and_unlearnt_exactly(tmp_path):
     )
     # A model from before the days were counted merges too, and knows the same rows.
     old = replace(second.encoder_.reader, days=None, verbatim=True)
-    second.encoder_ = replace(second.encoder_, reader=old)
+    second._keep_encoder(replace(second.encoder_, reader=old))
     merged, learnt = second.merge(first), parts[0][0]
     assert_allclose(
         merged.predict_proba(learnt), first.merge(second).predict_proba(learnt), atol=1e-7

@@ -30,9 +30,6 @@ def test_every_learner_works_and_more_work_means_no_more_waiting(like):
         assert long["read-backs"] <= short["read-backs"] + 1 < 40, name
         if like == "cuda" and name == "conjugate":
             assert long["bytes read"] < 600 * 64 * 4  # less than the features
-        elif like == "cuda":
-            assert long["replays"] == short["replays"] + 50, name
-            assert short["largest difference from eager"] < 1e-4, name
 
 
 @pytest.mark.slow

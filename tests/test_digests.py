@@ -14,7 +14,7 @@ from PIL import Image
 from torch import nn
 
 from bayescl import Run, make_scenario
-from bayescl.experiments.digests import data_digest
+from bayescl.experiments.digests import data_digest, source_digest
 from bayescl.experiments.plans import make_plan, run_name
 from tests.gpytorch_kernels import matern
 
@@ -44,16 +44,15 @@ def count(learner, scenario, task):
 """
 
 
-@pytest.fixture(params=["file", "notebook", "prompt"])
+@pytest.fixture(params=["file", "notebook"])
 def plan_of(request, monkeypatch, tmp_path):
     """Runs source from one of the places where people write it, and plans a run of its learner."""
 
     def plan(source):
         mine, path = ModuleType("mine"), tmp_path / "mine.py"
         monkeypatch.setitem(sys.modules, "mine", mine)
-        if request.param != "prompt":
-            path.write_text(source)
-            linecache.checkcache(str(path))
+        path.write_text(source)
+        linecache.checkcache(str(path))
         if request.param == "file":
             mine.__file__ = str(path)
         exec(compile(source, str(path), "exec"), vars(mine))
@@ -120,3 +119,9 @@ def test_freezing_an_encoder_makes_another_run():
     before = run_name(run)
     encoder.requires_grad_(False)
     assert run_name(run) != before
+
+
+def test_code_without_source_is_never_taken_for_the_same():
+    typed = {"__name__": "prompt"}
+    exec("def halve(X): return X / 2", typed)
+    assert source_digest(typed["halve"]) != source_digest(typed["halve"])

@@ -133,7 +133,7 @@ def test_pixels_are_not_taken_for_ids_by_a_module_with_a_table_of_positions():
         def forward(self, X):
             return X.float() + super().forward(torch.arange(4))[:, 0]
 
-    model = tiny(Replay, Positioned(4, 1)).fit((10 * FIRST[0]).astype(int), FIRST[1])
+    model = tiny(Replay, Positioned(4, 1)).fit((10 * FIRST[0]).astype(np.uint8), FIRST[1])
     assert not model.encoder_.module_use.takes_ids
 
 

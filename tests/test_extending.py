@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import pytest
 import torch
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from sklearn.datasets import make_circles
 
 from bayescl import ConjugateCL, KalmanCL, Learner, load
@@ -16,7 +15,7 @@ from bayescl.encoders.feature_maps import FeatureMap
 from bayescl.methods.conjugate.experts import panel
 from bayescl.methods.conjugate.experts.base import Expert, LeftOut, Scores
 from bayescl.methods.conjugate.experts.shared_covariance import SharedCovariance
-from bayescl.testing.materials import FIRST, QUERIES, SECOND
+from bayescl.testing.materials import FIRST, QUERIES
 from tests.test_encoders import tiny
 
 X, Y = make_circles(400, noise=0.03, random_state=0)
@@ -68,18 +67,10 @@ def test_every_learner_has_an_encoder(name):
     assert_array_equal(model.predict_proba(encoder.read(QUERIES)), model.predict_proba(QUERIES))
 
 
-class Projector(Learner):
-    def _learn(self, X, y, task):
-        self.encoder_ = torch.eye(X.shape[1])
-        self.centre_ = self.scaler_.centre
+def test_a_learner_cannot_replace_the_encoder_of_its_base_class():
+    class Projector(Learner):
+        def _learn(self, X, y, task):
+            self.encoder_ = torch.eye(X.shape[1])
 
-    def _predictor(self, task):
-        return lambda X: (X @ self.encoder_)[:, : len(self.classes_)]
-
-
-def test_a_learner_may_keep_its_own_encoder_under_the_same_name(tmp_path):
-    (model := Projector().fit(*FIRST).partial_fit(*SECOND)).save(tmp_path / "model")
-    again = load(tmp_path / "model")
-    assert torch.equal(again.encoder_, torch.eye(4))
-    assert_array_equal(again.predict_proba(QUERIES), model.predict_proba(QUERIES))
-    assert_allclose(again.get_encoder().transform(FIRST[0]).mean(0), np.zeros(4), atol=0.05)
+    with pytest.raises(AttributeError, match="encoder_"):
+        Projector().fit(*FIRST)

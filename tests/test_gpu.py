@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose
 from bayescl import ConjugateCL, Replay
 from tests.device_cases import (
     LEARNERS,
-    WORK,
     large_images,
     learns_and_agrees_with_the_cpu,
     linear_learners_agree_with_the_cpu,
@@ -21,14 +20,6 @@ pytestmark = pytest.mark.skipif(GPU is None, reason="there is no GPU")
 @pytest.mark.parametrize("name", LEARNERS)
 def test_a_learner_works(name):
     learns_and_agrees_with_the_cpu(name, GPU)
-
-
-@pytest.mark.parametrize("name", WORK)
-def test_a_graph_gives_what_the_steps_give(name, monkeypatch):
-    monkeypatch.setenv("BAYESCL_CUDA_GRAPHS", "1")
-    captured = WORK[name](20, GPU)
-    monkeypatch.delenv("BAYESCL_CUDA_GRAPHS")
-    assert_allclose(captured, WORK[name](20, GPU), atol=1e-2)
 
 
 def test_conjugate_learns_what_it_does_on_the_cpu():

@@ -10,7 +10,7 @@ from sklearn.ensemble import BaggingClassifier
 from sklearn.utils.validation import has_fit_parameter
 from torch.testing import assert_close
 
-from bayescl import EWC, VARGP, VCL, ConjugateCL, FineTune, Joint, ProtoCL, Replay
+from bayescl import EWC, VARGP, VCL, ConjugateCL, FineTune, Joint, KalmanCL, ProtoCL, Replay
 from bayescl.methods.hmc.flat_network import Likelihood
 
 RNG = np.random.default_rng(0)
@@ -87,11 +87,12 @@ def test_a_subclass_gets_its_learn_called_with_a_tensor():
     assert_close(Clipped(features="identity").fit(X, Y).sums_.moments.means, expected)
 
 
-def test_a_learn_without_weights_refuses_them_and_ensembles_know():
+def test_a_learn_without_weights_refuses_them():
     with pytest.raises(ValueError, match="Clipped cannot take sample_weight"):
         Clipped().fit(X, Y, COUNTS)
-    assert has_fit_parameter(ConjugateCL(), "sample_weight")
-    assert (
-        BaggingClassifier(Clipped(features="identity"), 2, random_state=0).fit(X, Y).score(X, Y)
-        > 0.6
-    )
+
+
+@pytest.mark.parametrize("model", [ConjugateCL(features="identity"), KalmanCL()])
+def test_an_ensemble_passes_weights_only_to_a_learner_that_takes_them(model):
+    assert has_fit_parameter(model, "sample_weight") == isinstance(model, ConjugateCL)
+    assert BaggingClassifier(model, 2, random_state=0).fit(X, Y).score(X, Y) > 0.6

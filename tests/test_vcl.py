@@ -150,7 +150,3 @@ def test_a_slow_rate_or_a_light_divergence_leaves_the_variances_narrow(setting):
 
 def test_a_model_from_before_the_variance_rate_keeps_the_fast_one():
     assert load(FOLDER / "v3-vcl.safetensors").variance_rate == 0.06
-    state = learn(tiny()).__getstate__().copy()
-    del state["variance_rate"]
-    (unpickled := VCL.__new__(VCL)).__setstate__(state)
-    assert unpickled.variance_rate == 0.06

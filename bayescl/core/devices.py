@@ -6,9 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/core/devices.ipynb #ae01db31
-import os
 from collections.abc import Callable
-from typing import TypeAlias
 
 import torch
 from torch import Tensor, nn
@@ -71,45 +69,3 @@ def row_picker(X: Tensor, device: torch.device | str) -> Callable[[Tensor], Tens
     """A function from indices on `device` to those rows of `X`, on `device`."""
     X = X.to(device) if fits_on_device(X) else X
     return lambda indices: X.index_select(0, indices.to(X.device)).to(device)
-
-# %% ../../nbs/core/devices.ipynb #c29791c3
-_WITH_GRAPHS = {"cuda"}
-_WARM_UP_CALLS = 3  # libraries choose their kernels and take their workspace in the first calls
-
-Step: TypeAlias = Callable[..., tuple[Tensor, ...]]
-
-
-def has_graphs(device: torch.device) -> bool:
-    return device.type in _WITH_GRAPHS and os.environ.get("BAYESCL_CUDA_GRAPHS") == "1"
-
-
-class Captured:
-    """`step`, which is run as usual a few times, and from then on replayed from a CUDA graph."""
-
-    def __init__(self, step: Step, device: torch.device) -> None:
-        self.step, self.device, self.calls = step, device, 0
-        self.stream, self.graph = torch.cuda.Stream(device), torch.cuda.CUDAGraph()
-
-    def __call__(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        self.calls += 1
-        with torch.cuda.device(self.device):
-            if self.calls <= _WARM_UP_CALLS:
-                return self._warm_up(inputs)
-            if self.calls == _WARM_UP_CALLS + 1:
-                self._record(inputs)
-            for recorded, given in zip(self.inputs, inputs, strict=True):
-                recorded.copy_(given)
-            self.graph.replay()
-        return tuple(output.clone() for output in self.outputs)  # the next replay overwrites them
-
-    def _warm_up(self, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-        torch.cuda.synchronize()
-        with torch.cuda.stream(self.stream):
-            outputs = self.step(*inputs)
-        torch.cuda.synchronize()
-        return outputs
-
-    def _record(self, inputs: tuple[Tensor, ...]) -> None:
-        self.inputs = [given.clone() for given in inputs]
-        with torch.cuda.graph(self.graph, stream=self.stream, capture_error_mode="thread_local"):
-            self.outputs = self.step(*self.inputs)

@@ -28,8 +28,6 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 from torch import Tensor
 
-from ..compat.old_attributes import with_old_attributes
-from ..compat.old_names import warn_of_idle_overrides
 from . import checkpoint
 from .devices import algebra_device
 from .early_rows import ENOUGH_ROWS, TOO_FEW_ROWS, Call, can_keep, have_doubled, pooled
@@ -41,7 +39,7 @@ from .runtime import Stream, as_device, borrowed, full_precision, updating
 from .settings import FLAG, NONE, Rule, check_settings, one_of, whole
 from .summary import summarise
 from ..encoders.encoder import Encoder
-from ..encoders.modules import is_frozen
+from ..encoders.modules import are_ids, is_frozen
 from ..encoders.readers import Context, Reader
 from ..encoders.unit_checks import misfit
 from ..encoders.units import Scaled, Scaler
@@ -107,7 +105,6 @@ class _NotANumber(ValueError):
 _PROBE_ROWS = 8
 
 # %% ../../nbs/core/estimator.ipynb #4f4a046c
-@with_old_attributes
 @dataclass(kw_only=True, eq=False, repr=False)
 class Estimator(BaseEstimator):  # type: ignore[misc]
     """A scikit-learn estimator that learns from one call after another."""
@@ -149,7 +146,6 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             DEFINED[cls] = None
         if "_learn" in vars(cls) and "_revises_units" not in vars(cls):
             cls._revises_units = False  # this `_learn` may keep state that nothing would reset
-        warn_of_idle_overrides(cls)
 
     # The encoder.
 
@@ -159,40 +155,25 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         setting = getattr(self, name) if name else None
         traits = self._extrapolates, self._auto_reader
         context = Context(name, setting, self.device, self.progress, *traits)
-        fitted: Encoder | None = self.__dict__.get(self._encoder_key)
+        fitted: Encoder | None = self.__dict__.get("encoder_")
         return Encoder.asked_for(context) if fitted is None else fitted.following(context)
 
     def _keep_encoder(self, encoder: Encoder) -> None:
-        self.__dict__[self._encoder_key] = encoder
+        self.__dict__["encoder_"] = encoder
 
     @property
-    def _encoder_key(self) -> str:
-        return "input_encoder_" if "input_encoder_" in self.__dict__ else "encoder_"
-
-    @property
-    def encoder_(self) -> Any:
+    def encoder_(self) -> Encoder:
         """What turns the user's data into what the method learns from."""
         if "encoder_" not in self.__dict__:
             raise NotFittedError(f"This {type(self).__name__} has no encoder_ until it is fitted.")
-        return self.get_encoder() if self._encoder_key == "encoder_" else self.__dict__["encoder_"]
-
-    @encoder_.setter
-    def encoder_(self, value: Any) -> None:
-        state = self.__dict__  # a subclass may keep something of its own under this name
-        if isinstance(state.get("encoder_"), Encoder) and not isinstance(value, Encoder):
-            state["input_encoder_"] = state["encoder_"]
-        state["encoder_"] = value
+        return self.get_encoder()
 
     @property
     def scaler_(self) -> Scaler:
         """The units of the rows that `_learn` is given."""
-        if self._encoder_key not in self.__dict__:
+        if "encoder_" not in self.__dict__:
             raise NotFittedError(f"This {type(self).__name__} has no scaler_ until it is fitted.")
         return self.get_encoder().units
-
-    @scaler_.setter
-    def scaler_(self, units: Scaler) -> None:
-        self._keep_encoder(replace(self.get_encoder(), units=units))
 
     # The hooks of a method.
 
@@ -266,11 +247,6 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         duplicate.__dict__.update(self.__dict__)
         return duplicate
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({**self._former_values, **state})
-        if "n_updates_" in state and not isinstance(state.get(self._encoder_key), Encoder):
-            self._take_state({}, 3 if "module_use_" in state else 1, "The pickle")
-
     def _take_state(self, state: dict[str, Any], version: int, origin: str) -> None:
         self.__dict__.update(state)
         try:
@@ -292,7 +268,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         self._check_settings()
         blank, use = np.zeros((1, *self.input_shape_)), encoder.module_use
         # A trial run also fills a new module's caches.
-        tried = encoder.try_module(blank, use.is_frozen, self._scales, self.seed_)
+        tried = encoder.try_module(blank, use.is_frozen, use.takes_ids, self.seed_)
         self._keep_encoder(replace(encoder, module_use=replace(use, is_random=tried.is_random)))
         encoder.check_module()
         encoder.reader.takes(encoder.context)  # which opens a backbone, and checks it
@@ -403,12 +379,13 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _learn_first_call(self, call: Call) -> None:
         rows, encoder = call.rows, self.get_encoder()
         self.input_shape_: tuple[int, ...] = rows.shape[1:]
-        self.n_features_in_: int = self._count_inputs()
+        self.n_features_in_: int = len(encoder.columns) or self._row_width
         if columns := rows.table_columns or rows.columns:
             self.feature_names_in_ = np.array(columns, dtype=object)
         self.seed_ = _as_seed(self.random_state)
         sample = rows.sample(_PROBE_ROWS)
-        use = encoder.try_module(sample, not self._trains(encoder), self._scales, self.seed_)
+        takes_ids = are_ids(sample, encoder.module, self._scales)
+        use = encoder.try_module(sample, not self._trains(encoder), takes_ids, self.seed_)
         self._keep_encoder(replace(encoder, module_use=use))
         self._learn_afresh([call])
         self.early_calls_: list[Call] = self._calls_to_keep([call])
@@ -419,11 +396,6 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _row_width(self) -> int:
         """How many numbers the encoder's reader gives for a row."""
         return math.prod(self.input_shape_)
-
-    def _count_inputs(self) -> int:
-        # The hooks of a user's subclass may size their arrays by `n_features_in_`.
-        is_built_in = type(self).__module__.startswith("bayescl.")
-        return (len(self.get_encoder().columns) if is_built_in else 0) or self._row_width
 
     def _learn_later_call(self, call: Call) -> None:
         self._follow_own_module()

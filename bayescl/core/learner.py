@@ -7,11 +7,9 @@ __all__ = ['Learner']
 
 # %% ../../nbs/core/learner.ipynb #34a0e089
 import copy
-import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import wraps
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -20,26 +18,13 @@ from sklearn.base import ClassifierMixin
 from torch import Tensor
 
 from .early_rows import ENOUGH_OTHERS, Call
-from .estimator import Estimator, Predictor, reads_state, takes_weights
+from .estimator import Estimator, Predictor, reads_state
 from .settings import whole
 from ..inputs.labels import as_labels, extend_labels, number_labels, warn_if_measured
 from ..inputs.lookalikes import warn_of_lookalikes
 from ..inputs.rows import as_examples, labels_of
 
 # %% ../../nbs/core/learner.ipynb #b8093d32
-class ShowsWeightsIfTaken:
-    def __init__(self, fit: Callable[..., Any]) -> None:
-        self.fit, self.unweighted = fit, wraps(fit)(lambda *args, **kwargs: fit(*args, **kwargs))
-        signature = inspect.signature(fit)
-        others = [p for p in signature.parameters.values() if p.name != "sample_weight"]
-        vars(self.unweighted)["__signature__"] = signature.replace(parameters=others)
-
-    def __get__(self, instance: Any, owner: Any) -> Any:
-        passes_them_on = "sample_weight" in inspect.signature(owner.partial_fit).parameters
-        shown = passes_them_on and (takes_weights(owner) or owner._learn is Estimator._learn)
-        return (self.fit if shown else self.unweighted).__get__(instance, owner)
-
-# %% ../../nbs/core/learner.ipynb #0b66e1b7
 @dataclass(kw_only=True, eq=False, repr=False)
 class Learner(ClassifierMixin, Estimator):  # type: ignore[misc]
     """A scikit-learn classifier that learns one task after another.
@@ -96,9 +81,6 @@ class Learner(ClassifierMixin, Estimator):  # type: ignore[misc]
         draft = copy.copy(self)._forget_state()
         self.__dict__ = draft.partial_fit(X, y, classes=classes, **weights).__dict__
         return self
-
-    if not TYPE_CHECKING:
-        fit = ShowsWeightsIfTaken(fit)
 
     def partial_fit(
         self,

@@ -14,7 +14,7 @@ from typing import Protocol, Self, TypeAlias, cast
 import torch
 from torch import Tensor, nn
 
-from .devices import AveragePool, fits_on_device, row_picker
+from .devices import AveragePool, row_picker
 from .runtime import Uninitialised
 from .settings import FLAG, FRACTION, MAX_NUMBERS, WIDTHS, Rule, check_size, one_of
 from .training import TRAINING_RULES, TrainsByGradient
@@ -260,9 +260,3 @@ def batch_outputs(
         return cast(Tensor, network.head(features[batch]))
 
     return outputs
-
-
-def is_capturable(learner: HasNetwork, X: Tensor) -> bool:
-    """Whether `batch_outputs` runs only our own code, and only on the device."""
-    users_code = isinstance(learner.encoder, nn.Module) or callable(learner.augment)
-    return not users_code and fits_on_device(X)

@@ -8,7 +8,6 @@ __all__ = ['batches', 'schedule', 'train']
 # %% ../../nbs/core/training.ipynb #e1187b37
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import repeat
 from typing import Any, Protocol
 
 import torch
@@ -16,7 +15,7 @@ from torch import Tensor
 from torch.optim.adam import adam
 from tqdm import tqdm
 
-from .devices import Captured, Step, has_all_kernels, has_graphs
+from .devices import has_all_kernels
 from .settings import POSITIVE, one_of, whole
 
 # %% ../../nbs/core/training.ipynb #2c5dd7ae
@@ -73,18 +72,21 @@ def schedule(step: int, steps: int) -> float:
 
 # %% ../../nbs/core/training.ipynb #2aba1bd5
 class _Adam:
-    """Adam, for parameters that share a learning rate."""
+    """Adam. Each step uses up the parameters' gradients."""
 
-    def __init__(self, parameters: Sequence[Tensor]) -> None:
-        # For each: its two running moments, and its count of steps.
-        self.state = [
-            (p, torch.zeros_like(p), torch.zeros_like(p), p.new_zeros((), dtype=torch.float32))
-            for p in parameters
-        ]
+    def __init__(self, parameters: Sequence[Tensor], paces: Mapping[Tensor, float]) -> None:
+        self.by_pace: dict[float, list[tuple[Tensor, ...]]] = {}
+        for p in parameters:
+            p.grad = None
+            # With each go its two running moments, and its count of steps.
+            state = torch.zeros_like(p), torch.zeros_like(p), p.new_zeros((), dtype=torch.float32)
+            self.by_pace.setdefault(paces.get(p, 1.0), []).append((p, *state))
 
     @torch.no_grad()
-    def step(self, rate: float | Tensor) -> None:
-        if reached := [(p, p.grad, *rest) for p, *rest in self.state if p.grad is not None]:
+    def step(self, rate: float) -> None:
+        for pace, group in self.by_pace.items():
+            if not (reached := [(p, p.grad, *rest) for p, *rest in group if p.grad is not None]):
+                continue
             parameters, gradients, means, squares, counts = map(list, zip(*reached, strict=True))
             adam(
                 parameters,
@@ -97,38 +99,13 @@ class _Adam:
                 amsgrad=False,
                 beta1=0.9,
                 beta2=0.999,
-                lr=rate,
+                lr=pace * rate,
                 weight_decay=0.0,
                 eps=1e-8,
                 maximize=False,
             )
-
-
-def _adam_step(
-    learnt: list[Tensor],
-    loss: Callable[..., Tensor],
-    clip: float | None,
-    paces: Mapping[Tensor, float],
-) -> Step:
-    """A function of a learning rate and the arguments of `loss`, which takes one step."""
-    by_pace: dict[float, list[Tensor]] = {}
-    for parameter in learnt:
-        by_pace.setdefault(paces.get(parameter, 1.0), []).append(parameter)
-        parameter.grad = None
-    optimisers = {pace: _Adam(group) for pace, group in by_pace.items()}
-
-    def step(rate: float | Tensor, *arguments: Tensor) -> tuple[Tensor]:
-        value = loss(*arguments)
-        value.backward()
-        if clip is not None:
-            torch.nn.utils.clip_grad_norm_(learnt, clip)
-        for pace, optimiser in optimisers.items():
-            optimiser.step(pace * rate)
-        for parameter in learnt:
-            parameter.grad = None
-        return (value.detach(),)
-
-    return step
+            for parameter in parameters:
+                parameter.grad = None
 
 
 _UNREAD_LOSSES = 50
@@ -141,36 +118,6 @@ def _check_losses(losses: list[float], first_step: int, learning_rate: float) ->
                 f"Training diverged: the loss is {number} at step {step}. "
                 f"Lower learning_rate (now {learning_rate:g}), or scale the inputs."
             )
-
-
-def _minimise(
-    parameters: Iterable[Tensor],
-    loss: Callable[..., Tensor],
-    arguments: Iterator[tuple[Tensor, ...]],  # of `loss`, for each step
-    *,
-    steps: int,
-    learning_rate: float,
-    clip: float | None = None,
-    paces: Mapping[Tensor, float] | None = None,
-    progress: bool = False,
-    label: str = "",
-    capturable: bool = False,  # whether `loss` is safe in a CUDA graph
-) -> None:
-    if not (learnt := [parameter for parameter in parameters if parameter.requires_grad]):
-        raise ValueError("There is nothing to train: no parameter requires a gradient.")
-    step, device = _adam_step(learnt, loss, clip, paces or {}), learnt[0].device
-    rates: Any = [learning_rate * schedule(i, steps) for i in range(steps)]
-    if capturable and has_graphs(device):
-        step, rates = Captured(step, device), torch.tensor(rates).to(device)
-    unread, most_unread = list[Tensor](), 1 if device.type == "cpu" else _UNREAD_LOSSES
-    with tqdm(rates, desc=label, disable=not progress, leave=False, unit="step") as bar:
-        for done, rate in enumerate(bar, 1):
-            unread += step(rate, *next(arguments))
-            if len(unread) == most_unread or done == steps:
-                losses, unread = torch.stack(unread).flatten().tolist(), []
-                _check_losses(losses, done - len(losses) + 1, learning_rate)
-                if progress:
-                    bar.set_postfix(loss=f"{losses[-1]:.3g}", refresh=False)
 
 # %% ../../nbs/core/training.ipynb #d23d38fd
 def train(
@@ -185,8 +132,23 @@ def train(
     label: str = "",  # the bar's caption
 ) -> None:
     """Minimise `loss` with Adam, changing `parameters` in place."""
-    options: dict[str, Any] = {"clip": clip, "paces": paces, "progress": progress, "label": label}
-    _minimise(parameters, loss, repeat(()), steps=steps, learning_rate=learning_rate, **options)
+    if not (learnt := [parameter for parameter in parameters if parameter.requires_grad]):
+        raise ValueError("There is nothing to train: no parameter requires a gradient.")
+    optimiser = _Adam(learnt, paces or {})
+    unread, most_unread = list[Tensor](), 1 if learnt[0].device.type == "cpu" else _UNREAD_LOSSES
+    with tqdm(range(1, steps + 1), label, disable=not progress, leave=False, unit="step") as bar:
+        for done in bar:
+            value = loss()
+            value.backward()  # type: ignore[no-untyped-call]
+            if clip is not None:
+                torch.nn.utils.clip_grad_norm_(learnt, clip)
+            optimiser.step(learning_rate * schedule(done - 1, steps))
+            unread.append(value.detach())
+            if len(unread) == most_unread or done == steps:
+                losses, unread = torch.stack(unread).flatten().tolist(), []
+                _check_losses(losses, done - len(losses) + 1, learning_rate)
+                if progress:
+                    bar.set_postfix(loss=f"{losses[-1]:.3g}", refresh=False)
 
 # %% ../../nbs/core/training.ipynb #8842a52d
 TRAINING_RULES = {
@@ -222,15 +184,13 @@ def train_on_batches(
     groups: Tensor,  # one entry for each row; batches are balanced over these groups
     weight: Tensor | None,
     task: int,
-    indices_on: str | None = None,  # by default the learner's device
-    **options: Any,  # `steps`, `capturable`, and any other arguments of `train`
+    **options: Any,  # `steps`, and any other arguments of `train`
 ) -> None:
     """Run `train` with the learner's settings."""
-    indices = batches(groups, learner.batch_size, weight, indices_on or learner.device)
-    _minimise(
+    indices = batches(groups, learner.batch_size, weight, learner.device)
+    train(
         parameters,
-        loss,
-        zip(indices),
+        lambda: loss(next(indices)),
         progress=learner.progress,
         label=f"{type(learner).__name__}, task {task + 1}",
         **{"learning_rate": learner.learning_rate, **options},

@@ -142,13 +142,13 @@ class Encoder:
         """This encoder without its last map."""
         return replace(self, maps=self.maps[:-1])
 
-    def try_module(self, rows: NDArray[Any], frozen: bool, scale: bool, seed: int) -> ModuleUse:
+    def try_module(self, rows: NDArray[Any], frozen: bool, takes_ids: bool, seed: int) -> ModuleUse:
         """Find out from a few rows how to run the user's module."""
         if self.module is None:
             return ModuleUse()
         device = as_device(self.context.device)
         with borrowed(seed, Stream.INSPECTION, device=device):
-            return inspect_module(self.module, rows, frozen, device, scale)
+            return inspect_module(self.module, rows, frozen, device, takes_ids)
 
     def check_module(self) -> None:
         """Refuse a frozen module that has changed."""

@@ -7,7 +7,6 @@ __all__ = []
 
 # %% ../../nbs/encoders/modules.ipynb #86aff9fb
 import copy
-import math
 import threading
 import warnings
 import weakref
@@ -107,40 +106,12 @@ def frozen(module: nn.Module, device: torch.device) -> Iterator[Callable[[Tensor
         yield lambda X: function(X.to(dtype))
 
 # %% ../../nbs/encoders/modules.ipynb #0390dbc8
-_TRIED_COLUMNS = 16
-
-
-def _output(function: Frozen, X: Tensor) -> Tensor | None:
-    """The module's output, or None if it cannot take these rows."""
-    try:
-        return function.forward(X)
-    except Exception:  # the learner reports this, if it happens with the rows that it then gives
-        return None
-
-
-def _changes(function: Frozen, X: Tensor, step: Tensor) -> bool:
-    with torch.random.fork_rng(devices=[]):  # a random module makes the same draws for both
-        before = _output(function, X)
-    after = _output(function, X + step)
-    return before is None or after is None or not torch.equal(before, after)
-
-
-def _takes_ids(function: Frozen, X: Tensor) -> bool:
-    ids, width = X.long(), X[0].numel()
-    if not torch.equal(ids.to(X), X) or _output(function, ids) is None:
+def are_ids(rows: NDArray[Any], module: nn.Module | None, scaled: bool) -> bool:
+    """Whether these rows are token ids for `module`."""
+    if module is None or rows.dtype == np.uint8 or (rows.dtype.kind == "f" and not scaled):
         return False
-    if _output(function, X.float()) is None:
-        return True
-    for column in range(0, width, math.ceil(width / _TRIED_COLUMNS)):
-        step = ids.sign() * (torch.arange(width) == column).view(ids.shape[1:])
-        if not _changes(function, X.float(), step / 2) and _changes(function, ids, -step):
-            return True
-    return False
-
-
-def _takes_floats(function: Frozen, X: Tensor) -> bool:
-    precise = function.dtype in (None, torch.float32, torch.float64)
-    return precise and _output(function, X.float()) is not None
+    has_table = any(isinstance(part, nn.Embedding | nn.EmbeddingBag) for part in module.modules())
+    return has_table and bool((rows % 1 == 0).all())
 
 # %% ../../nbs/encoders/modules.ipynb #92f2466e
 @storable("module-use")
@@ -169,7 +140,7 @@ def inspect_module(
     rows: NDArray[Any],  # a few, as the user gave them
     fixed: bool,  # whether to use it as a frozen module
     device: torch.device,
-    scaled: bool = True,  # whether rows that are not ids would be scaled
+    takes_ids: bool = False,
 ) -> ModuleUse:
     """Find out how to run `module`. This draws from the global generator."""
     if not fixed and (unusual := {w.dtype for w in _weights(module)} - {torch.float32}):
@@ -179,15 +150,10 @@ def inspect_module(
             stacklevel=2,
         )
     function = Frozen(module if fixed else trainable_copy(module), device)
-    X = torch.from_numpy(rows.astype(np.float64))
-    # Unscaled floats that arrive intact stay floats, since later rows need not be whole.
-    intact = rows.dtype.kind == "f" and not scaled and torch.equal(X.float().to(X), X)
-    takes_ids = _takes_ids(function, X) and not (intact and _takes_floats(function, X))
-    X = X.long() if takes_ids else X.float()
-
+    X = torch.from_numpy(rows.astype(np.int64 if takes_ids else np.float32))
     before, seen = torch.get_rng_state(), []
     for trial in (X[[0]], X[[-1, -1]]):
-        _output(function, trial)
+        function(trial)
         seen.append(plain_attributes(module).items())
     use = ModuleUse(takes_ids, is_random=not torch.equal(torch.get_rng_state(), before))
     steady = dict(sorted(seen[0] & seen[1]))

@@ -9,12 +9,13 @@ __all__ = []
 import hashlib
 import inspect
 import json
-import marshal
 import os
 import pickle
 import re
+import secrets
 import sys
 from collections.abc import Iterator
+from dataclasses import is_dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -88,6 +89,7 @@ def data_digest(source: str | os.PathLike[str] | Scenario) -> str | None:
 
 # %% ../../nbs/experiments/digests.ipynb #841b6662
 _LIBRARIES = {"bayescl", "gpytorch", "numpy", "sklearn", "torch", "transformers"}
+_GENERATED = {f"__{name}__" for name in ("init", "repr", "eq", "hash", "setattr", "delattr")}
 
 
 def _sources(item: Any) -> Iterator[bytes]:
@@ -108,14 +110,14 @@ def _sources(item: Any) -> Iterator[bytes]:
             if isinstance(member, int | float | str) and not name.startswith("__"):
                 yield f"{name} = {member!r}".encode()
             function = getattr(member, "fget", getattr(member, "__func__", member))
-            if inspect.isfunction(function):
-                try:
-                    yield inspect.getsource(function).encode()
-                except OSError:  # typed at a prompt, or generated; this format has no references
-                    yield marshal.dumps(inspect.unwrap(function).__code__, 2)
+            if inspect.isfunction(function) and not (is_dataclass(owner) and name in _GENERATED):
+                yield inspect.getsource(function).encode()
 
 
 def source_digest(*items: Any) -> str | None:
     """A hash of the source of whichever of these are your own, or None if none is."""
-    sources = [source for item in filter(callable, items) for source in _sources(item)]
+    try:
+        sources = [source for item in filter(callable, items) for source in _sources(item)]
+    except OSError:  # there is no source, so nothing may match it
+        sources = [secrets.token_bytes()]
     return checksum(*sources) if sources else None

@@ -31,8 +31,6 @@ class Mixture:
     means: Tensor  # (components, D)
     factors: Tensor  # (components, D, D): the lower Cholesky factors of the covariances
 
-    _built_in = True  # so HMC may compile it, or capture it in a CUDA graph
-
     @cached_property
     def _precisions(self) -> Tensor:
         return torch.cholesky_inverse(self.factors.cpu().double()).to(self.means).contiguous()

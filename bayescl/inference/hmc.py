@@ -8,14 +8,12 @@ __all__ = ['SAMPLER_RULES', 'transition', 'Chains', 'initial_state', 'sample', '
 
 # %% ../../nbs/inference/hmc.ipynb #195e7cba
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 from tqdm import trange
 
-from ..core.devices import Captured, has_graphs
 from ..core.settings import FLAG, FRACTION, NONE, POSITIVE, check_settings, check_size, whole
 from .adaptation import Warmup
 from .hamiltonian import Outcome, State, accept_or_reject, energy, leapfrog
@@ -51,45 +49,22 @@ def transition(
     return accept_or_reject(state, proposal, error)
 
 # %% ../../nbs/inference/hmc.ipynb #5229c784
-def _is_built_in(log_density: LogDensity) -> bool:
-    """Whether the density is ours throughout, so that we know all that calling it does."""
-    kind = type(log_density)
-    if kind.__module__.startswith("bayescl.") and hasattr(log_density, "_parts"):
-        return all(map(_is_built_in, log_density._parts))
-    return "_built_in" in vars(kind)
-
-
 def _fastest_leapfrog(
     log_density: LogDensity, state: State, momentum: Tensor, step: Tensor, steps: int
 ) -> tuple[State, Tensor]:
     """`leapfrog`, in compiled code for a small network under a Gaussian prior."""
-    parts = log_density._parts if isinstance(log_density, Sum) and _is_built_in(log_density) else ()
-    kernel = getattr(parts[0], "kernel", None) if len(parts) == 2 else None
+    kernel = prior = None
+    if type(log_density) is Sum and len(log_density.others) == 1:
+        likelihood, prior = log_density.first, log_density.others[0]
+        if "_has_kernel" in vars(type(likelihood)):
+            kernel = vars(likelihood)["kernel"]
     suits = momentum.dtype == torch.float32 and steps > 0
-    if not (kernel and suits and isinstance(prior := parts[1], GaussianPrior)):
+    if not (kernel and suits and type(prior) is GaussianPrior):
         return leapfrog(log_density, state, momentum, step, steps)
     position, value, grad, momentum = kernel.trajectory(
         prior.precision, state, momentum, step, steps
     )
     return State(position, value + prior(position), grad), momentum
-
-
-def _transitions(
-    log_density: LogDensity, steps: int, device: torch.device
-) -> Callable[[State, Tensor], tuple[State, Outcome]]:
-    """`transition` as a function of the state and the step, from a CUDA graph if that is safe."""
-
-    def flat(step: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
-        after, outcome = transition(log_density, State(*state), step, steps)
-        return *after, *outcome
-
-    run = Captured(flat, device) if has_graphs(device) and _is_built_in(log_density) else flat
-
-    def advance(state: State, step: Tensor) -> tuple[State, Outcome]:
-        parts = run(step, *state)
-        return State(*parts[:3]), Outcome(*parts[3:])
-
-    return advance
 
 # %% ../../nbs/inference/hmc.ipynb #66029578
 @dataclass(frozen=True)
@@ -163,10 +138,9 @@ def sample(
     kept, values = new(chains, draws, dimensions), new(chains, draws)
     accepted, diverged = torch.zeros(2, chains, dtype=torch.long, device=kept.device)
 
-    advance = _transitions(log_density, leapfrog_steps, kept.device)
     for i in trange(-warmup, draws * thin, desc="HMC", disable=not progress, leave=False):
         step = tuning.step_size * new(chains).uniform_(1 - spread, 1 + spread)
-        state, outcome = advance(state, step.outer(tuning.scale))
+        state, outcome = transition(log_density, state, step.outer(tuning.scale), leapfrog_steps)
         if i >= 0:
             accepted += outcome.accepted
             diverged += outcome.diverged

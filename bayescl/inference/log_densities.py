@@ -44,10 +44,6 @@ class Sum:
     def __init__(self, first: LogDensity, *others: LogDensity) -> None:
         self.first, self.others = first, others
 
-    @property
-    def _parts(self) -> tuple[LogDensity, ...]:
-        return self.first, *self.others
-
     def __call__(self, theta: Tensor) -> Tensor:
         return sum((term(theta) for term in self.others), self.first(theta))
 
@@ -64,8 +60,6 @@ class GaussianPrior:
     """The log-density of independent weights with mean zero and the given precision."""
 
     precision: float
-
-    _built_in = True
 
     def __post_init__(self) -> None:
         check_settings(vars(self), {"precision": POSITIVE})

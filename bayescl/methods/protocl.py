@@ -31,7 +31,6 @@ from bayescl.core.networks import (
     batch_outputs,
     build_encoder,
     input_dropout,
-    is_capturable,
     outputs_of,
     weights_of,
     with_head,
@@ -277,8 +276,7 @@ class ProtoCL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  # ty
         groups, weight = pairs(rows.task, rows.y), rows.weight
         if weight is not None:  # the classes stay balanced, since α holds how common each is
             weight = weight / (groups.bincount(weight) / groups.bincount())[groups]
-        options: dict[str, Any] = {"steps": steps, "capturable": is_capturable(self, rows.X)}
-        train_on_batches(self, network.parameters(), loss, groups, weight, task, **options)
+        train_on_batches(self, network.parameters(), loss, groups, weight, task, steps=steps)
 
     def _predictive_loss(
         self,

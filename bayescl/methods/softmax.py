@@ -20,7 +20,6 @@ from bayescl.core.networks import (
     Network,
     batch_outputs,
     build_network,
-    is_capturable,
     learnt_network,
     weights_of,
 )
@@ -57,17 +56,8 @@ def train_softmax(
 ) -> dict[str, Tensor]:
     """The weights after training on `rows` by cross-entropy alone."""
     loss = batch_loss(learner, network, rows.X, rows.y, task)
-    steps, capturable = step_budget(learner, new_rows), is_capturable(learner, rows.X)
-    train_on_batches(
-        learner,
-        network.parameters(),
-        loss,
-        groups,
-        rows.weight,
-        task,
-        steps=steps,
-        capturable=capturable,
-    )
+    groups, steps = groups, step_budget(learner, new_rows)
+    train_on_batches(learner, network.parameters(), loss, groups, rows.weight, task, steps=steps)
     return weights_of(network)
 
 

@@ -219,7 +219,7 @@ def _sample_weights(learner: Learner) -> None:
     (X, y), model = FIRST, taught(learner)
     if not takes_weights(learner):
         with refused("sample_weight"):
-            model.fit(X, y, sample_weight=1 + y)
+            model.partial_fit(X, y, sample_weight=1 + y)
         return
     twice, disputed = np.vstack([X, X]), np.r_[y, 1 - y]
     model.fit(twice, disputed, sample_weight=np.repeat([1, 0], len(y)))

@@ -94,8 +94,6 @@ _PERMUTED = _rows(
 
 _PERMUTED["VCL, converged"] = Run("vcl", "permuted-mnist", {"variance_rate": 0.06})
 
-_FORMER = {"ProtoCL, 200": "ProtoCL, anchored, 200"}
-
 EXPERIMENTS = {
     "table-mnist": Experiment(
         "Every learner on Split MNIST (Kessler et al., Table 1)",
@@ -105,10 +103,8 @@ EXPERIMENTS = {
     "table-fashion": Experiment(
         "Every learner on Split Fashion-MNIST", _rows("split-fashion"), seeds_for=_TEN_SEEDS
     ),
-    "table-cifar": Experiment("Seven learners on CIFAR-10", _CIFAR, 1, former_labels=_FORMER),
-    "table-permuted": Experiment(
-        "Seven learners on Permuted MNIST", _PERMUTED, 1, former_labels=_FORMER
-    ),
+    "table-cifar": Experiment("Seven learners on CIFAR-10", _CIFAR, 1),
+    "table-permuted": Experiment("Seven learners on Permuted MNIST", _PERMUTED, 1),
     "table-tuning": Experiment(
         "Learning rates for HIBNN on CIFAR-10, on validation data",
         {

@@ -41,15 +41,12 @@ class Experiment:
         How many seeds each row gets.
     seeds_for
         The rows that get another number of seeds.
-    former_labels
-        Labels that rows once had, each with today's. What `load_results` returns answers to both.
     """
 
     summary: str
     rows: Mapping[str, Run]
     seeds: int = 3
     seeds_for: Mapping[str, int] = field(default_factory=dict)
-    former_labels: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if unknown := [label for label in self.seeds_for if label not in self.rows]:
@@ -90,15 +87,6 @@ def get_experiment(name: str) -> Experiment:
 # %% ../../../nbs/experiments/studies/index.ipynb #2d514e67
 def experiment_folders(folder: Path) -> list[Path]:
     return [folder / name for name in experiments() if (folder / name).is_dir()]
-
-
-class _Rows(dict[str, list[Result]]):
-    former_labels: Mapping[str, str]
-
-    def __missing__(self, label: str) -> list[Result]:
-        if (present := self.former_labels.get(label, label)) in self:
-            return self[present]
-        raise KeyError(label)
 
 
 def find_result(plan: Plan, folders: list[Path]) -> Result | None:
@@ -148,9 +136,7 @@ def load_results(
             f"{folder} lacks {len(missing)} of {len(runs)} runs, such as {missing[0]}. "
             f"Make them with {fix}, or pass partial=True."
         )
-    found = _Rows({label: results for label, results in rows.items() if results})
-    found.former_labels = declared.former_labels
-    return found
+    return {label: results for label, results in rows.items() if results}
 
 # %% ../../../nbs/experiments/studies/index.ipynb #ae5cc563
 def read_benchmark(path: str | Path) -> dict[str, Any]:

@@ -86,11 +86,6 @@ EXPERIMENTS = {
         seeds_for={
             f"{scenario}, {method}, 0": 1 for scenario in _SCENARIOS for method in _WITH_MEMORY
         },
-        former_labels={
-            f"{method}, {size}": f"split-mnist, {method}, {size}"
-            for method in _WITH_MEMORY
-            for size in _SIZES
-        },
     ),
     "protocl-tuning": Experiment(
         "Learning rates for ProtoCL and the baselines, on validation data",

@@ -10,7 +10,7 @@ import copy
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import torch
@@ -21,7 +21,7 @@ from tqdm import tqdm
 from bayescl.core.devices import algebra_device, doubled
 from bayescl.core.early_rows import Call
 from bayescl.core.estimator import Predictor, reads_in_chunks, reads_state, self_contained
-from bayescl.core.learner import Learner, ShowsWeightsIfTaken
+from bayescl.core.learner import Learner
 from bayescl.core.memory import MEMORY_RULES, Memory, or_ones, ranks
 from bayescl.core.runtime import Stream, as_device, private_generator, updating
 from bayescl.core.settings import FLAG, POSITIVE, Rule, one_of, whole
@@ -311,9 +311,6 @@ class ConjugateCL(Learner):
         draft = copy.copy(self)._forget_state()
         self.__dict__ = draft.partial_fit(X, y, classes=classes, **options).__dict__
         return self
-
-    if not TYPE_CHECKING:
-        fit = ShowsWeightsIfTaken(fit)
 
     def partial_fit(
         self,

@@ -8,7 +8,6 @@ __all__ = []
 # %% ../../../nbs/methods/curvature/ewc.ipynb #5e2da9cf
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,7 +16,7 @@ from bayescl.core.estimator import Predictor, self_contained
 from bayescl.core.heads import Heads
 from bayescl.core.learner import Learner
 from bayescl.core.memory import or_ones
-from bayescl.core.networks import HUGE_NETWORK, TINY_NETWORK, Augment, EncoderSetting, is_capturable
+from bayescl.core.networks import HUGE_NETWORK, TINY_NETWORK, Augment, EncoderSetting
 from bayescl.core.training import step_budget, train_on_batches
 from bayescl.inference.curvature import learnable
 from bayescl.inference.laplace import penalty
@@ -145,8 +144,7 @@ class EWC(Learner):
             return fit(batch) + penalty(weights, mode, precision) / count
 
         one_group, steps = torch.zeros_like(y), step_budget(self, len(X))
-        options: dict[str, Any] = {"steps": steps, "capturable": is_capturable(self, X)}
-        train_on_batches(self, weights.values(), loss, one_group, weight, task, **options)
+        train_on_batches(self, weights.values(), loss, one_group, weight, task, steps=steps)
         consolidate(self, network, X, task, weight)
 
     @self_contained

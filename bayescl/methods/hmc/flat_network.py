@@ -64,7 +64,7 @@ def _kernel(X: Tensor, y: Tensor, sizes: Sequence[int], weight: Tensor | None) -
 class Likelihood:
     """The log-likelihood of labelled rows, as a log-density over flat weights."""
 
-    _built_in = True  # so HMC may compile it, or capture it in a CUDA graph
+    _has_kernel = True  # so HMC may run whole trajectories in `kernel`
 
     def __init__(
         self,

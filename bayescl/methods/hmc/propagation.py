@@ -41,10 +41,6 @@ class Extended:
     size: int
     new: LogDensity
 
-    @property
-    def _parts(self) -> tuple[LogDensity, ...]:
-        return self.old, self.new
-
     def __call__(self, theta: Tensor) -> Tensor:
         return self.old(theta[:, : self.size]) + self.new(theta[:, self.size :])
 

@@ -8,7 +8,7 @@ __all__ = []
 # %% ../../../nbs/methods/kalman/classifier.ipynb #831252b5
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar, Self, cast
 
 import numpy as np
 import torch
@@ -118,6 +118,10 @@ class KalmanCL(Learner):
     _oversized_settings: ClassVar[Mapping[str, Any]] = {"n_features": 10**6}
     _trace: ClassVar[list[tuple[Doubles, Doubles]] | None] = None
     _state_names = (*tracking.STATE, "runs_")
+
+    def fit(self, X: Any, y: Any = None, *, classes: Any = None) -> Self:  # type: ignore[override]
+        """Forget everything, then learn these rows in their order. In place; returns the model."""
+        return super().fit(X, y, classes=classes)
 
     @property
     def drift_(self) -> float:

@@ -15,7 +15,7 @@ from typing import Any, Protocol, TypeAlias
 import torch
 from torch import Tensor, nn
 
-from bayescl.core.devices import fits_on_device, row_picker
+from bayescl.core.devices import row_picker
 from bayescl.core.estimator import Predictor
 from bayescl.core.heads import Heads
 from bayescl.core.memory import MEMORY_RULES, Memory, or_ones
@@ -152,7 +152,7 @@ def posterior_after(
         return cross_entropy(forward(pick(batch)), batch)
 
     def minimise(loss: Callable[[Tensor], Tensor], **options: Any) -> None:
-        one_group, options["capturable"] = torch.zeros_like(rows.y), fits_on_device(rows.X)
+        one_group = torch.zeros_like(rows.y)
         train_on_batches(learner, q.parameters(), loss, one_group, rows.weight, task, **options)
 
     for layer in q.layers:
