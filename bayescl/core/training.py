@@ -139,7 +139,7 @@ def train(
     with tqdm(range(1, steps + 1), label, disable=not progress, leave=False, unit="step") as bar:
         for done in bar:
             value = loss()
-            value.backward()  # type: ignore[no-untyped-call]
+            value.backward()
             if clip is not None:
                 torch.nn.utils.clip_grad_norm_(learnt, clip)
             optimiser.step(learning_rate * schedule(done - 1, steps))
