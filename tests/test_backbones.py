@@ -146,7 +146,7 @@ def test_mistakes_are_explained(model, X, cause):
 @pytest.mark.parametrize(("status", "cause"), [(404, "no such model"), (None, "Cannot reach")])
 def test_an_unknown_name_and_no_network_are_told_apart(monkeypatch, status, cause):
     def fail(*args, **options):
-        error = OSError()
+        error = OSError() if status else Exception("403 from a proxy")
         error.response = status and SimpleNamespace(status_code=status)
         raise error
 

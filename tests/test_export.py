@@ -75,7 +75,7 @@ DIGITS, WINES = load_digits(), load_wine()
 NUMBERS = {
     "embedding": (DIGITS.data, DIGITS.target, {"n_features": 64}),
     "fourier": (WINES.data, WINES.target, {"n_features": 64}),
-    "identity": (WINES.data + 1e4, WINES.target, {"covariance": "class"}),
+    "identity": (WINES.data, WINES.target, {"covariance": "class"}),
     "conv": (DIGITS.images, DIGITS.target, {"n_features": 100}),
     "deep-conv": (DIGITS.images, DIGITS.target, {"n_features": 200, "mirror": True}),
 }
@@ -98,17 +98,26 @@ def test_vectors_and_images(features, tmp_path):
     assert str(Path(exporting.__file__).parent).encode() not in path.read_bytes()
 
 
-def test_texts_with_a_recipe(tmp_path):
+@pytest.mark.parametrize("features", ["fourier", "identity"])
+def test_a_column_far_from_zero_goes_in_with_all_its_digits(features, tmp_path):
+    X = WINES.data + np.eye(13)[0] * 3e8
+    model = ConjugateCL(features=features, n_features=32, random_state=0).fit(X, WINES.target)
+    export(model, path := tmp_path / "m.onnx")
+    assert_served_alike(model, path, {"vectors": X}, X)
+
+
+@pytest.mark.parametrize("long_texts", ["auto", "cut"])
+def test_texts_with_a_recipe(long_texts, tmp_path):
     folder = shutil.copytree(WORDS, tmp_path / "network")
     prompts = {"prompts": {"query": "tea bread "}, "default_prompt_name": "query"}
     (folder / "config_sentence_transformers.json").write_text(json.dumps(prompts))
     (folder / "sentence_bert_config.json").write_text('{"max_seq_length": 12}')
     (folder / "1_Pooling").mkdir()
     (folder / "1_Pooling" / "config.json").write_text('{"include_prompt": false}')
-    model = ConjugateCL(features=Backbone(folder, long_texts="cut"), n_features=32)
+    model = ConjugateCL(features=Backbone(folder, long_texts=long_texts), n_features=32)
     model.fit(TEXTS, LABELS).describe({"wind": "wind"})
     export(model, path := tmp_path / "router.onnx")
-    for texts in (["Card LOST"], [*TEXTS[::7], "sun " * 500, "bread card", " "]):
+    for texts in (["Card LOST"], [""], [*TEXTS[::7], "sun " * 500 + "card " * 301, "", " "]):
         assert_served_alike(model, path, tokens(path, texts), texts)
 
     without = "import sys; sys.modules.update(torch=None, transformers=None, bayescl=None)"
@@ -129,7 +138,11 @@ def test_pictures_through_a_backbone(tmp_path):
     pictures, labels = crops(40)
     model = ConjugateCL(features=tmp_path / "vit", n_features=16).fit(pictures[:30], labels[:30])
     export(model, path := tmp_path / "m.onnx")
-    assert_served_alike(model, path, pixels(path, pictures[30:]), pictures[30:])
+    clear = pictures[0].copy()
+    clear.putalpha(Image.linear_gradient("L").resize(clear.size))
+    deep = Image.fromarray(np.asarray(pictures[1].convert("L"), np.uint16) * 250)
+    pictures = [*pictures[30:], clear, clear.convert("LA"), deep]
+    assert_served_alike(model, path, pixels(path, pictures), pictures)
 
 
 @pytest.mark.slow
@@ -147,14 +160,13 @@ def test_the_default_backbones(name, tmp_path):
 
 def test_the_rest_is_refused_and_nothing_is_written(tmp_path):
     table, numbers = orders(), (WINES.data, WINES.target)
-    labels, pieces = table.pop("label"), Backbone(WORDS, long_texts="mean")
+    labels = table.pop("label")
     for model, cause in [
         (ConjugateCL(), "fitted"),
         (ConjugateCL(features="table", n_features=4).fit(table, labels), "'table' features"),
         (ConjugateCL(n_features=4).fit(table, labels), "'splines' features"),
         (ConjugateCL(features="words", n_features=0).fit(TEXTS, LABELS), "'words' features"),
         (ConjugateCL(features=torch.nn.Linear(13, 2)).fit(*numbers), "'module' features"),
-        (ConjugateCL(features=pieces, n_features=0).fit(TEXTS, LABELS), "pieces"),
         (ConjugateRegressor(n_features=4).fit(*numbers), "is a ConjugateRegressor"),
         (Replay(steps=1).fit(*numbers), "is a Replay"),
     ]:
@@ -168,6 +180,21 @@ def test_a_graph_that_disagrees_is_refused(tmp_path, monkeypatch):
     with pytest.raises(ValueError, match="differ from the library's"):
         export(ConjugateCL(features="identity").fit(WINES.data, WINES.target), tmp_path / "m.onnx")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("failing", ["m.v1", "m.v1.labels.json"])
+def test_files_are_replaced_together_or_not_at_all(failing, tmp_path, monkeypatch):
+    def refusing(draft, target, replace=Path.replace):
+        if target.name == failing:
+            raise PermissionError("in use")
+        return replace(draft, target)
+
+    model = ConjugateCL(features="identity").fit(WINES.data, WINES.target)
+    before = {file: file.read_bytes() for file in export(model, tmp_path / "m.v1")}
+    monkeypatch.setattr(Path, "replace", refusing)
+    with pytest.raises(PermissionError):
+        export(model.fit(WINES.data, WINES.target > 0), tmp_path / "m.v1")
+    assert {file: file.read_bytes() for file in tmp_path.iterdir()} == before
 
 
 def test_the_command(run):

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import warnings
 from dataclasses import replace
 from pathlib import Path
 
@@ -71,23 +70,57 @@ def test_an_older_model_keeps_its_older_reading_and_still_merges(folder):
     older = Backbone(folder, fingerprint=pretrained.hash_files(folder))
     model = small(folder).fit(TEXTS, LABELS)
     reader = replace(model.encoder_.reader, backbone=replace(older, pooling="mean"))
-    model._keep_encoder(replace(model.encoder_, reader=reader))
-    assert model.merge(small(folder).fit(TEXTS, LABELS)).class_count_.sum() == 8
+    model.encoder_ = replace(model.encoder_, reader=reader)
+    newer = small(Backbone(folder, long_texts="cut")).fit(TEXTS, LABELS)
+    assert model.merge(newer).class_count_.sum() == 8
     edit(folder / "config_sentence_transformers.json", **PROMPT)
     older = replace(older, fingerprint=pretrained.hash_files(folder))
     assert_allclose(older.embed(["card"])[0], states("card").mean(0), atol=1e-5)
 
 
-def test_long_texts_are_cut_aloud_or_read_in_pieces(folder):
+def test_long_texts_are_read_in_pieces_unless_cut(folder):
     edit(folder / "sentence_bert_config.json", max_seq_length=5)
-    texts = ["tea tea tea card lost", "rain"]
-    with pytest.warns(UserWarning, match="first 5 tokens.* 1 of these 2"):
-        cut = Backbone(folder).embed(texts)
-    with warnings.catch_warnings(action="error"):
-        assert_allclose(Backbone(folder, long_texts="cut").embed(texts), cut)
-        whole = Backbone(folder, long_texts="mean").embed(texts)
+    texts = ["tea tea tea card lost", "rain", "", "sun wind rain"]
+    cut = Backbone(folder, long_texts="cut").embed(texts)
+    assert_allclose(cut[0], states("tea tea tea").mean(0), atol=1e-5)
     expected = torch.cat([states("tea tea tea"), states("card lost")]).mean(0)
-    assert_allclose(whole, [expected, cut[1]], atol=1e-5)
+    assert_allclose(Backbone(folder).embed(texts), [expected, *cut[1:]], atol=1e-5)
+
+
+@pytest.mark.parametrize("file", sorted(WORDS.parent.glob("*-backbone.safetensors")), ids=str)
+def test_an_older_model_goes_on_cutting(file, tmp_path):
+    load(file, features=WORDS).partial_fit(TEXTS, ["card"] * 4).save(tmp_path / "m")
+    p = load(tmp_path / "m").predict_proba(["tea " * 600 + end * 600 for end in ("sun ", "card ")])
+    assert_allclose(p[0], p[1], atol=1e-6)
+
+
+def test_positions_that_start_after_the_padding(folder):
+    sizes = {"hidden_size": 4, "num_attention_heads": 1, "num_hidden_layers": 1}
+    config = transformers.RobertaConfig(max_position_embeddings=12, vocab_size=50, **sizes)
+    transformers.AutoTokenizer.from_pretrained(folder).save_pretrained(folder)
+    transformers.RobertaModel(config).save_pretrained(folder)
+    edit(folder / "sentence_bert_config.json", max_seq_length=12)
+    long, fitting, shorter = Backbone(folder, long_texts="cut").embed(
+        ["tea " * n for n in (30, 8, 7)]
+    )
+    assert_allclose(long, fitting, atol=1e-6)
+    assert not np.allclose(long, shorter)
+
+
+def test_pooling_modes_in_a_list(folder):
+    edit(folder / "1_Pooling/config.json", pooling_mode=["cls"])
+    assert_allclose(Backbone(folder).embed(["tea"])[0], states("tea")[0], atol=1e-5)
+    edit(folder / "1_Pooling/config.json", pooling_mode=["max", "mean"])
+    with pytest.raises(ValueError, match=r"max\+mean"):
+        Backbone(folder).embed(["tea"])
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "config.json", "modules.json"])
+def test_a_half_copied_file_is_explained(folder, name):
+    edit(folder / "modules.json")
+    (folder / name).write_bytes((folder / name).read_bytes()[:-2] or b"[")
+    with pytest.raises(ValueError, match="Cannot load a model"):
+        Backbone(folder).embed(TEXTS)
 
 
 def test_the_command_reads_long_texts_in_pieces(run, folder):
@@ -95,8 +128,8 @@ def test_the_command_reads_long_texts_in_pieces(run, folder):
     rows = [f"tea tea tea {text},{label}\n" for text, label in zip(TEXTS, LABELS, strict=True)]
     Path("a.csv").write_text("".join(["text,label\n", *rows]))
     line = f"learn m a.csv --text text --features {folder} --set n_features=16"
-    assert not run(f"{line} --long-texts mean").err
-    assert "Nothing changed" in run(line).out
+    assert not run(line).err
+    assert "Nothing changed" in run(f"{line} --long-texts mean").out
     assert "100.0%" in run("predict m a.csv").err
     run(f"{line} --long-texts cut", refused="cannot change")
 
@@ -121,10 +154,3 @@ def test_a_missing_library_is_explained(folder, monkeypatch):
     monkeypatch.setattr(transformers.AutoModel, "from_pretrained", lacking)
     with pytest.raises(ValueError, match="timm"):
         Backbone(folder).embed(np.zeros((1, 8, 8)))
-
-
-def test_it_runs_without_tf32_and_puts_the_switch_back(monkeypatch):
-    seen, pool, cudnn = [], pretrained._pool, torch.backends.cudnn
-    monkeypatch.setattr(pretrained, "_pool", lambda *a: seen.append(cudnn.allow_tf32) or pool(*a))
-    Backbone(WORDS).embed(TEXTS)
-    assert (seen, cudnn.allow_tf32) == ([False], True)

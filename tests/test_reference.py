@@ -9,7 +9,6 @@ from pathlib import Path
 from pkgutil import resolve_name
 
 import pytest
-import torch
 
 import bayescl
 from bayescl.core.estimator import Estimator
@@ -55,8 +54,9 @@ def test_every_parameter_is_described_with_its_true_default(path):
 @pytest.mark.parametrize("page", PAGES)
 def test_the_examples_run_and_leave_the_listed_attributes(page, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
-    if page == "saving" and torch.__version__ < "2.9":
-        pytest.skip("export needs a newer torch")
+    if page == "saving":
+        pytest.importorskip("torch", minversion="2.9")
+        pytest.importorskip("onnxruntime")
     runner = doctest.DocTestRunner()
     for item in map(resolve_name, PAGES[page]):
         text = reference.read_docstring(item).example

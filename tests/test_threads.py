@@ -1,5 +1,7 @@
 """Serving and learning in threads. The contract has the check that concerns every learner."""
 
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -112,3 +114,26 @@ def test_a_learner_that_waits_long_says_why_and_keeps_its_turn(monkeypatch):
             assert warned.wait(60)
             assert not waiting.done()
         assert torch.equal(waiting.result().noise_, alone)
+
+
+@pytest.mark.parametrize(
+    "switch",
+    ["cudnn.allow_tf32 = True", "fp32_precision = 'tf32'", "cudnn.conv.fp32_precision = 'ieee'"],
+)
+@pytest.mark.skipif(torch.__version__ < "2.9", reason="older torch has only one switch")
+def test_tf32_is_off_within_and_as_the_program_set_it_after(switch):
+    program = f"""
+import torch
+from bayescl.core.runtime import without_tf32
+torch.backends.{switch}
+gpu, cudnn = torch.device("cuda"), torch.backends.cudnn
+now = lambda: [cudnn.conv.fp32_precision, cudnn.rnn.fp32_precision]
+before = now()
+with without_tf32(gpu):
+    with without_tf32(gpu):
+        pass
+    assert now() == ["ieee", "ieee"]
+assert now() == before
+assert {"allow_tf32" not in switch} or cudnn.allow_tf32
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

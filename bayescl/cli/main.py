@@ -177,7 +177,7 @@ def _add_model_commands(add: Callable[..., Any]) -> None:
         "--long-texts",
         choices=("mean", "cut"),
         help="for a text longer than the backbone reads: the mean over its pieces, or its start "
-        "(default: cut it, and warn)",
+        "(default: mean)",
     )
     learn(
         "--like",

@@ -9,7 +9,7 @@ __all__ = ['as_device', 'seeded']
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from enum import IntEnum
 from typing import Any, cast
 from weakref import WeakValueDictionary
@@ -104,30 +104,48 @@ def updating(model: object) -> AbstractContextManager[Any]:
         return cast(AbstractContextManager[Any], _updates.setdefault(id(model), threading.RLock()))
 
 # %% ../../nbs/core/runtime.ipynb #c64cf8d0
-_convolving = 0  # how many blocks are within `without_tf32`
-_callers_tf32 = True
-
-
 def full_precision(device: torch.device) -> AbstractContextManager[Any]:
     """Within the block, a caller's autocast is off."""
-    is_on = torch.is_autocast_enabled(device.type)
+    # MPS has no autocast before torch 2.5.
+    is_on = torch.amp.is_autocast_available(device.type) and torch.is_autocast_enabled(device.type)
     return torch.autocast(device.type, enabled=False) if is_on else nullcontext()
 
 
+_convolving = 0  # how many blocks are within `without_tf32`
+_callers_switches = ExitStack()
+
+
+def _turn_off_tf32() -> None:
+    cudnn: Any = torch.backends.cudnn
+    # From torch 2.9 each kind of layer has a switch. A program that sets one cannot read the old.
+    kinds = [cudnn.conv, cudnn.rnn] if hasattr(cudnn, "conv") else []
+    for kind in kinds:
+        _callers_switches.callback(setattr, kind, "fp32_precision", kind.fp32_precision)
+    with suppress(RuntimeError):
+        _callers_switches.callback(setattr, cudnn, "allow_tf32", cudnn.allow_tf32)
+        cudnn.allow_tf32 = False
+    for kind in kinds:
+        kind.fp32_precision = "ieee"
+
+
 @contextmanager
-def without_tf32() -> Iterator[None]:
+def without_tf32(device: torch.device) -> Iterator[None]:
     """Within the block, a GPU's convolutions keep all of float32's digits, as a CPU's do."""
-    global _convolving, _callers_tf32
-    cudnn = torch.backends.cudnn
-    with _finding:  # the switch serves all threads, so the last to leave puts it back
-        _callers_tf32 = _callers_tf32 if _convolving else cudnn.allow_tf32
-        _convolving, cudnn.allow_tf32 = _convolving + 1, False
+    global _convolving
+    if device.type != "cuda":
+        yield
+        return
+    with _finding:  # the switches serve all threads, so the last to leave puts them back
+        if not _convolving:
+            _turn_off_tf32()
+        _convolving += 1
     try:
         yield
     finally:
         with _finding:
             _convolving -= 1
-            cudnn.allow_tf32 = _callers_tf32 and not _convolving
+            if not _convolving:
+                _callers_switches.close()
 
 # %% ../../nbs/core/runtime.ipynb #e156639e
 class Uninitialised(TorchFunctionMode):

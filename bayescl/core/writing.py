@@ -6,11 +6,13 @@
 __all__ = ['write_atomically', 'prepare_folder']
 
 # %% ../../nbs/core/writing.ipynb #6268f1a7
+import filecmp
 import os
 import secrets
+import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -49,6 +51,33 @@ def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
     """Write `data` to `path`, creating its folder if need be."""
     with replacing(path) as file:
         file.write(data)
+
+# %% ../../nbs/core/writing.ipynb #abfebe6b
+@contextmanager
+def _restored_on_failure(path: Path) -> Iterator[None]:
+    target = path.resolve()
+    old, existed = target.with_name(f".{secrets.token_hex(8)}.part"), target.exists()
+    with ExitStack() as cleanup:
+        cleanup.callback(old.unlink, missing_ok=True)
+        if target.is_file():
+            shutil.copy2(target, old)
+        try:
+            yield
+        except BaseException:
+            if not existed:
+                target.unlink(missing_ok=True)
+            elif old.exists() and not filecmp.cmp(old, target, shallow=False):
+                old.replace(target)
+            raise
+
+
+def write_together(files: Mapping[Path, bytes]) -> None:
+    """Write all the files, or leave them all as they were."""
+    with ExitStack() as stack:
+        for path in files:
+            stack.enter_context(_restored_on_failure(path))
+        for path in reversed(list(files)):
+            stack.enter_context(drafting(path)).write_bytes(files[path])
 
 # %% ../../nbs/core/writing.ipynb #b11be0ec
 def prepare_folder(folder: Path) -> None:

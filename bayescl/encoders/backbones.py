@@ -11,7 +11,6 @@ import os
 import re
 import tempfile
 import warnings
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
@@ -79,27 +78,10 @@ def _batches(rows: Source, are_texts: bool) -> Iterator[tuple[NDArray[Any], NDAr
             yield start + part, texts[part]
 
 
-def _warn_of_losses(found: Counter[str], rows: int, name: str, longest: int, asked: bool) -> None:
-    if found["long"] and not asked:
-        warnings.warn(
-            f"{name!r} reads only the first {longest} tokens of a text, which cuts "
-            f"{found['long']:,} of these {rows:,}. To read them whole, start a model with "
-            "--long-texts mean, or Backbone(name, long_texts='mean'). With 'cut' this is not said.",
-            stacklevel=1,
-        )
-    if found["unknown"] > _MOST_UNKNOWN * found["tokens"]:
-        warnings.warn(
-            f"{name!r} does not know {found['unknown'] / found['tokens']:.0%} of the tokens in "
-            "these texts, and takes them all for one. Choose a backbone for their language.",
-            stacklevel=1,
-        )
-
-
-def embed(network: Pretrained, rows: Source, backbone: "Backbone", progress: bool) -> Source:
+def embed(network: Pretrained, rows: Source, name: str, progress: bool) -> Source:
     """The vector of each row."""
-    name, found = backbone.name, Counter[str]()
     _check_kind(network, rows, name)
-    vectors, embed_batch = None, EMBED_BATCH.get()
+    vectors, embed_batch, counts = None, EMBED_BATCH.get(), np.zeros(2)
     # Unless it was asked for, the bar appears only on a terminal, and only if there is a wait.
     shown: dict[str, Any] = {} if progress else {"disable": None, "delay": 2}
     with tqdm(desc="Embedding", total=len(rows), unit="row", leave=False, **shown) as bar:
@@ -107,10 +89,15 @@ def embed(network: Pretrained, rows: Source, backbone: "Backbone", progress: boo
             batch = embed_batch(network, items)
             vectors = _room_for((len(rows), batch.shape[1])) if vectors is None else vectors
             vectors[part] = batch
-            found += network.left_out(items) if network.takes_text else Counter()
+            counts += network.unknown_tokens(items) if network.takes_text else 0
             bar.update(len(part))
-    if found:
-        _warn_of_losses(found, len(rows), name, network.longest, backbone.long_texts != "warn")
+    unknown, tokens = counts
+    if unknown > _MOST_UNKNOWN * tokens:
+        warnings.warn(
+            f"{name!r} does not know {unknown / tokens:.0%} of the tokens in these texts, and "
+            "takes them all for one. Choose a backbone for their language.",
+            stacklevel=1,
+        )
     return replace(array_source(np.asarray(vectors)), embedded=True)
 
 
@@ -146,8 +133,8 @@ class Backbone:
     fingerprint
         A digest of the network's files. If it is given, other files are refused.
     long_texts
-        What to do with a text that is longer than the network reads: `"cut"` it, cut it and
-        `"warn"`, or take the `"mean"` over its pieces.
+        What to do with a text that is longer than the network reads: take the `"mean"` over its
+        pieces, or `"cut"` it. `"auto"` is the mean, or the way that a learner has started with.
     recipe
         How sentence-transformers prepares a text and finishes its vector. A learner records it
         here. By default the model's own files say.
@@ -157,12 +144,14 @@ class Backbone:
     revision: str | None = None
     pooling: str = "auto"
     fingerprint: str | None = None
-    long_texts: str = field(default="warn", metadata=LATER)
+    long_texts: str = field(default="auto", metadata=LATER)
     recipe: Recipe | None = field(default=None, repr=False, metadata=LATER)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", os.fspath(self.name))
-        poolings, ways = one_of("auto", "mean", "cls", "pooler"), one_of("warn", "cut", "mean")
+        if self.long_texts == "warn":  # the default in checkpoints up to format 7
+            object.__setattr__(self, "long_texts", "auto")
+        poolings, ways = one_of("auto", "mean", "cls", "pooler"), one_of("auto", "mean", "cut")
         check_settings(vars(self), {"pooling": poolings, "long_texts": ways})
 
     def embed(self, X: Any, *, device: str = "cpu", progress: bool = False) -> NDArray[np.float32]:
@@ -170,7 +159,7 @@ class Backbone:
         return self._embed(as_source(X, like=None), device, progress)[:]
 
     def _embed(self, rows: Source, device: str, progress: bool) -> Source:
-        return embed(self._network(device), rows, self, progress)
+        return embed(self._network(device), rows, self.name, progress)
 
     def _network(self, device: str) -> Pretrained:
         folder, _ = _commit_folder(self.name, self.revision)
@@ -184,13 +173,14 @@ class Backbone:
                     "settings differ. Pass the same one, or call fit to start afresh."
                 )
             recipe = self.recipe or recipe.as_in_format_3()
-        return network.following(recipe, in_pieces=self.long_texts == "mean")
+        return network.following(recipe, in_pieces=self.long_texts != "cut")
 
     def _pinned(self, device: str) -> "Backbone":
         """The same backbone, with nothing left to be decided later."""
         network, (_, commit) = self._network(device), _commit_folder(self.name, self.revision)
+        way = "mean" if network.in_pieces else "cut"
         return Backbone(
-            self.name, commit, network.pooling, network.fingerprint, self.long_texts, network.recipe
+            self.name, commit, network.pooling, network.fingerprint, way, network.recipe
         )
 
 # %% ../../nbs/encoders/backbones.ipynb #fea632fb
@@ -215,6 +205,10 @@ class BackboneReader(Reader):
     gives = "embedding"
     tags = RAW_TAGS
     may_round = True
+
+    def __post_init__(self) -> None:
+        if self.pinned and self.backbone.long_texts == "auto":  # up to format 7, which cut texts
+            object.__setattr__(self, "backbone", replace(self.backbone, long_texts="cut"))
 
     @property
     def name(self) -> str:  # type: ignore[override]
@@ -245,14 +239,10 @@ class BackboneReader(Reader):
         if named is None or named.pooling not in ("auto", pinned.pooling):
             what = f"`{context.name}`" if named is None else "A backbone's pooling"
             raise ValueError(f"{what} cannot change. Call fit to start afresh.")
-        if (named.long_texts == "mean") != (
-            pinned.long_texts == "mean"
-        ) and named.long_texts != "warn":
+        if named.long_texts not in ("auto", pinned.long_texts):
             raise ValueError("How long texts are read cannot change. Call fit to start afresh.")
         if named.name != pinned.name:
             pinned = replace(pinned, name=named.name, revision=named.revision)
-        if named.long_texts == "cut":
-            pinned = replace(pinned, long_texts="cut")
         return self if pinned == self.backbone else replace(self, backbone=pinned)
 
     def joined(self, other: Any) -> Self | None:

@@ -176,11 +176,11 @@ class Encoder:
 
     def features(self, X: Tensor) -> Tensor:
         """Scaled rows, through the maps."""
-        rows = X
+        rows, device = X, as_device(self.context.device)
         for mapping in self.maps:
             try:
-                with torch.no_grad(), without_tf32():
-                    X = mapping.run(X, as_device(self.context.device), self.module)
+                with torch.no_grad(), without_tf32(device):
+                    X = mapping.run(X, device, self.module)
             except (IndexError, RuntimeError) as error:
                 raise ValueError(
                     f"`{self.context.name}` cannot take these rows, "

@@ -10,19 +10,19 @@ import copy
 import hashlib
 import re
 import threading
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from bayescl.core.runtime import borrowed, without_tf32
+from bayescl.core.runtime import borrowed, full_precision, without_tf32
 from bayescl.encoders.recipes import Recipe, read_recipe
 from bayescl.inputs.pictures import as_photograph
 from bayescl.inputs.sources import DataError
@@ -56,7 +56,7 @@ def find_folder(name: str, revision: str | None) -> tuple[Path, str | None]:
     try:
         wanted = {"revision": revision, "allow_patterns": list(_FILES)}
         folder = Path(snapshot_download(name, **wanted, tqdm_class=ShownIfSlow))
-    except (OSError, ValueError) as error:
+    except Exception as error:  # the hub lets its HTTP library's own errors through
         answer = getattr(error, "response", None) or getattr(error.__cause__, "response", None)
         if getattr(answer, "status_code", None) in (401, 403, 404):
             raise ValueError(
@@ -107,7 +107,30 @@ def _pool(output: Any, mask: Tensor | None, pooling: str) -> Tensor:
     if pooling == "cls":
         return states[:, 0]
     weight = torch.ones_like(states[..., :1]) if mask is None else mask[..., None]
-    return (states * weight).sum(1) / weight.sum(1)
+    return (states * weight).sum(1) / weight.sum(1).clamp(min=1)
+
+# %% ../../nbs/encoders/pretrained.ipynb #6249bfc1
+class Pieces(NamedTuple):
+    text: Tensor  # (pieces,): the text that each is from
+    place: Tensor  # (pieces, width): where each token is in that text
+    mask: Tensor  # (pieces, width): 0 for padding
+
+
+def split(lengths: Tensor, most: int, longest: int, marks: tuple[int, int]) -> Pieces:
+    """Pieces of `longest` tokens, for texts of up to `most`. Both counts include the marks."""
+    opening, room = marks[0], longest - sum(marks)
+    words, starts = lengths - sum(marks), torch.arange(0, most + 1, room)
+    text, piece = (starts < words.clamp(min=1)[:, None]).nonzero().unbind(1)
+    start, words = starts[piece, None], words[text, None]
+    size, slot = (words - start).clamp(max=room), torch.arange(torch.sym_min(most, longest))
+    shift = torch.where(slot < opening + size, start, words - size) * (slot >= opening)
+    mask = (slot < size + sum(marks)).long()
+    return Pieces(text, (slot + shift) * mask, mask)
+
+
+def mean_over_pieces(vectors: Tensor, pieces: Pieces, texts: int) -> Tensor:
+    weights = (torch.arange(texts)[:, None] == pieces.text) * pieces.mask.sum(1).to(vectors)
+    return (weights / weights.sum(1, keepdim=True).clamp(min=1)) @ vectors
 
 # %% ../../nbs/encoders/pretrained.ipynb #d7d6be25
 _PIECES_AT_ONCE = 64
@@ -145,7 +168,8 @@ class Pretrained:
                 kind = "AutoTokenizer" if self.takes_text else "AutoImageProcessor"
                 maker = getattr(transformers, kind)  # each is slow to import
                 self.prepare = maker.from_pretrained(folder, trust_remote_code=False)
-        except (ImportError, OSError, ValueError) as error:
+            auto, self.recipe = read_recipe(folder) if self.takes_text else ("pooler", Recipe())
+        except Exception as error:  # a damaged file can make a loader raise nearly anything
             raise ValueError(f"Cannot load a model from {folder}: {error}") from error
         config, missing = network.config, sorted(report["missing_keys"])
         if config.is_encoder_decoder or hasattr(config, "vision_config"):
@@ -155,13 +179,15 @@ class Pretrained:
         self.network, self.device = network.eval().requires_grad_(False).to(device), device
         self.fingerprint, self.lock = fingerprint(folder), threading.Lock()
 
-        auto, self.recipe, self.in_pieces = "cls" if missing else "pooler", Recipe(), False
+        self.in_pieces = False
         if self.takes_text:
             if len(self.prepare) < len(self.prepare.all_special_tokens) + 2:
                 raise ValueError(f"{folder} has no tokeniser, so every word would be unknown.")
-            auto, self.recipe = read_recipe(folder)
             self.prepare.pad_token = self.prepare.pad_token or self.prepare.eos_token
-            self.prepare.padding_side = "right"  # or a token's position would depend on its batch
+            is_mark = self.prepare("a", return_special_tokens_mask=True)["special_tokens_mask"]
+            self.marks = is_mark.index(0), is_mark[::-1].index(0)  # before a text, and after it
+        elif missing:
+            auto = "cls"
         self.pooling = auto if pooling == "auto" else pooling
         if self.pooling not in ("mean", "cls", "pooler"):
             raise ValueError(
@@ -178,27 +204,27 @@ class Pretrained:
     @property
     def identity(self) -> tuple[Any, ...]:
         """Networks that agree in this give the same vectors."""
-        return self.fingerprint, self.pooling, self.recipe, self.in_pieces
+        return self.fingerprint, self.pooling, self.recipe, self.in_pieces and self.takes_text
 
     @property
     def longest(self) -> int:
         """How many tokens of a text it reads at once."""
         positions = getattr(self.network.config, "max_position_embeddings", 512)
-        return int(self.recipe.longest or min(self.prepare.model_max_length, positions))
+        # RoBERTa and its kin number their positions from after the padding's.
+        table = getattr(getattr(self.network, "embeddings", None), "position_embeddings", None)
+        if (padding := getattr(table, "padding_idx", None)) is not None:
+            positions -= padding + 1
+        return int(min(self.recipe.longest or self.prepare.model_max_length, positions))
 
     def _tokens(self, texts: Iterable[Any], **options: Any) -> Any:
+        prepared = [self.recipe.prepared(str(text)) for text in texts]
         with self.lock:  # a fast tokeniser cannot serve two threads at once
-            return self.prepare([self.recipe.prepared(str(text)) for text in texts], **options)
+            return self.prepare(prepared, verbose=False, **options)
 
-    def left_out(self, texts: NDArray[Any]) -> Counter[str]:
-        """How many of the texts are too long, and how many of their tokens are unknown."""
-        found, extra = Counter[str](), self.prepare.num_special_tokens_to_add()
-        unknown = self.prepare.unk_token_id
-        for ids in self._tokens(texts, add_special_tokens=False, verbose=False)["input_ids"]:
-            found.update(
-                long=len(ids) + extra > self.longest, tokens=len(ids), unknown=ids.count(unknown)
-            )
-        return found
+    def unknown_tokens(self, texts: NDArray[Any]) -> tuple[int, int]:
+        """How many of the texts' tokens are unknown, and how many there are."""
+        ids = list(chain(*self._tokens(texts, add_special_tokens=False)["input_ids"]))
+        return ids.count(self.prepare.unk_token_id), len(ids)
 
     def pooled(self, inputs: Mapping[str, Tensor]) -> Tensor:
         """The network's vector for each row of its inputs."""
@@ -215,21 +241,22 @@ class Pretrained:
 
     def _vectors(self, inputs: Mapping[str, Tensor]) -> Tensor:
         inputs = {name: values.to(self.device) for name, values in inputs.items()}
-        with torch.autocast(self.device.type, enabled=False), without_tf32():
+        with full_precision(self.device), without_tf32(self.device):
             return self.pooled(inputs).cpu()
 
     def _text_vectors(self, texts: NDArray[Any]) -> Tensor:
-        options = {"padding": True, "truncation": True, "max_length": self.longest}
-        if not self.in_pieces:
-            return self._vectors(self._tokens(texts, return_tensors="pt", **options))
-        pieces = self._tokens(texts, return_tensors="pt", return_overflowing_tokens=True, **options)
-        owner, weight = pieces.pop("overflow_to_sample_mapping"), pieces["attention_mask"].sum(1)
-        parts = torch.arange(len(owner)).split(_PIECES_AT_ONCE)
-        vectors = torch.cat(
-            [self._vectors({k: v[part] for k, v in pieces.items()}) for part in parts]
-        )
-        shares = nn.functional.one_hot(owner).T * weight / owner.bincount(weight)[:, None]
-        return cast(Tensor, shares.to(vectors) @ vectors)
+        cut = {} if self.in_pieces else {"truncation": True, "max_length": self.longest}
+        tokens = self._tokens(texts, return_attention_mask=False, **cut)
+        lengths = torch.tensor([len(ids) for ids in tokens["input_ids"]])
+        pieces = split(lengths, max(int(lengths.max()), 1), self.longest, self.marks)
+        place = (lengths.cumsum(0) - lengths)[pieces.text, None] + pieces.place
+        inputs = {"attention_mask": pieces.mask}
+        for name, rows in tokens.items():
+            padding = (self.prepare.pad_token_id or 0) if name == "input_ids" else 0
+            inputs[name] = torch.tensor([*chain(*rows), padding])[place.where(pieces.mask > 0, -1)]
+        parts = torch.arange(len(place)).split(_PIECES_AT_ONCE)
+        vectors = [self._vectors({k: v[part] for k, v in inputs.items()}) for part in parts]
+        return mean_over_pieces(torch.cat(vectors), pieces, len(texts))
 
     @torch.no_grad()
     def __call__(self, batch: NDArray[Any]) -> NDArray[np.float32]:

@@ -49,7 +49,8 @@ def read_recipe(folder: Path) -> tuple[str, Recipe]:
         for key, on in pool.items()
         if key.startswith("pooling_mode_") and on
     ]
-    mode = pool.get("pooling_mode") or "+".join(modes) or "mean"
+    modes = pool.get("pooling_mode") or modes or ["mean"]
+    mode = modes if isinstance(modes, str) else "+".join(modes)
     other = sorted(steps.keys() - {"Transformer", "Pooling", "Normalize"})
     pooling = other[0] if other else {"mean_tokens": "mean", "cls_token": "cls"}.get(mode, mode)
 

@@ -12,29 +12,28 @@ import os
 import warnings
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from bayescl.core.checkpoint import is_checkpoint
-from bayescl.core.writing import prepare_folder, write_atomically
+from bayescl.core.estimator import Estimator
+from bayescl.core.writing import prepare_folder, write_together
 from bayescl.methods.conjugate.classifier import ConjugateCL
 from bayescl.serving.graph import Graph, as_onnx
 from bayescl.serving.inputs import Inputs, number_inputs, picture_inputs, text_inputs
 from bayescl.serving.maps import Function, traceable
 
 # %% ../../nbs/serving/export.ipynb #7a3e90e6
-_TRIAL_ROWS = 16
+_TRIAL_ROWS = 32
+_PROMISED, _REFUSED = 1e-4, 1e-2  # gaps in a probability or a typicality
 _LARGEST_FILE = 2**31 - 2**24  # bytes; ONNX's limit, less room for the operations
 _INSTEAD = "Keep it warm with 'bayescl predict MODEL -' instead."
 
 
-def _features(model: Any) -> Function:
-    """The model's map, if the model is of a kind that can be exported."""
-    if not isinstance(model, ConjugateCL):
-        name = type(model).__name__
-        raise ValueError(f"Only a ConjugateCL can be exported, and this is a {name}. {_INSTEAD}")
+def _features(model: ConjugateCL) -> Function:
+    """The model's map, if it is of a kind that can be exported."""
     encoder = model.encoder_
     features = traceable(encoder.maps[-1])
     if features is None or (encoder.backbone is None and encoder.takes != "numbers"):
@@ -50,6 +49,14 @@ def _features(model: Any) -> Function:
     return features
 
 
+def _answers(model: ConjugateCL, rows: object) -> NDArray[np.float64]:
+    """Each row's probabilities, and then its typicality if the model has any."""
+    with warnings.catch_warnings(action="ignore"):
+        answers = model.answer(rows)
+    parts = answers.probabilities, answers.typicality
+    return np.column_stack([part for part in parts if part is not None])
+
+
 def _inputs(model: ConjugateCL) -> Inputs:
     if (backbone := model.encoder_.backbone) is not None:
         network = backbone._network("cpu")
@@ -59,30 +66,24 @@ def _inputs(model: ConjugateCL) -> Inputs:
     generator = torch.Generator().manual_seed(0)
     if mapping.may_round:
         scaled = torch.randn(_TRIAL_ROWS, *model.input_shape_, generator=generator)
-    else:  # between classes, where probabilities are most easily moved
-        pairs = means[torch.randint(len(means), (2, _TRIAL_ROWS), generator=generator)]
-        scaled = pairs.mean(0)[:, : model._row_width].reshape(-1, *model.input_shape_)
-    return number_inputs(mapping.units.inverse(scaled), are_images=mapping.may_round)
+        return number_inputs(mapping.units.inverse(scaled), "pixels", np.float32)
+    # Between classes, probabilities are most easily moved.
+    start, end = means[torch.randint(len(means), (2, _TRIAL_ROWS), generator=generator)]
+    between = start.lerp(end, torch.rand(_TRIAL_ROWS, 1, generator=generator).to(means))
+    rows = mapping.units.inverse(between[:, : model._row_width].reshape(-1, *model.input_shape_))
+    rounded = rows + np.spacing(rows.astype(np.float32)) / 2
+    needs_digits = np.abs(_answers(model, rows) - _answers(model, rounded)).max() > _PROMISED
+    return number_inputs(rows, "vectors", np.float64 if needs_digits else np.float32)
 
 # %% ../../nbs/serving/export.ipynb #dec444bf
-_PROMISED, _REFUSED = 1e-4, 1e-2
-
-
 def _check(onnx_bytes: bytes, inputs: Inputs, model: ConjugateCL) -> None:
     from onnxruntime import InferenceSession
 
     session = InferenceSession(onnx_bytes, providers=["CPUExecutionProvider"])
-    with warnings.catch_warnings(action="ignore"):
-        expected = model.answer(inputs.given)
-    first = {name: values[:1] for name, values in inputs.trial.items()}
-    if inputs.longest is not None:
-        first = {name: values[:, : first["attention_mask"].sum()] for name, values in first.items()}
-    gaps = [
-        np.abs(theirs - ours[: len(theirs)]).max()
-        for given in (inputs.trial, first)
-        for theirs, ours in zip(session.run(None, given), expected[1:3], strict=False)
-        if ours is not None
-    ]
+    gaps = []
+    for given, fed in inputs.trials:
+        ours, theirs = _answers(model, given), np.column_stack(session.run(None, fed))
+        gaps.append(np.abs(theirs[:, : ours.shape[1]] - ours).max())
     problem = f"The exported model's answers differ from the library's by {np.max(gaps):.1g}"
     if not np.max(gaps) < _REFUSED:
         raise ValueError(f"{problem}, so nothing is written. {_INSTEAD}")
@@ -101,7 +102,7 @@ def _warn_of_limits(model: ConjugateCL, graph: Graph) -> None:
         )
 
 
-def export(model: Any, path: str | os.PathLike[str]) -> list[Path]:
+def export(model: Estimator, path: str | os.PathLike[str]) -> list[Path]:
     """Write a `ConjugateCL` as one ONNX model, with its backbone. Returns the files' paths.
 
     The model takes tokens, `pixels` or `vectors`. It gives `probabilities` and `typicality`, and
@@ -115,7 +116,7 @@ def export(model: Any, path: str | os.PathLike[str]) -> list[Path]:
     path
         The file to write, such as `router.onnx`. Beside it go `router.labels.json`, with a label
         for each column of the probabilities, and for a backbone `router.tokenizer.json` or
-        `router.pictures.json`.
+        `router.pictures.json`. They replace older files together or not at all.
 
     Examples
     --------
@@ -124,6 +125,9 @@ def export(model: Any, path: str | os.PathLike[str]) -> list[Path]:
     >>> [file.name for file in export(model, "digits.onnx")]
     ['digits.onnx', 'digits.labels.json']
     """
+    if not isinstance(model, ConjugateCL):
+        name = type(model).__name__
+        raise ValueError(f"Only a ConjugateCL can be exported, and this is a {name}. {_INSTEAD}")
     features, path = _features(model), Path(path).expanduser()
     if path.is_dir() or (path.is_file() and is_checkpoint(path)):
         what = "a folder" if path.is_dir() else "a model's checkpoint"
@@ -142,7 +146,7 @@ def export(model: Any, path: str | os.PathLike[str]) -> list[Path]:
     _warn_of_limits(model, graph)
 
     beside = {".labels.json": json.dumps(model.classes_.tolist()), **inputs.files}
-    files = {path: onnx_bytes} | {path.with_suffix(k): text.encode() for k, text in beside.items()}
-    for file, contents in files.items():
-        write_atomically(file, contents)
+    stem = path.stem if path.suffix.lower() == ".onnx" else path.name
+    files = {path: onnx_bytes} | {path.with_name(stem + k): v.encode() for k, v in beside.items()}
+    write_together(files)
     return list(files)

@@ -19,6 +19,7 @@ from torch import Tensor, nn
 from bayescl.decisions.thresholds import LEAST_TYPICALITY, Threshold
 from bayescl.methods.conjugate import calibrating
 from bayescl.methods.conjugate.calibrator import REACH
+from bayescl.methods.conjugate.classifier import ConjugateCL
 from bayescl.serving.inputs import Inputs
 from bayescl.serving.maps import Function
 
@@ -43,7 +44,7 @@ def _accepted(log_p: Tensor, typicality: Tensor, threshold: Threshold) -> Tensor
 
 
 class Graph(nn.Module):
-    def __init__(self, model: Any, inputs: Inputs, features: Function) -> None:
+    def __init__(self, model: ConjugateCL, inputs: Inputs, features: Function) -> None:
         super().__init__()
         mapping = model._mapping
         self.are_embeddings = mapping.kind == "embedding"
@@ -80,16 +81,15 @@ def _quiet() -> Iterator[None]:
 
 def as_onnx(graph: Graph, inputs: Inputs) -> Any:
     """The graph as an ONNX model, for any number of rows and of tokens."""
-    axes = {0: torch.export.Dim("rows")}
-    examples = tuple(torch.from_numpy(values[:2]) for values in inputs.trial.values())
-    if inputs.longest is not None:
-        axes[1] = torch.export.Dim("tokens", max=inputs.longest)
-        examples = tuple(each[:, : inputs.longest // 2].contiguous() for each in examples)
+    fed, axes = inputs.trials[0].fed, {0: torch.export.Dim("rows")}
+    examples = tuple(torch.from_numpy(values[:2]) for values in fed.values())
+    if "input_ids" in fed:
+        axes[1] = torch.export.Dim("tokens")
     with _quiet(), torch.no_grad():
         program: Any = torch.onnx.export(
             graph.eval(),
             examples,
-            input_names=list(inputs.trial),
+            input_names=list(fed),
             output_names=graph.output_names,
             dynamic_shapes=((axes,) * len(examples),),
             opset_version=_OPSET,

@@ -9,7 +9,7 @@ __all__ = []
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -17,17 +17,21 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor, nn
 
-from bayescl.encoders.pretrained import Pretrained
+from bayescl.encoders.pretrained import Pretrained, mean_over_pieces, split
+from bayescl.inputs.pictures import as_photograph
 
 # %% ../../nbs/serving/inputs.ipynb #61271b4d
+class Trial(NamedTuple):
+    given: Any  # some rows, as the library takes them
+    fed: dict[str, NDArray[Any]]  # the same rows as the graph's inputs, by name
+
+
 @dataclass(frozen=True)
 class Inputs:
     to_rows: Callable[..., Tensor]  # from the graph's inputs to the rows that the map takes
-    trial: dict[str, NDArray[Any]]  # those inputs for three rows or more, by name
-    given: Any  # the same rows, as the library takes them
+    trials: list[Trial]  # the first has several rows, and is the one that is traced
     network: nn.Module | None = None
     files: dict[str, str] = field(default_factory=dict)  # the text of each, by its suffix
-    longest: int | None = None  # tokens, if the second axis may vary
 
 # %% ../../nbs/serving/inputs.ipynb #339823c4
 def _tokeniser(network: Pretrained) -> Any:
@@ -40,7 +44,9 @@ def _tokeniser(network: Pretrained) -> Any:
     steps += [normalizers.Lowercase()] if recipe.lower_case else []
     if steps:
         tokeniser.normalizer = normalizers.Sequence([*steps, *filter(None, [own.normalizer])])
-    tokeniser.enable_truncation(network.longest, direction=network.prepare.truncation_side)
+    tokeniser.no_truncation()
+    if not network.in_pieces:
+        tokeniser.enable_truncation(network.longest, direction=network.prepare.truncation_side)
     tokeniser.enable_padding(
         pad_id=network.prepare.pad_token_id, pad_token=network.prepare.pad_token
     )
@@ -48,25 +54,29 @@ def _tokeniser(network: Pretrained) -> Any:
 
 
 def text_inputs(network: Pretrained, labels: list[Any]) -> Inputs:
-    if network.in_pieces:
-        raise ValueError(
-            "An exported model cuts a long text, and this one takes the mean over its pieces. "
-            "Learn with long_texts='cut'."
-        )
-    words = [str(label).replace("_", " ") for label in labels[:8]]
-    texts = [*words, " ".join(words), "Is THIS café open, or not?", "so long " * network.longest]
-    tokeniser = _tokeniser(network)
-    tokens = tokeniser.encode_batch(texts)
-    trial = {
-        "input_ids": np.array([each.ids for each in tokens], np.int64),
-        "attention_mask": np.array([each.attention_mask for each in tokens], np.int64),
-    }
+    tokeniser, longest, marks = _tokeniser(network), network.longest, network.marks
+    # A tokeniser puts no prompt before an empty text, so the graph holds that text's vector.
+    empty = torch.from_numpy(network(np.array([""])))
 
-    def embed(*inputs: Tensor) -> Tensor:
-        return network.finished(network.pooled(dict(zip(trial, inputs, strict=True))))
+    def trial(*texts: str) -> Trial:
+        tokens = tokeniser.encode_batch(list(texts))
+        ids = np.array([each.ids for each in tokens], np.int64)
+        mask = np.array([each.attention_mask for each in tokens], np.int64)
+        return Trial(list(texts), {"input_ids": ids, "attention_mask": mask})
 
-    files = {".tokenizer.json": tokeniser.to_str()}
-    return Inputs(embed, trial, texts, network.network, files, network.longest)
+    def embed(ids: Tensor, mask: Tensor) -> Tensor:
+        lengths = mask.sum(1)
+        pieces = split(lengths, ids.shape[1], longest, marks)
+        torch._check(pieces.text.shape[0] > 0)
+        words = ids[pieces.text[:, None], pieces.place].where(pieces.mask > 0, padding)
+        pooled = network.pooled({"input_ids": words, "attention_mask": pieces.mask})
+        vectors = network.finished(mean_over_pieces(pooled, pieces, ids.shape[0]))
+        return torch.where(lengths[:, None] > sum(marks), vectors, empty)
+
+    padding = tokeniser.padding["pad_id"]
+    names = [str(label).replace("_", " ")[:60] for label in labels[:8]]
+    trials = [trial("Is THIS café open, or not?", *names, ""), trial("so long " * 300), trial("so")]
+    return Inputs(embed, trials, network.network, {".tokenizer.json": tokeniser.to_str()})
 
 # %% ../../nbs/serving/inputs.ipynb #dc45ebc8
 def _sizes(processor: Any) -> dict[str, Any]:
@@ -85,12 +95,12 @@ def _sizes(processor: Any) -> dict[str, Any]:
 
 
 def resized(picture: Image.Image, sizes: dict[str, Any]) -> NDArray[np.uint8]:
-    """The pixels, shaped (3, height, width). The guide has these same lines."""
+    """The pixels, shaped (3, height, width). The guide does the same with Pillow alone."""
     size, (width, height) = sizes["resize"], sizes["crop"]
     if sizes["keep_aspect"]:
         size = [size[0] * side // min(picture.size) for side in picture.size]
     left, top = (size[0] - width) // 2, (size[1] - height) // 2
-    picture = picture.convert("RGB").resize(size, sizes["resample"])
+    picture = as_photograph(picture).resize(size, sizes["resample"])
     return np.asarray(picture.crop((left, top, left + width, top + height))).transpose(2, 0, 1)
 
 
@@ -121,10 +131,10 @@ def picture_inputs(network: Pretrained) -> Inputs:
     def embed(pixels: Tensor) -> Tensor:
         return network.finished(network.pooled({"pixel_values": black + step * pixels.float()}))
 
-    trial, files = {"pixels": theirs.byte().numpy()}, {".pictures.json": json.dumps(sizes)}
-    return Inputs(embed, trial, pictures, network.network, files)
+    pixels, files = theirs.byte().numpy(), {".pictures.json": json.dumps(sizes)}
+    trials = [Trial(pictures[:rows], {"pixels": pixels[:rows]}) for rows in (len(pictures), 1)]
+    return Inputs(embed, trials, network.network, files)
 
 # %% ../../nbs/serving/inputs.ipynb #fdf142ca
-def number_inputs(rows: NDArray[Any], are_images: bool) -> Inputs:
-    rows = rows.astype(np.float32)
-    return Inputs(lambda X: X, {"pixels" if are_images else "vectors": rows}, rows)
+def number_inputs(rows: NDArray[np.float64], name: str, dtype: type[np.floating]) -> Inputs:
+    return Inputs(lambda X: X, [Trial(X, {name: X.astype(dtype)}) for X in (rows, rows[:1])])
