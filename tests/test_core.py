@@ -16,6 +16,7 @@ import bayescl
 from bayescl import FineTune, Learner, ProtoCL, Replay, load, register
 from bayescl.core import registry
 from bayescl.core.memory import Memory
+from bayescl.core.registry import get_method
 from bayescl.encoders.units import fit_scaler
 from bayescl.inputs.rows import as_labels, as_rows
 from bayescl.testing import check_learner
@@ -52,6 +53,33 @@ def test_memory_keeps_every_class_within_its_limits(calls, per_task, size):
         assert len(memory) == np.minimum(supply, per_task).sum()
     else:
         assert len(memory) <= size
+
+
+@pytest.mark.parametrize("calls", [1, 7, 200])
+def test_memory_counts_copies_however_they_arrive(calls):
+    generator, memory = torch.Generator().manual_seed(0), Memory()
+    X, y = (
+        torch.randint(3, (200, 1), generator=generator).float(),
+        (torch.arange(200) % 5 > 0).long(),
+    )
+    weight = torch.rand(200, generator=generator, dtype=torch.float64)
+    for part in torch.arange(200).tensor_split(calls):
+        memory = memory.add(X[part], y[part], 0, 10, weight=weight[part])
+    copies = (memory.X == X.T) & (memory.y[:, None] == y)
+    assert memory.count.tolist() == copies.sum(1).tolist()
+    torch.testing.assert_close(memory.weight * memory.count, copies.double() @ weight)
+
+
+@pytest.mark.parametrize("name", ["replay", "der", "protocl"])
+def test_a_rule_among_few_distinct_rows_outlives_its_task(name):
+    rng = np.random.default_rng(1)
+    X = rng.integers(4, size=(1200, 1)).astype(float)
+    y = (X[:, 0] % 2 == 0) ^ (rng.random(1200) < 0.15)
+    model = get_method(name)(hidden=32, steps=250, learning_rate=0.01, random_state=0)
+    model.fit(np.eye(5)[X[:, 0].astype(int)], y.astype(int)).partial_fit(
+        np.eye(5)[[4] * 50], [2] * 50
+    )
+    assert (model.predict_proba(np.eye(5))[range(5), [1, 0, 1, 0, 2]] > 0.7).all()
 
 
 def test_memory_stores_a_repeated_task_once():

@@ -70,7 +70,7 @@ def test_an_older_model_keeps_its_older_reading_and_still_merges(folder):
     older = Backbone(folder, fingerprint=pretrained.hash_files(folder))
     model = small(folder).fit(TEXTS, LABELS)
     reader = replace(model.encoder_.reader, backbone=replace(older, pooling="mean"))
-    model.encoder_ = replace(model.encoder_, reader=reader)
+    model._keep_encoder(replace(model.encoder_, reader=reader))
     newer = small(Backbone(folder, long_texts="cut")).fit(TEXTS, LABELS)
     assert model.merge(newer).class_count_.sum() == 8
     edit(folder / "config_sentence_transformers.json", **PROMPT)

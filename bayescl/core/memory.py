@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from .packing import as_bytes
-from .records import storable
+from .records import LATER, storable
 from .settings import NONE, whole
 
 # %% ../../nbs/core/memory.ipynb #cc3d8ad8
@@ -47,20 +47,20 @@ MEMORY_RULES = {"memory_per_task": whole(0), "memory_size": whole(0) | NONE}
 @storable("memory")
 @dataclass(frozen=True)
 class Memory:
-    """Scaled rows, each with its class number, task, priority and weight."""
+    """Scaled rows, each with its class number, task, priority, weight and count."""
 
     X: Tensor = field(default_factory=lambda: torch.empty(0))
     y: Tensor = field(default_factory=lambda: torch.empty(0, dtype=torch.long))
     task: Tensor = field(default_factory=lambda: torch.empty(0, dtype=torch.long))
     priority: Tensor = field(default_factory=lambda: torch.empty(0))
     weight: Tensor | None = None  # None if every row counts once
+    count: Tensor | None = field(default=None, metadata=LATER)  # None if each occurred once
 
     def __len__(self) -> int:
         return len(self.y)
 
     def __getitem__(self, rows: Tensor) -> Self:
-        weight = None if self.weight is None else self.weight[rows]
-        return type(self)(self.X[rows], self.y[rows], self.task[rows], self.priority[rows], weight)
+        return type(self)(*(None if each is None else each[rows] for each in vars(self).values()))  # type: ignore[arg-type]
 
     def joined(
         self,
@@ -74,19 +74,39 @@ class Memory:
         priority = torch.rand(len(y)) if priority is None else priority.float()
         if weight is not None or self.weight is not None:
             weight = torch.cat([or_ones(self.weight, len(self)), or_ones(weight, len(y))])
+        count = None if self.count is None else torch.cat([self.count, or_ones(None, len(y))])
         return type(self)(
             torch.cat([self.X if len(self) else X[:0], X]),
             torch.cat([self.y, y]),
             torch.cat([self.task, torch.full_like(y, task)]),
             torch.cat([self.priority, priority]),
             weight,
+            count,
         )
+
+    def counted(self) -> Self:
+        """The same rows, where the first copy of each stands for them all. Select from these."""
+        first, count = self._first_copies(), or_ones(self.count, len(self))
+        if torch.equal(first, torch.arange(len(self))):
+            return self
+        total, weight = first.bincount(count)[first], self.weight
+        if weight is not None:
+            weight = first.bincount(count * weight)[first] / total
+        priority = self.priority.scatter_reduce(0, first, self.priority, "amin")
+        return replace(self, priority=priority, weight=weight, count=total)
+
+    def weights_within(self, groups: Tensor) -> Tensor | None:
+        """Each row's weight, times how much more often it occurred than is usual in its group."""
+        if self.count is None:
+            return self.weight
+        usual = groups.bincount(self.count) / groups.bincount()
+        return or_ones(self.weight, len(self)) * self.count / usual[groups]
 
     def select(self, per_task: int, size: int | None = None) -> Tensor:
         """The indices of the rows that fit in `per_task` slots a task, and `size` in all."""
         if per_task == 0 or size == 0 or len(self) == 0:
             return torch.empty(0, dtype=torch.long)
-        rows = self._distinct()
+        rows: Tensor = self._first_copies().unique()
         y, task, priority = self.y[rows], self.task[rows], self.priority[rows]
         turn = ranks(pairs(task, y), priority)
         _check_slots(int(task[turn == 0].bincount().max()), per_task, "memory_per_task")
@@ -96,6 +116,11 @@ class Memory:
             _check_slots(len(y.unique()), size, "memory_size")
             rows = rows[ranks(torch.zeros_like(y), ranks(y, turn, priority), priority) < size]
         return rows
+
+    def kept(self, per_task: int, size: int | None = None) -> Self:
+        """The distinct rows that fit, with their counts."""
+        rows = self.counted() if len(self) and per_task else self
+        return rows[rows.select(per_task, size)]
 
     def add(
         self,
@@ -108,23 +133,22 @@ class Memory:
         weight: Tensor | None = None,
     ) -> Self:
         """The memory after it has been offered these rows."""
-        offered = self.joined(X, y, task, priority, weight)
-        return offered[offered.select(per_task, size)]
+        return self.joined(X, y, task, priority, weight).kept(per_task, size)
 
     def for_storage(self) -> Self:
         """What a checkpoint holds: images that came as bytes are bytes again."""
         return replace(self, X=cast(Any, as_bytes(self.X)))
 
-    def _distinct(self) -> Tensor:
+    def _first_copies(self) -> Tensor:
+        """For each row, the index of the first that equals it."""
         X = self.X.flatten(1).contiguous().numpy()
         # Equal rows have equal checksums, so only rows that share one need the slower hash.
         checksums = X.view(np.uint32).sum(1, dtype=np.uint32)
         _, group, sizes = np.unique(checksums, return_inverse=True, return_counts=True)
-        kept, first = sizes[group] == 1, dict[tuple[bytes, int], int]()
-        for i in np.flatnonzero(~kept).tolist():
-            first.setdefault((hashlib.sha1(X[i].tobytes()).digest(), int(self.y[i])), i)
-        kept[list(first.values())] = True
-        return torch.from_numpy(np.flatnonzero(kept))
+        first, seen = np.arange(len(X)), dict[tuple[bytes, int], int]()
+        for i in np.flatnonzero(sizes[group] > 1).tolist():
+            first[i] = seen.setdefault((hashlib.sha1(X[i].tobytes()).digest(), int(self.y[i])), i)
+        return torch.from_numpy(first)
 
 
 def _check_slots(classes: int, slots: int, setting: str) -> None:

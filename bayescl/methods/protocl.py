@@ -204,7 +204,7 @@ class ProtoCL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  # ty
 
     def _learn(self, X: Tensor, y: Tensor, task: int, weight: Tensor | None = None) -> None:
         rows, old = self.memory_.joined(X, y, task, weight=weight), self.posterior_
-        self.memory_ = rows[rows.select(self.memory_per_task, self.memory_size)]
+        self.memory_ = rows.kept(self.memory_per_task, self.memory_size)
         if old["means"].shape[1] != self.embedding_size:
             raise ValueError("embedding_size cannot change. Call fit to start afresh.")
         classes, known = len(self.classes_), len(old["alpha"])
@@ -235,7 +235,12 @@ class ProtoCL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  # ty
         z = outputs_of(network, rows.X, self.device)
         noise = _scatter(z, rows.y, self.noise_variance) if many_classes else self.noise_variance
         means, precisions = update_prototypes(
-            prior_means, strength / self.noise_variance, z, rows.y, noise, rows.weight
+            prior_means,
+            strength / self.noise_variance,
+            z,
+            rows.y,
+            noise,
+            rows.weights_within(rows.y),
         )
         # An old class with no row to embed keeps its last posterior.
         absent = (rows.y.bincount(minlength=classes)[:known] == 0).nonzero()[:, 0]
@@ -273,7 +278,8 @@ class ProtoCL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  # ty
     def _train(
         self, network: nn.Module, loss: _BatchLoss, rows: Memory, steps: int, task: int
     ) -> None:
-        groups, weight = pairs(rows.task, rows.y), rows.weight
+        groups = pairs(rows.task, rows.y)
+        weight = rows.weights_within(groups)
         if weight is not None:  # the classes stay balanced, since α holds how common each is
             weight = weight / (groups.bincount(weight) / groups.bincount())[groups]
         train_on_batches(self, network.parameters(), loss, groups, weight, task, steps=steps)

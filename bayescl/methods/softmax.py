@@ -57,7 +57,8 @@ def train_softmax(
     """The weights after training on `rows` by cross-entropy alone."""
     loss = batch_loss(learner, network, rows.X, rows.y, task)
     groups, steps = groups, step_budget(learner, new_rows)
-    train_on_batches(learner, network.parameters(), loss, groups, rows.weight, task, steps=steps)
+    weight = rows.weights_within(groups)
+    train_on_batches(learner, network.parameters(), loss, groups, weight, task, steps=steps)
     return weights_of(network)
 
 

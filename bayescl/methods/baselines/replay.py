@@ -214,7 +214,7 @@ class Replay(Learner):
 
     def _learn(self, X: Tensor, y: Tensor, task: int, weight: Tensor | None = None) -> None:
         rows = self.memory_.joined(X, y, task, weight=weight)
-        self.memory_ = rows[rows.select(self.memory_per_task, self.memory_size)]
+        self.memory_ = rows.kept(self.memory_per_task, self.memory_size)
         network, groups = grow(self, task), pairs(rows.task, rows.y)
         self.weights_ = train_softmax(self, network, rows, groups, task, len(X))
 
