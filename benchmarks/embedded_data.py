@@ -7,7 +7,7 @@ from bayescl import Backbone, Task, load_scenario
 from bayescl.data.downloads import data_folder
 from bayescl.data.scenario import Part, three_way
 from bayescl.data.texts import clinc150_out_of_scope
-from bayescl.experiments.embedding_cache import reusing_embeddings
+from bayescl.experiments.evaluation import reusing_embeddings
 from benchmarks.record import used
 
 TEXT, PHOTOGRAPHS = "sentence-transformers/all-MiniLM-L6-v2", "facebook/dinov2-small"

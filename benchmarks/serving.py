@@ -26,7 +26,7 @@ from sklearn.linear_model import LogisticRegression
 from bayescl import Backbone, ConjugateCL, export, load, load_scenario
 from bayescl.cli.main import main as bayescl
 from bayescl.data.downloads import data_folder
-from bayescl.experiments.embedding_cache import reusing_embeddings
+from bayescl.experiments.evaluation import reusing_embeddings
 from benchmarks import serving_jobs
 from benchmarks.embedded_data import TEXT, embed
 from benchmarks.record import resume, used, write

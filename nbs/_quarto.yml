@@ -134,9 +134,6 @@ website:
           - section: EWC and FROMP
             contents:
               - auto: "methods/curvature/*.ipynb"
-          - section: Baselines
-            contents:
-              - auto: "methods/baselines/*.ipynb"
           - section: Data
             contents:
               - auto: "data/*.ipynb"

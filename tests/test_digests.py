@@ -14,8 +14,7 @@ from PIL import Image
 from torch import nn
 
 from bayescl import Run, make_scenario
-from bayescl.experiments.digests import data_digest, source_digest
-from bayescl.experiments.plans import make_plan, run_name
+from bayescl.experiments.plans import data_digest, make_plan, run_name, source_digest
 from tests.gpytorch_kernels import matern
 
 SOURCE = """

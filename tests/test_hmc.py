@@ -10,7 +10,7 @@ from torch.distributions import MultivariateNormal, Normal
 from torch.testing import assert_close
 
 from bayescl.inference import hmc
-from bayescl.inference.adaptation import windows
+from bayescl.inference.hmc import windows
 from bayescl.methods.hmc.diagnostics import MixingWarning, check_mixing, ess, r_hat
 
 PRIOR = hmc.GaussianPrior(1.0)

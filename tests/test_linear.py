@@ -15,8 +15,8 @@ from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from scipy import sparse
 
 from bayescl import ConjugateRegressor, ConjugateTagger, load, neighbours
+from bayescl.testing.contract import _Interrupter
 from bayescl.testing.materials import snapshot, unchanged
-from bayescl.testing.state_checks import _Interrupter
 from tests import frozen
 
 RNG = np.random.default_rng(0)

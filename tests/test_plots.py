@@ -13,7 +13,7 @@ from bayescl.core.registry import METHODS
 from bayescl.experiments.plots import plot_accuracy, plot_matrix, plot_predictions, plot_reliability
 from bayescl.experiments.result import Result
 from bayescl.experiments.style import METHOD_COLOURS, PALETTE, colour
-from bayescl.methods.baselines.replay import Joint
+from bayescl.methods.baselines import Joint
 
 matplotlib.use("agg")
 

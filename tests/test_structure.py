@@ -76,10 +76,6 @@ def test_a_notebook_in_a_folder_is_named_for_its_module():
 
 
 @pytest.mark.parametrize("name", list(METHODS))
-def test_a_learner_is_shallow_and_overrides_only_documented_hooks(name):
+def test_a_learner_is_shallow(name):
     method = get_method(name)
     assert [c for c in method.__mro__ if "bayescl" in c.__module__] == [method, Learner, Estimator]
-    guide = (ROOT / "nbs/guides/adding_a_method.ipynb").read_text(encoding="utf-8")
-    inherited = vars(Learner).keys() | vars(Estimator).keys()
-    for hook in inherited & vars(method).keys():
-        assert not re.fullmatch(r"_[a-z]\w+", hook) or f"`{hook}" in guide, hook

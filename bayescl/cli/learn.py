@@ -38,7 +38,7 @@ from ..core.summary import class_counts
 from ..core.writing import prepare_folder
 from ..data.table_columns import Columns
 from ..encoders.backbones import Backbone, as_backbone
-from ..experiments.learners import build_estimator, check_names, default_settings
+from ..experiments.runs import build_estimator, check_names, default_settings
 from ..inputs.cells import Cells
 from ..inputs.digests import row_digests
 

@@ -54,7 +54,7 @@ def make_learner(
     method: str, settings: dict[str, Any], *, seed: int, setting: str | None
 ) -> Learner:
     """The named learner, with the command's defaults and then `settings`."""
-    from bayescl.experiments.learners import build_learner
+    from bayescl.experiments.runs import build_learner
 
     allow_local_methods(method)
     learner = build_learner(method, settings, seed, setting)

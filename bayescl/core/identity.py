@@ -23,6 +23,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from sklearn.base import BaseEstimator
 from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 
@@ -157,6 +158,6 @@ def describe(value: Any) -> Any:
     return {"name": getattr(value, "__name__", type(value).__name__)}
 
 
-def describe_settings(learner: Any) -> dict[str, Any]:
+def describe_settings(learner: BaseEstimator) -> dict[str, Any]:
     """All of a learner's settings as plain JSON data."""
     return {name: describe(value) for name, value in learner.get_params(deep=False).items()}

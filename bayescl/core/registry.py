@@ -32,10 +32,10 @@ class Method:
 METHODS: dict[str, Method] = {
     name: Method(f"bayescl.methods.{target}", summary)
     for name, target, summary in [
-        ("finetune", "baselines.replay:FineTune", "trains on the newest task only: the floor"),
-        ("replay", "baselines.replay:Replay", "rehearses a class-balanced memory"),
-        ("der", "baselines.der:DERPlusPlus", "rehearses stored labels and logits (DER++)"),
-        ("joint", "baselines.replay:Joint", "keeps all data: the ceiling"),
+        ("finetune", "baselines:FineTune", "trains on the newest task only: the floor"),
+        ("replay", "baselines:Replay", "rehearses a class-balanced memory"),
+        ("der", "baselines:DERPlusPlus", "rehearses stored labels and logits (DER++)"),
+        ("joint", "baselines:Joint", "keeps all data: the ceiling"),
         ("hmc", "hmc.learner:SequentialHMC", "samples a small network, and passes on a density"),
         ("vcl", "variational.vcl:VCL", "passes on a Gaussian posterior over the weights"),
         ("hibnn", "variational.hibnn:HIBNN", "VCL with gates that learn how many units to use"),

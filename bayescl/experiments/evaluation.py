@@ -8,8 +8,10 @@ __all__ = ['score_rows', 'describe_versions', 'describe_hardware', 'evaluate']
 # %% ../../nbs/experiments/evaluation.ipynb #69a8d82b
 import os
 import platform
+import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -19,17 +21,47 @@ import sklearn
 import torch
 from numpy.typing import NDArray
 
-from .. import __version__
-from ..core.identity import describe_settings
-from ..core.learner import Learner
-from ..core.registry import method_name
-from ..data.downloads import data_folder
-from ..data.scenario import Scenario
-from .embedding_cache import reusing_embeddings
-from .metrics import calibration_error, reliability, true_log_probability
-from .provenance import checksum, running_code
-from .result import Result
-from ..inputs.digests import label_digests
+from bayescl import __version__
+from bayescl.core.identity import describe_settings
+from bayescl.core.learner import Learner
+from bayescl.core.registry import method_name
+from bayescl.data.downloads import data_folder
+from bayescl.data.scenario import Scenario
+from bayescl.encoders.backbones import EMBED_BATCH
+from bayescl.encoders.pretrained import Pretrained
+from bayescl.experiments.metrics import calibration_error, reliability, true_log_probability
+from bayescl.experiments.provenance import checksum, running_code
+from bayescl.experiments.result import Result
+from bayescl.inputs.digests import label_digests, row_digests
+from bayescl.inputs.sources import array_source
+
+# %% ../../nbs/experiments/evaluation.ipynb #48c4aa99
+def _recall_or_embed(network: Pretrained, batch: NDArray[Any], path: Path) -> NDArray[np.float32]:
+    model = repr(network.identity)
+    keys = [(model, int(key)) for key in row_digests(array_source(batch), not network.takes_text)]
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with closing(sqlite3.connect(path, timeout=600)) as database, database:
+        database.execute("PRAGMA synchronous = OFF")
+        database.execute(
+            "CREATE TABLE IF NOT EXISTS seen (model, row, vector, PRIMARY KEY (model, row))"
+        )
+        query = "SELECT vector FROM seen WHERE model = ? AND row = ?"
+        found = [database.execute(query, key).fetchone() for key in keys]
+        if new := [i for i, entry in enumerate(found) if entry is None]:
+            for i, vector in zip(new, network(batch[new]), strict=True):
+                found[i] = (vector.tobytes(),)
+                database.execute("REPLACE INTO seen VALUES (?, ?, ?)", (*keys[i], *found[i]))
+    return np.stack([np.frombuffer(vector, np.float32) for (vector,) in found])
+
+
+@contextmanager
+def reusing_embeddings(path: Path) -> Iterator[None]:
+    """Within the block, embeddings are looked up in this file, and added to it."""
+    token = EMBED_BATCH.set(partial(_recall_or_embed, path=path))
+    try:
+        yield
+    finally:
+        EMBED_BATCH.reset(token)
 
 # %% ../../nbs/experiments/evaluation.ipynb #4d2c1a10
 def score_rows(

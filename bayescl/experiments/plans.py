@@ -14,27 +14,127 @@ import hashlib
 import inspect
 import json
 import os
+import pickle
 import re
-from collections.abc import Mapping
+import secrets
+import sys
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, is_dataclass, replace
+from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 
-from ..core.identity import describe
-from ..core.learner import Learner
-from ..core.registry import method_name
-from ..core.settings import whole_number
-from ..data.catalogue import SCENARIOS, load_scenario
-from ..data.downloads import data_folder
-from ..data.scenario import Scenario
-from ..encoders.pretrained import hash_files
-from .digests import data_digest, identify, source_digest
-from .evaluation import evaluate
-from .learners import build_learner, default_settings
-from .result import Result
-from .runs import Recorder, Run
+import joblib
+import numpy as np
+import torch
+
+from bayescl.core.identity import describe
+from bayescl.core.learner import Learner
+from bayescl.core.registry import method_name
+from bayescl.core.settings import whole_number
+from bayescl.data.catalogue import SCENARIOS, load_scenario
+from bayescl.data.downloads import data_folder
+from bayescl.data.layouts import find_images
+from bayescl.data.scenario import Part, Scenario
+from bayescl.encoders.pretrained import hash_files
+from bayescl.encoders.tables import neutral_like
+from bayescl.experiments.evaluation import evaluate
+from bayescl.experiments.provenance import checksum
+from bayescl.experiments.result import Result
+from bayescl.experiments.runs import Recorder, Run, build_learner, default_settings
+from bayescl.inputs.digests import row_digests
+from bayescl.inputs.pictures import is_picture
+from bayescl.inputs.rows import as_source, column_names
+
+# %% ../../nbs/experiments/plans.ipynb #20031de6
+def identify(value: Any) -> Any:
+    """A setting as JSON data that differs whenever the setting does."""
+    if isinstance(value, list | tuple):
+        return [identify(item) for item in value]
+    if isinstance(value, dict):
+        return {str(name): identify(item) for name, item in value.items()}
+    described = describe(value)
+    if not isinstance(described, dict):
+        return described
+    if isinstance(value, torch.nn.Module):  # its repr adds what has no weights, such as dropout
+        trained = [parameter.requires_grad for parameter in value.parameters()]
+        value = re.sub(r" at 0x\w+", "", repr(value)), trained
+    try:
+        return described | {"digest": joblib.hash(value)[:16]}
+    except (pickle.PicklingError, TypeError, AttributeError) as error:
+        raise ValueError(
+            f"The setting {value!r} cannot be told from others like it; "
+            "define it with def or class, at the top level of a module or notebook."
+        ) from error
+
+# %% ../../nbs/experiments/plans.ipynb #83336787
+def _file_digest(path: str | Path) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+def _part_digest(part: Part) -> str:
+    if isinstance(part.X, np.ndarray) and part.X.dtype != object:
+        return str(joblib.hash(tuple(part)))
+    digest = hashlib.sha256(json.dumps([column_names(part.X), part.y.tolist()]).encode())
+    if len(part.y):
+        rows = as_source(part.X, neutral_like(part.X))
+        digest.update(row_digests(rows, is_picture(rows[:1][0])).tobytes())
+    return digest.hexdigest()
+
+
+def data_digest(source: str | os.PathLike[str] | Scenario) -> str | None:
+    """A digest of your own data, or None for a built-in scenario."""
+    if isinstance(source, Scenario):
+        parts = (part for task in source for part in (task.train, task.validation, task.test))
+        return str(joblib.hash([_part_digest(part) for part in parts]))
+    if source in SCENARIOS:
+        return None
+    path = Path(source).expanduser()
+    if not path.exists():
+        load_scenario(source)  # raises the error that suggests a name
+    if not path.is_dir():
+        return _file_digest(path)
+    splits = find_images(path).items()
+    images = [(split, label, _file_digest(file)) for split, rows in splits for file, label in rows]
+    return hashlib.sha256(json.dumps(images).encode()).hexdigest()[:32]
+
+# %% ../../nbs/experiments/plans.ipynb #b2a676ba
+_LIBRARIES = {"bayescl", "gpytorch", "numpy", "sklearn", "torch", "transformers"}
+_GENERATED = {f"__{name}__" for name in ("init", "repr", "eq", "hash", "setattr", "delattr")}
+
+
+def _sources(item: Any) -> Iterator[bytes]:
+    if isinstance(item, partial):
+        yield from _sources(item.func)
+        return
+    if isinstance(item, torch.nn.Module):
+        yield from (source for child in item.children() for source in _sources(child))
+    cls = item if inspect.isclass(item) else type(item)
+    for owner in [item] if inspect.isfunction(item) else cls.__mro__:
+        if str(owner.__module__).partition(".")[0] in _LIBRARIES | sys.stdlib_module_names:
+            continue
+        file = getattr(sys.modules.get(owner.__module__), "__file__", None)
+        if file and os.path.isfile(file):
+            yield Path(file).read_bytes()
+            continue
+        for name, member in vars(owner).items() if inspect.isclass(owner) else [("", owner)]:
+            if isinstance(member, int | float | str) and not name.startswith("__"):
+                yield f"{name} = {member!r}".encode()
+            function = getattr(member, "fget", getattr(member, "__func__", member))
+            if inspect.isfunction(function) and not (is_dataclass(owner) and name in _GENERATED):
+                yield inspect.getsource(function).encode()
+
+
+def source_digest(*items: Any) -> str | None:
+    """A hash of the source of whichever of these are your own, or None if none is."""
+    try:
+        sources = [source for item in filter(callable, items) for source in _sources(item)]
+    except OSError:  # there is no source, so nothing may match it
+        sources = [secrets.token_bytes()]
+    return checksum(*sources) if sources else None
 
 # %% ../../nbs/experiments/plans.ipynb #e1463892
 # Image folders under the data folder, and the repository that each is a copy of.

@@ -6,7 +6,7 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['Results', 'Result', 'configuration', 'group', 'compare', 'describe_problem']
+__all__ = ['Results', 'Result', 'configuration', 'group', 'compare', 'describe_problem', 'to_frame']
 
 # %% ../../nbs/experiments/result.ipynb #43f436ca
 import json
@@ -345,4 +345,45 @@ def describe_problem(runs: list[Result]) -> str:
         text.format(getattr(runs[0], name))
         for name, text in parts.items()
         if len({getattr(run, name) for run in runs}) == 1
+    )
+
+# %% ../../nbs/experiments/result.ipynb #8b3f674f
+def _after(run: Result, tasks: int) -> dict[str, float]:
+    """The scores of a run once it had learnt so many tasks."""
+    accuracy, is_last = run.accuracy[:tasks, :tasks], tasks == len(run.tasks)
+
+    def recorded(by_task: list[float] | None, last: float) -> float:
+        return by_task[tasks - 1] if by_task else last if is_last else math.nan
+
+    return {
+        "accuracy": metrics.final_accuracy(accuracy),
+        "running_accuracy": metrics.running_accuracy(accuracy),
+        "forgetting": metrics.forgetting(accuracy),
+        "backward_transfer": metrics.backward_transfer(accuracy),
+        "nll": recorded(run.nll_by_task, run.nll),
+        "ece": recorded(run.ece_by_task, run.ece),
+    }
+
+# %% ../../nbs/experiments/result.ipynb #be7aec24
+def to_frame(results: Results, by_task: bool = False) -> Any:
+    """A pandas frame with a row for each run. Its `to_csv` and `to_latex` write tables.
+
+    Parameters
+    ----------
+    results
+        One result, several, or a mapping from names of your choice to results.
+    by_task
+        Whether to give a row after every task, and not only after the last.
+    """
+    import pandas as pd
+
+    described = ("method", "scenario", "setting", "split", "seed")
+    costs = () if by_task else ("seconds", "train_seconds", "stored_bytes")
+    return pd.DataFrame(
+        {"name": name, **{field: getattr(run, field) for field in described}, "tasks": tasks}
+        | _after(run, tasks)
+        | {field: getattr(run, field) for field in costs}
+        for name, runs in group(results).items()
+        for run in runs
+        for tasks in range(1 if by_task else len(run.tasks), len(run.tasks) + 1)
     )

@@ -9,15 +9,21 @@ from __future__ import annotations
 __all__ = ['Recorder', 'Run', 'grid']
 
 # %% ../../nbs/experiments/runs.ipynb #0a46acee
+import inspect
 import itertools
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeAlias
+from difflib import get_close_matches
+from typing import Any, TypeAlias, TypeVar
 
-from ..core.learner import Learner
-from ..core.settings import whole_number
-from ..data.scenario import Scenario
+from sklearn.base import RegressorMixin
+
+from bayescl.core.estimator import Estimator
+from bayescl.core.learner import Learner
+from bayescl.core.registry import get_method, method_name
+from bayescl.core.settings import whole_number
+from bayescl.data.scenario import Scenario
 
 # %% ../../nbs/experiments/runs.ipynb #9d843821
 Recorder: TypeAlias = Callable[[Any, Scenario, int], Any]
@@ -89,3 +95,59 @@ def grid(
         replace(run, seed=seed, params={**run.params, **dict(zip(settings, values, strict=True))})
         for seed, *values in itertools.product(seeds, *settings.values())
     ]
+
+# %% ../../nbs/experiments/runs.ipynb #d302c070
+_Model = TypeVar("_Model", bound=Estimator)
+
+
+def default_settings(cls: type[Estimator]) -> dict[str, Any]:
+    """Each setting of a class, with its default or else `inspect.Parameter.empty`."""
+    parameters = inspect.signature(cls).parameters.values()
+    return {
+        p.name: p.default for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)
+    }
+
+
+def check_names(cls: type[Estimator], settings: Mapping[str, Any]) -> None:
+    """Refuse a setting that the class does not have."""
+    known = default_settings(cls)
+    for name in settings.keys() - known.keys():
+        close = get_close_matches(name, known, n=1)
+        fix = f"Did you mean {close[0]!r}?" if close else f"It has {', '.join(known)}."
+        raise ValueError(f"{method_name(cls)} has no setting {name!r}. {fix}")
+
+
+def build_estimator(cls: type[_Model], settings: Mapping[str, Any], seed: int) -> _Model:
+    """A new classifier or regressor whose settings have been checked."""
+    check_names(cls, settings)
+    for name, default in default_settings(cls).items():
+        if default is inspect.Parameter.empty and name not in settings:
+            raise ValueError(
+                f"{method_name(cls)} has no default for {name!r}; "
+                f"add --set {name}=VALUE, or put it in the run's params."
+            )
+    estimator = cls(**settings)
+    if estimator.random_state is None:
+        estimator.random_state = seed
+    estimator._check_settings()
+    return estimator
+
+
+def build_learner(
+    method: str | type[Learner] | Learner,
+    settings: Mapping[str, Any],
+    seed: int,
+    setting: str | None,  # "class", "domain" or "task"
+) -> Learner:
+    """A new classifier for a run."""
+    found = get_method(method) if isinstance(method, str) else method
+    cls: Any = found if isinstance(found, type) else type(found)
+    if issubclass(cls, RegressorMixin):
+        raise ValueError(f"{cls.__name__} is a regressor, and a scenario has classes.")
+    if not issubclass(cls, Learner):
+        raise ValueError(f"A run's method is a name, a Learner class or a learner, not {method!r}.")
+    has_heads = setting == "task" and "multi_head" in default_settings(cls)
+    implied = {"multi_head": True} if has_heads else {}
+    own = found.get_params(deep=False) if isinstance(found, Learner) else implied
+    learner: Learner = build_estimator(cls, {**own, **settings}, seed)
+    return learner

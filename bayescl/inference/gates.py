@@ -78,7 +78,7 @@ class GatedNetwork(MeanFieldNetwork):
         first = torch.tensor([float(prior_units), 1.0])
         self.log_shapes = nn.Parameter(first.log().repeat(max(hidden), 1))
 
-    def _draw(
+    def draw_logits(
         self, draws: int, generator: torch.Generator | None = None
     ) -> tuple[Tensor, Tensor | None]:
         """Logits of π for all layers side by side, and the Beta shapes that they came from."""
@@ -91,7 +91,7 @@ class GatedNetwork(MeanFieldNetwork):
 
     def gates(self, count: int, generator: torch.Generator | None = None) -> tuple[Tensor, ...]:
         """For each hidden layer, `count` vectors of gates. They share up to 16 draws of π."""
-        location = self._draw(min(count, 16), generator)[0]
+        location = self.draw_logits(min(count, 16), generator)[0]
         location = location.repeat(math.ceil(count / len(location)), 1)[:count]
         z = concrete_logits(location, self.temperature, generator).sigmoid()
         return z.split_with_sizes(self.widths, dim=1)
@@ -106,7 +106,10 @@ class GatedNetwork(MeanFieldNetwork):
         return logits
 
     def kl(self, prior: Self) -> Tensor:
-        (location, shapes), (prior_location, prior_shapes) = self._draw(2), prior._draw(2)
+        (location, shapes), (prior_location, prior_shapes) = (
+            self.draw_logits(2),
+            prior.draw_logits(2),
+        )
         s = concrete_logits(location, self.temperature)
         local = concrete_log_density(s, location, self.temperature)
         local = local - concrete_log_density(s, prior_location, self.temperature)

@@ -17,6 +17,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import Tags
 from torch import Tensor, nn
 
+from ..core.descriptions import documented
 from ..core.estimator import Predictor, reads_state, self_contained
 from ..core.learner import Learner
 from ..core.memory import MEMORY_RULES, Memory, pairs
@@ -75,6 +76,7 @@ _SMOOTHING, _TRAINING_NOISE = 0.02, 0.7  # with more classes than that
 _LEARNT_STRENGTH = 0.01  # how many rows the prior of a learnt prototype is worth
 
 
+@documented
 @dataclass(kw_only=True, eq=False, repr=False)
 class ProtoCL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  # type: ignore[misc]
     """Gaussian class prototypes in a learnt embedding. Grows by `memory_per_task` rows a task.
@@ -84,10 +86,8 @@ class ProtoCL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  # ty
 
     Parameters
     ----------
-    memory_per_task : int, default=1000
-        How many rows of each task to store, shared equally among its classes.
-    memory_size : int or None, default=None
-        The most rows to store in all. `None` sets no limit.
+    {memory_per_task}
+    {memory_size}
     prototypes : "carried", "learnt", "anchored" or "auto", default="auto"
         `"carried"` is the paper's model as written: the prototypes lie where the embeddings put
         them, and each task's posterior is the next one's prior (equations 27 and 28). `"learnt"` is
@@ -106,47 +106,23 @@ class ProtoCL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  # ty
         value treats the classes as equally common.
     generative_weight : float, default=0.3
         With anchors, the weight of the loss that pulls each embedding onto its own anchor.
-    encoder : str, Backbone or torch.nn.Module, default="mlp"
-        The network before the output layer. `"mlp"` is the dense layers in `hidden`, and `"cnn"`
-        puts four convolutions before them. `"table"` feeds them a raw table, and the name of a
-        pretrained network feeds them its embeddings. A module of your own is copied, and replaces
-        them. It gets the scaled rows in the shape that you passed, or token ids as they are.
-    hidden : int or sequence of int, default=(256, 256)
-        The width of each dense hidden layer.
-    dropout : float or "auto", default="auto"
-        The share of the dense layers' inputs to drop in training. `"auto"` is 0.3 for rows of 256
-        values or more, unless they are a raw table, and otherwise 0. Try 0 for a wide table in
-        which a few columns carry the answer.
-    augment : bool, "flip" or callable, default=False
-        How to vary training images. `True` shifts them a little, and `"flip"` also mirrors them. A
-        function receives each batch and returns it changed.
-    steps : int or "auto", default="auto"
-        Gradient steps in each call. `"auto"` makes 12 passes over the new rows, within 250 to 1,000
-        steps.
-    batch_size : int, default=128
-        Rows in each gradient step.
-    learning_rate : float, default=0.0005
-        Adam's highest rate. The rate rises to it briefly, and then falls to zero.
-    scale : "auto" or bool, default="auto"
-        Whether to standardise the inputs. The units are learnt early and then kept: with `"auto"`
-        as soon as there are enough rows, and with `True` on the first call. While `"auto"` waits,
-        the model and its checkpoint hold the first rows. Images get one mean and spread, and each
-        column its own. If you have normalised the rows yourself, pass `False`.
-    random_state : int or None, default=None
-        The seed. With `None`, each fit gives another model.
-    device : str, default="cpu"
-        Where to compute, such as `"cpu"`, `"cuda"` or `"mps"`. What is learnt is kept on the CPU.
-    progress : bool, default=False
-        Whether to show progress bars on standard error.
+    {encoder}
+    {hidden}
+    {dropout}
+    {augment}
+    {steps}
+    {batch_size}
+    {learning_rate}
+    {scale}
+    {random_state}
+    {device}
+    {progress}
 
     Attributes
     ----------
-    classes_ : array
-        The labels learnt so far, sorted. The columns of `predict_proba` follow them.
-    n_features_in_ : int
-        The values in a row, or a table's columns. A frame also leaves `feature_names_in_`.
-    memory_ : Memory
-        The stored rows, scaled, as `memory_.X`.
+    {classes_}
+    {n_features_in_}
+    {memory_}
     alpha_ : array
         The Dirichlet posterior's count for each class, in the order of `classes_`.
     prototype_means_ : array

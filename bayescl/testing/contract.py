@@ -6,19 +6,444 @@
 __all__ = ['check_learner']
 
 # %% ../../nbs/testing/contract.ipynb #c125b3ba
+import copy
+import os
+import random
+import subprocess
+import sys
+import threading
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, cast
 
+import numpy as np
+import torch
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
+from scipy import sparse
 from sklearn.base import clone
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+from torch.utils.data import TensorDataset
 
-from ..core.learner import Learner
-from . import data_checks, state_checks
-from .materials import CHECKS
+from bayescl.core.checkpoint import load
+from bayescl.core.estimator import takes_weights
+from bayescl.core.identity import fingerprint
+from bayescl.core.learner import Learner
+from bayescl.core.records import encode_state
+from bayescl.core.runtime import seeded
+from bayescl.testing.materials import (
+    CHECKS,
+    FIRST,
+    QUERIES,
+    SECOND,
+    check,
+    clusters,
+    expect,
+    expect_probabilities,
+    refused,
+    snapshot,
+    taught,
+    unchanged,
+)
+
+# %% ../../nbs/testing/contract.ipynb #db8b108d
+@check
+def _any_labels(learner: Learner) -> None:
+    """Labels may be any integers or strings, in any order, and may return."""
+    for a, b, c, d in ([7, 2, 1000, -1], ["pear", "fig", "quince", "apple"]):
+        first, second = clusters(a, b), clusters(c, d, first=2)
+        third = np.vstack([first[0][:20], second[0][20:]]), np.repeat([a, d], 20)
+        model = taught(learner)
+        for task, (X, y) in enumerate([first, second, third]):
+            model.partial_fit(X, y)
+            expect(np.mean(model.predict(X, task=task) == y) > 0.85, f"Task {task} is not learnt.")
+        assert_array_equal(model.classes_, sorted([a, b, c, d]))
+        expect_probabilities(model, QUERIES)
+
+
+@check
+def _declared_classes(learner: Learner) -> None:
+    """`classes` may name labels that have no rows yet."""
+    model = taught(learner).partial_fit(*FIRST, classes=[0, 1, 2])
+    assert_array_equal(model.classes_, [0, 1, 2])
+    expect_probabilities(model, QUERIES)
+    expect(model.score(*FIRST) > 0.85, "The task is not learnt.")
+    expect_probabilities(model.partial_fit(*SECOND), QUERIES)
+
+
+@check
+def _one_class(learner: Learner) -> None:
+    """A task may have one class, unless it needs a head of its own."""
+    lone = clusters(9, first=4)
+    for tasks in ([lone, FIRST], [FIRST, lone]):
+        if getattr(learner, "multi_head", False):
+            with refused("two classes"):
+                taught(learner, *tasks)
+        else:
+            model = taught(learner, *tasks)
+            expect_probabilities(model, QUERIES)
+            expect(model.score(*tasks[1]) > 0.85, "The second task is not learnt.")
+
+
+@check
+def _uneven_classes(learner: Learner) -> None:
+    """Classes of 1, 3 and 500 rows are learnt, and share a memory fairly."""
+    uneven = clusters(0, 1, 2, sizes=(1, 3, 500))
+    expect(taught(learner, uneven).score(*uneven) > 0.9, "The task is not learnt.")
+    if hasattr(learner, "memory_per_task"):
+        model = taught(learner, uneven, memory_per_task=12, memory_size=14)
+        if hasattr(model, "memory_"):
+            assert_array_equal(model.memory_.y.bincount(), [1, 3, 8])
+            memory = model.partial_fit(*clusters(3, 4, first=3)).memory_
+            expect(len(memory.X.unique(dim=0)) == len(memory) == 14, "Expected 14 distinct rows.")
+            expect(len(memory.y.unique()) == 5, "The memory lost a class.")
+        with refused("memory_per_task"):
+            taught(learner, uneven, memory_per_task=2)
+        with refused("memory_size"):
+            taught(learner, FIRST, SECOND, memory_per_task=4, memory_size=3)
+
+
+@check
+def _continued_task(learner: Learner) -> None:
+    """`task=i` continues a task without growing the model, or is refused."""
+    small = {"memory_per_task": 6} if hasattr(learner, "memory_per_task") else {}
+    model = taught(learner, FIRST, **small)
+    if not learner._continues_tasks:
+        with refused("continue"), unchanged(model):
+            model.partial_fit(*FIRST, task=0)
+        return
+    size = model.stored_bytes()
+    model.partial_fit(FIRST[0] + 1 / 128, FIRST[1], task=0)
+    expect(model.score(*FIRST) > 0.85, "The task is no longer known.")
+    expect(model.stored_bytes() <= size + 256, "Continuing a task made the model grow.")
+
+# %% ../../nbs/testing/contract.ipynb #3aabc091
+def _frame_types() -> list[Callable[[dict[str, Any]], Any]]:
+    """For each library of data frames that is installed, what makes one from a dict."""
+    makers = {"pandas": "DataFrame", "polars": "DataFrame", "pyarrow": "table"}
+    return [
+        getattr(import_module(name), maker) for name, maker in makers.items() if find_spec(name)
+    ]
+
+
+@check
+def _containers(learner: Learner) -> None:
+    """The container, type and layout of the rows do not matter, and they are not modified."""
+    X, y = FIRST[0].copy(), FIRST[1].copy()
+    expected = taught(learner, (X, y)).predict_proba(X)
+    frozen = np.repeat(X, 2, axis=1)[:, ::2]
+    frozen.flags.writeable = False
+    forms: list[tuple[Any, Any]] = [
+        (torch.tensor(X, dtype=torch.float32, requires_grad=True), torch.from_numpy(y)),
+        (torch.from_numpy(X), y),
+        (X.tolist(), y.tolist()),
+        (np.asfortranarray(X, dtype=np.float32), y),
+        (frozen, y),
+        (sparse.coo_matrix(X), y),
+        (TensorDataset(torch.from_numpy(X)), y),
+    ]
+    forms += [(frame(dict(zip("abcd", X.T, strict=True))), y) for frame in _frame_types()]
+    for rows, labels in forms:
+        assert_allclose(taught(learner, (rows, labels)).predict_proba(rows), expected, atol=1e-6)
+    assert_equal((X, y), FIRST, "The caller's data were modified.")
+
+
+@check
+def _changed_columns(learner: Learner) -> None:
+    """Reordered or renamed columns are named in an error, in every kind of frame."""
+    X, y = FIRST
+    for make in _frame_types():
+        first, swapped, renamed = (
+            make(dict(zip(names.split(), X.T, strict=True)))
+            for names in (
+                "age height pulse weight",
+                "height age pulse weight",
+                "age height pulse mass",
+            )
+        )
+        model = taught(learner, (first, y))
+        with refused("'height', 'age'"):
+            model.predict(swapped)
+        with refused("mass.*weight"):
+            model.partial_fit(renamed, y)
+
+
+@check
+def _bad_input(learner: Learner) -> None:
+    """Bad input gets a `ValueError` that names the cause, and changes nothing."""
+    model, (X, y) = taught(learner, FIRST), SECOND
+    cases: list[tuple[str, Any, Any]] = [
+        ("NaN", np.where(X > 3, np.nan, X), y),
+        ("inf", np.where(X > 3, np.inf, X), y),
+        ("no rows", X[:0], y[:0]),
+        ("3 features", X[:, :3], y),
+        ("40 rows.*39 labels", X, y[1:]),
+        ("continuous", X, y + 0.5),
+        ("mixed", X, [*y[1:], "two"]),
+        ("mixed", X, y.astype(str)),
+    ]
+    for cause, rows, labels in cases:
+        for learn in (model.partial_fit, model.fit)[: 1 if cause in ("3 features", "mixed") else 2]:
+            with unchanged(model), refused(cause):
+                learn(rows, labels)
+
+
+@check
+def _degenerate_data(learner: Learner) -> None:
+    """Constant columns, duplicate rows, very few rows and a repeated task all train."""
+    X, y = FIRST
+    for tasks in (
+        [(X * [1, 1, 0, 0] + 5, y), SECOND],
+        [(X[[0, -1] * 10], y[[0, -1] * 10]), SECOND],
+        [(X[[0, -1]], y[[0, -1]]), SECOND],
+        [(0 * X, y), SECOND],
+        [FIRST, FIRST],
+    ):
+        expect_probabilities(taught(learner, *tasks), QUERIES)
+
+# %% ../../nbs/testing/contract.ipynb #8871ee45
+@check
+def _poor_start(learner: Learner) -> None:
+    """One row first, in any unit, or a few wild rows, cost little accuracy or give a warning."""
+    X, y = FIRST
+    if learner.scale != "auto":
+        return
+    multi_head = getattr(learner, "multi_head", False)
+    for unit in (1e-4, 1e4):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            model = taught(learner).partial_fit(
+                unit * X[:1], y[:1], classes=[0, 1] if multi_head else None
+            )
+            model.partial_fit(unit * X, y)
+        if learner._revises_units:
+            expect(
+                model.score(unit * X, y, task=1) > 0.85, f"One row in units of {unit} spoilt it."
+            )
+        elif model.get_encoder().units.knee is not None:
+            expect(any("units" in str(w.message) for w in caught), "Bad units gave no warning.")
+    if learner._revises_units:
+        wild = np.vstack([X, np.full((2, 4), -9999.0)]), np.r_[y, 0, 1]
+        expect(taught(learner, wild).score(X, y) > 0.85, "Two wild rows spoilt it.")
+
+
+@check
+def _sample_weights(learner: Learner) -> None:
+    """A heavier row pulls harder, and a weight of zero is no row. Or else weights are refused."""
+    (X, y), model = FIRST, taught(learner)
+    if not takes_weights(learner):
+        with refused("sample_weight"):
+            model.partial_fit(X, y, sample_weight=1 + y)
+        return
+    twice, disputed = np.vstack([X, X]), np.r_[y, 1 - y]
+    model.fit(twice, disputed, sample_weight=np.repeat([1, 0], len(y)))
+    assert_allclose(model.predict_proba(X), taught(learner, FIRST).predict_proba(X), atol=1e-6)
+    for weights, winners in (([3, 0.1], y), ([0.1, 3], 1 - y)):
+        model.fit(twice, disputed, sample_weight=np.repeat(weights, len(y)))
+        expect(model.score(X, winners) > 0.85, "The heavier labels did not win.")
+
+# %% ../../nbs/testing/contract.ipynb #7066526b
+@check
+def _independent_rows(learner: Learner) -> None:
+    """A row's probabilities do not depend on the rows around it, or on earlier calls."""
+    model = taught(learner, FIRST, SECOND)
+    p, order = model.predict_proba(QUERIES), np.random.default_rng(0).permutation(len(QUERIES))
+    assert_allclose(model.predict_proba(QUERIES), p, atol=1e-5)
+    assert_allclose(model.predict_proba(QUERIES[order]), p[order], atol=1e-5)
+    assert_allclose(np.vstack([model.predict_proba(row[None]) for row in QUERIES]), p, atol=1e-5)
+
+
+@check
+def _harmless_prediction(learner: Learner) -> None:
+    """Predicting between tasks changes neither the model nor its later training."""
+    model = taught(learner, FIRST)
+    with unchanged(model):
+        model.predict(10 * QUERIES)
+    assert_equal(snapshot(model.partial_fit(*SECOND)), snapshot(taught(learner, FIRST, SECOND)))
+
+
+@check
+def _seeds(learner: Learner) -> None:
+    """`random_state` alone decides the model, `fit` starts afresh, and global seeds stay put."""
+
+    def global_states() -> tuple[Any, ...]:
+        return random.getstate(), np.random.get_state(), torch.get_rng_state().numpy()  # noqa: NPY002
+
+    with seeded(1):
+        before = global_states()
+        expected = taught(learner, FIRST, SECOND).predict_proba(QUERIES)
+        assert_equal(global_states(), before, "A global random generator was used.")
+    with seeded(2):
+        again = taught(learner, SECOND).fit(*FIRST).partial_fit(*SECOND)
+    assert_array_equal(again.predict_proba(QUERIES), expected)
+
+
+_RESUME = """
+import importlib, sys
+from bayescl import load
+from bayescl.testing.materials import SECOND
+importlib.import_module(sys.argv[1])
+load(sys.argv[2]).partial_fit(*SECOND).save(sys.argv[2])
+"""
+
+
+@check
+def _resumption(learner: Learner) -> None:
+    """Saving after one task and loading in a new process changes nothing about the next."""
+    module = type(learner).__module__
+    own = {k: v for k, v in learner.get_params(deep=False).items() if callable(v)}
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "model.safetensors")
+        taught(learner, FIRST).save(path)
+        if own or module == "__main__" or "<locals>" in type(learner).__qualname__:
+            load(path, **own).partial_fit(*SECOND).save(path)  # out of another process's reach
+        else:
+            threads, imports = str(torch.get_num_threads()), os.pathsep.join(sys.path)
+            env = os.environ | {"PYTHONPATH": imports, "OMP_NUM_THREADS": threads}
+            subprocess.run([sys.executable, "-c", _RESUME, module, path], env=env, check=True)
+        resumed = load(path, **own)
+    assert_allclose(
+        resumed.predict_proba(QUERIES),
+        taught(learner, FIRST, SECOND).predict_proba(QUERIES),
+        atol=1e-6,
+    )
+
+
+@check
+def _own_encoder(learner: Learner) -> None:
+    """A user's encoder is not modified, and its batch norm and dropout do no harm."""
+    if hasattr(learner, "encoder"):
+        with seeded(0):
+            encoder = nn.Sequential(nn.Linear(4, 8), nn.BatchNorm1d(8), nn.Dropout(0.1), nn.Tanh())
+        before, learner = fingerprint(encoder), clone(learner).set_params(encoder=encoder)
+        expect(copy.copy(learner).fit(*FIRST).score(*FIRST) > 0.85, "The task is not learnt.")
+        expect(fingerprint(encoder) == before and encoder.training, "The encoder was modified.")
+        for other in (_independent_rows, _harmless_prediction, _resumption):
+            other(learner)
+
+# %% ../../nbs/testing/contract.ipynb #4e9492cf
+@check
+def _threads(learner: Learner) -> None:
+    """Threads that predict disturb neither each other nor a model that is learning."""
+    model = taught(learner, FIRST)
+    alone, trained = model.predict_proba(QUERIES), threading.Event()
+
+    def serve() -> None:
+        while True:
+            assert_allclose(model.predict_proba(QUERIES), alone, atol=1e-5)
+            if trained.wait(0.02):
+                return
+
+    with ThreadPoolExecutor(2) as pool:
+        servers = [pool.submit(serve) for _ in range(2)]
+        try:
+            other = taught(learner, FIRST)
+        finally:
+            trained.set()
+        for server in servers:
+            server.result()
+    assert_equal(snapshot(other), snapshot(model), "Serving changed another model's training.")
+
+
+def _module_setting(learner: Learner) -> str | None:
+    return cast(str | None, vars(type(learner)).get("_module_setting"))
+
+
+@check
+def _frozen_module(learner: Learner) -> None:
+    """A frozen module runs in its own dtype, is left alone, is not saved, and must not change."""
+    if setting := _module_setting(learner):
+        with seeded(0):
+            layers = nn.Linear(4, 500), nn.Dropout(), nn.LeakyReLU(), nn.Linear(500, 8)
+            nn.init.normal_(layers[-1].weight, std=0.2)
+        module = nn.Sequential(*layers).double().requires_grad_(False)
+        model = taught(learner, FIRST, **{setting: module})
+        expect(model.score(*FIRST) > 0.85, "The task is not learnt.")
+        stored = snapshot(model)[1].values()
+        expect(max(map(np.size, stored), default=0) < 4 * 500, "The frozen weights are stored.")
+        expect(layers[1].training, "The module was left in evaluation mode.")
+        layers[2].negative_slope = 0.5
+        with refused("negative_slope"):
+            model.predict(QUERIES)
+
+
+@check
+def _token_ids(learner: Learner) -> None:
+    """Token ids reach a module whole and unscaled."""
+    if setting := _module_setting(learner):
+        y = FIRST[1]
+        ids = 20_000 + 2 * y[:, None] + np.random.default_rng(0).integers(2, size=(len(y), 12))
+        with seeded(0):
+            words = nn.EmbeddingBag(20_004, 8).bfloat16().requires_grad_(False)
+        model = taught(learner, (ids, y), (ids, y), **{setting: words})
+        expect(model.score(ids, y) > 0.85, "The task is not learnt.")
+
+# %% ../../nbs/testing/contract.ipynb #e0924b1a
+class _Interrupter(TorchFunctionMode):
+    def __init__(self, at: int = -1) -> None:
+        self.at, self.calls = at, 0
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        # Torch's own switches, such as the one for gradients, are let through.
+        self.calls += not getattr(func, "__name__", "").startswith("_set")
+        if self.calls == self.at:
+            self.at = -1
+            raise KeyboardInterrupt
+        return func(*args, **(kwargs or {}))
+
+
+@check
+def _interruption(learner: Learner) -> None:
+    """After Ctrl-C in `partial_fit`, the model is as before the call."""
+    expected, model = taught(learner, FIRST), taught(learner, FIRST)
+    with (counter := _Interrupter()):
+        expected.partial_fit(*SECOND)
+    for at in (counter.calls // 10, counter.calls // 2, counter.calls):
+        with unchanged(model), suppress(KeyboardInterrupt), _Interrupter(max(1, at)):
+            model.partial_fit(*SECOND)
+    assert_equal(snapshot(model.partial_fit(*SECOND)), snapshot(expected))
+
+
+@check
+def _divergence(learner: Learner) -> None:
+    """Training that diverges names the setting to change, and leaves the model as it was."""
+    if hasattr(learner, "learning_rate"):
+        model = taught(learner, FIRST).set_params(learning_rate=1e30)
+        with unchanged(model), refused("learning_rate"):
+            model.partial_fit(*SECOND)
+
+
+@check
+def _growth(learner: Learner) -> None:
+    """Over 50 tasks the state grows at most linearly, and holds no graphs or views."""
+    model = taught(learner, **({"steps": 2} if hasattr(learner, "steps") else {}))
+    sizes = []
+    for t in range(50):
+        X, y = clusters(0, 1, first=t, sizes=4)
+        sizes.append(model.partial_fit(X, y).stored_bytes())
+    early, late = (sizes[25] - sizes[1]) / 24, (sizes[49] - sizes[25]) / 24
+    linear = learner._grows_with_tasks or getattr(learner, "multi_head", False)
+    expect(late <= 1.1 * max(early, 0) * linear + 32, f"It grows by {late:.0f} bytes a task.")
+    tensors: dict[str, Tensor] = {}
+    encode_state(model, tensors)
+    for name, tensor in tensors.items():
+        expect(not tensor.requires_grad, f"{name} needs gradients: detach it.")
+        expect(tensor.untyped_storage().nbytes() <= tensor.nbytes, f"{name} is a view: clone it.")
+
+
+@check
+def _oversized(learner: Learner) -> None:
+    """A setting that cannot fit in memory is refused, with the limit."""
+    if learner._oversized_settings:
+        with refused("limit"):
+            taught(learner, FIRST, **learner._oversized_settings)
 
 # %% ../../nbs/testing/contract.ipynb #21463e3b
-_MODULES_OF_CHECKS = data_checks, state_checks  # importing them fills CHECKS
-
-
 def check_learner(learner: Learner | type[Learner], checks: Iterable[str] | None = None) -> None:
     """Hold a learner to the contract. Raises an `AssertionError` that lists every failed check.
 

@@ -85,7 +85,7 @@ PAPER: dict[str, Any] = {
 }
 
 
-def _hmc(scenario: str = "ring", method: Any = "hmc", **params: Any) -> Run:
+def _hmc(scenario: str = "ring", method: str | type[SequentialHMC] = "hmc", **params: Any) -> Run:
     return Run(method, scenario, ADAPTED | params, recorder=inspect_posterior)
 
 

@@ -8,28 +8,86 @@ __all__ = []
 # %% ../../../nbs/methods/curvature/ewc.ipynb #5e2da9cf
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from bayescl.core.descriptions import documented
 from bayescl.core.estimator import Predictor, self_contained
-from bayescl.core.heads import Heads
 from bayescl.core.learner import Learner
 from bayescl.core.memory import or_ones
-from bayescl.core.networks import HUGE_NETWORK, TINY_NETWORK, Augment, EncoderSetting
+from bayescl.core.networks import (
+    HUGE_NETWORK,
+    TINY_NETWORK,
+    Augment,
+    EncoderSetting,
+    outputs_of,
+    weights_of,
+)
+from bayescl.core.settings import NON_NEGATIVE, NONE, POSITIVE, whole
 from bayescl.core.training import step_budget, train_on_batches
-from bayescl.inference.curvature import learnable
+from bayescl.inference.curvature import diagonal_fisher, doubt, fisher_directions, learnable, thin
 from bayescl.inference.laplace import penalty
 from bayescl.inputs.sources import Source
-from bayescl.methods.curvature.consolidation import (
-    FISHER_RULES,
-    consolidate,
-    fisher_so_far,
-    training_mode,
+from bayescl.methods.softmax import (
+    SOFTMAX_RULES,
+    HasHeads,
+    Heads,
+    batch_loss,
+    grow,
+    softmax_predictor,
 )
-from bayescl.methods.softmax import batch_loss, grow, softmax_predictor
+
+# %% ../../../nbs/methods/curvature/ewc.ipynb #b8b75dc3
+FISHER_RULES = SOFTMAX_RULES | {
+    "fisher_rows": whole(1) | NONE,
+    "strength": NON_NEGATIVE,
+    "prior_precision": POSITIVE,
+}
+
+
+class HasFisher(HasHeads, Protocol):
+    fisher_rows: int | None
+    n_updates_: int
+    fisher_: dict[str, Tensor]
+
+
+def training_mode(learner: HasFisher, network: nn.Module) -> nn.Module:
+    """Switch dropout on, but after the first call leave running statistics as they are."""
+    for part in network.train().modules():
+        if learner.n_updates_ and getattr(part, "track_running_stats", False):
+            part.eval()
+    return network
+
+
+def fisher_so_far(learner: HasFisher, network: nn.Module) -> dict[str, Tensor]:
+    """The Fisher, shaped like the network's parameters and on their device."""
+    fisher = {name: torch.zeros_like(weight) for name, weight in learnable(network).items()}
+    for name, old in learner.fisher_.items():
+        if name in fisher:
+            fisher[name][tuple(map(slice, old.shape))] = old
+    return fisher
+
+
+def consolidate(
+    learner: HasFisher, network: nn.Module, X: Tensor, task: int, weight: Tensor | None = None
+) -> Tensor:
+    """Keep the trained weights, and add the Fisher of `X`. Returns each row's doubt."""
+    logits, units = outputs_of(network, X, learner.device), learner.heads_.units(task)
+    if not logits.isfinite().all():
+        raise ValueError("Training diverged. Lower learning_rate, or scale the inputs.")
+    doubts, counts = doubt(logits[:, units]), or_ones(weight, len(X))
+    kept, stands_for = thin(doubts * counts, learner.fisher_rows)
+    root = fisher_directions(logits[kept], units)
+    scale = (stands_for * counts[kept]).sqrt()[:, None, None]
+    new = diagonal_fisher(network, X[kept], lambda rows: scale[rows] * root(rows))
+    total = {name: (F + new[name]).cpu() for name, F in fisher_so_far(learner, network).items()}
+    learner.fisher_, learner.weights_ = learner.fisher_ | total, weights_of(network)
+    return doubts
 
 # %% ../../../nbs/methods/curvature/ewc.ipynb #6eb2b1a3
+@documented
 @dataclass(kw_only=True, eq=False, repr=False)
 class EWC(Learner):
     """Online diagonal Laplace. Stores two numbers for each weight, and no examples.
@@ -44,55 +102,27 @@ class EWC(Learner):
         ones less well. Laplace's approximation is 1.
     prior_precision : float, default=1.0
         The precision of the first Gaussian prior, which is centred on the initial weights.
-    fisher_rows : int or None, default=4000
-        The most rows of a task from which to estimate the curvature. `None` uses them all.
-    multi_head : bool, default=False
-        Whether each task gets an output layer of its own. Name the task when you predict.
-    encoder : str, Backbone or torch.nn.Module, default="mlp"
-        The network before the output layer. `"mlp"` is the dense layers in `hidden`, and `"cnn"`
-        puts four convolutions before them. `"table"` feeds them a raw table, and the name of a
-        pretrained network feeds them its embeddings. A module of your own is copied, and replaces
-        them. It gets the scaled rows in the shape that you passed, or token ids as they are.
-    hidden : int or sequence of int, default=(256, 256)
-        The width of each dense hidden layer.
-    dropout : float or "auto", default="auto"
-        The share of the dense layers' inputs to drop in training. `"auto"` is 0.3 for rows of 256
-        values or more, unless they are a raw table, and otherwise 0. Try 0 for a wide table in
-        which a few columns carry the answer.
-    augment : bool, "flip" or callable, default=False
-        How to vary training images. `True` shifts them a little, and `"flip"` also mirrors them. A
-        function receives each batch and returns it changed.
-    label_smoothing : float, default=0.0
-        The share of each training label's probability that is spread over all classes.
-    steps : int or "auto", default="auto"
-        Gradient steps in each call. `"auto"` makes 12 passes over the new rows, within 250 to 1,000
-        steps.
-    batch_size : int, default=128
-        Rows in each gradient step.
-    learning_rate : float, default=0.001
-        Adam's highest rate. The rate rises to it briefly, and then falls to zero.
-    scale : "auto" or bool, default="auto"
-        Whether to standardise the inputs. The units are learnt early and then kept: with `"auto"`
-        as soon as there are enough rows, and with `True` on the first call. While `"auto"` waits,
-        the model and its checkpoint hold the first rows. Images get one mean and spread, and each
-        column its own. If you have normalised the rows yourself, pass `False`.
-    random_state : int or None, default=None
-        The seed. With `None`, each fit gives another model.
-    device : str, default="cpu"
-        Where to compute, such as `"cpu"`, `"cuda"` or `"mps"`. What is learnt is kept on the CPU.
-    progress : bool, default=False
-        Whether to show progress bars on standard error.
+    {fisher_rows}
+    {multi_head}
+    {encoder}
+    {hidden}
+    {dropout}
+    {augment}
+    {label_smoothing}
+    {steps}
+    {batch_size}
+    {learning_rate}
+    {scale}
+    {random_state}
+    {device}
+    {progress}
 
     Attributes
     ----------
-    classes_ : array
-        The labels learnt so far, sorted. The columns of `predict_proba` follow them.
-    n_features_in_ : int
-        The values in a row, or a table's columns. A frame also leaves `feature_names_in_`.
-    weights_ : dict of tensors
-        The network's weights, by name.
-    fisher_ : dict of tensors
-        The diagonal Fisher information of each weight, summed over the tasks.
+    {classes_}
+    {n_features_in_}
+    {weights_}
+    {fisher_}
 
     Examples
     --------

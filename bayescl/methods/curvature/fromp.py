@@ -13,8 +13,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from bayescl.core.descriptions import documented
 from bayescl.core.estimator import Predictor, self_contained
-from bayescl.core.heads import Heads
 from bayescl.core.learner import Learner
 from bayescl.core.memory import MEMORY_RULES, Memory
 from bayescl.core.networks import HUGE_NETWORK, TINY_NETWORK, Augment, EncoderSetting, build_network
@@ -36,13 +36,13 @@ from bayescl.inference.functional_prior import (
     priorities,
 )
 from bayescl.inputs.sources import Source
-from bayescl.methods.curvature.consolidation import (
+from bayescl.methods.curvature.ewc import (
     FISHER_RULES,
     consolidate,
     fisher_so_far,
     training_mode,
 )
-from bayescl.methods.softmax import batch_loss, grow, softmax_predictor
+from bayescl.methods.softmax import Heads, batch_loss, grow, softmax_predictor
 
 # %% ../../../nbs/methods/curvature/fromp.ipynb #156ca4c3
 _STEPS, _MOST_STEPS = (250, 400), 1000  # the usual bounds of steps="auto", and that of two passes
@@ -52,6 +52,7 @@ _AUTO_STRENGTH = {False: 0.1, True: 1.0}
 _GENTLE_STRENGTH = 0.01  # for a task of many classes, none of them new
 
 
+@documented
 @dataclass(kw_only=True, eq=False, repr=False)
 class FROMP(Learner):
     """Holds its predictions on memorable points. Grows by `memory_per_task` rows a task.
@@ -61,10 +62,8 @@ class FROMP(Learner):
 
     Parameters
     ----------
-    memory_per_task : int, default=200
-        How many rows of each task to store, shared equally among its classes.
-    memory_size : int or None, default=None
-        The most rows to store in all. `None` sets no limit.
+    {memory_per_task}
+    {memory_size}
     memorable_share : float, default=0.5
         The share of the stored rows that are chosen for being doubtful. The rest are random. The
         published method uses 1.
@@ -80,57 +79,31 @@ class FROMP(Learner):
         The variance added to each stored prediction. It limits how firmly one can be held.
     clip : float or None, default=0.1
         The largest norm that a gradient may have. `None` sets no limit.
-    fisher_rows : int or None, default=4000
-        The most rows of a task from which to estimate the curvature. `None` uses them all.
-    multi_head : bool, default=False
-        Whether each task gets an output layer of its own. Name the task when you predict.
-    encoder : str, Backbone or torch.nn.Module, default="mlp"
-        The network before the output layer. `"mlp"` is the dense layers in `hidden`, and `"cnn"`
-        puts four convolutions before them. `"table"` feeds them a raw table, and the name of a
-        pretrained network feeds them its embeddings. A module of your own is copied, and replaces
-        them. It gets the scaled rows in the shape that you passed, or token ids as they are.
-    hidden : int or sequence of int, default=(256, 256)
-        The width of each dense hidden layer.
-    dropout : float or "auto", default="auto"
-        The share of the dense layers' inputs to drop in training. `"auto"` is 0.3 for rows of 256
-        values or more, unless they are a raw table, and otherwise 0. Try 0 for a wide table in
-        which a few columns carry the answer.
-    augment : bool, "flip" or callable, default=False
-        How to vary training images. `True` shifts them a little, and `"flip"` also mirrors them. A
-        function receives each batch and returns it changed.
-    label_smoothing : float, default=0.0
-        The share of each training label's probability that is spread over all classes.
+    {fisher_rows}
+    {multi_head}
+    {encoder}
+    {hidden}
+    {dropout}
+    {augment}
+    {label_smoothing}
     steps : int or "auto", default="auto"
         Gradient steps in each call. `"auto"` makes 12 passes over the rows, within 250 to 400
         steps. A large task gets two passes, up to 1,000 steps.
-    batch_size : int, default=128
-        Rows in each gradient step.
+    {batch_size}
     learning_rate : float or "auto", default="auto"
         Adam's highest rate. `"auto"` is 0.001, or 0.0003 with `multi_head`.
-    scale : "auto" or bool, default="auto"
-        Whether to standardise the inputs. The units are learnt early and then kept: with `"auto"`
-        as soon as there are enough rows, and with `True` on the first call. While `"auto"` waits,
-        the model and its checkpoint hold the first rows. Images get one mean and spread, and each
-        column its own. If you have normalised the rows yourself, pass `False`.
-    random_state : int or None, default=None
-        The seed. With `None`, each fit gives another model.
-    device : str, default="cpu"
-        Where to compute, such as `"cpu"`, `"cuda"` or `"mps"`. What is learnt is kept on the CPU.
-    progress : bool, default=False
-        Whether to show progress bars on standard error.
+    {scale}
+    {random_state}
+    {device}
+    {progress}
 
     Attributes
     ----------
-    classes_ : array
-        The labels learnt so far, sorted. The columns of `predict_proba` follow them.
-    n_features_in_ : int
-        The values in a row, or a table's columns. A frame also leaves `feature_names_in_`.
-    weights_ : dict of tensors
-        The network's weights, by name.
-    fisher_ : dict of tensors
-        The diagonal Fisher information of each weight, summed over the tasks.
-    memory_ : Memory
-        The stored rows, scaled, as `memory_.X`.
+    {classes_}
+    {n_features_in_}
+    {weights_}
+    {fisher_}
+    {memory_}
 
     Examples
     --------

@@ -17,6 +17,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from bayescl.core.descriptions import documented
 from bayescl.core.estimator import Predictor, self_contained
 from bayescl.core.learner import Learner
 from bayescl.core.memory import or_ones
@@ -72,6 +73,7 @@ def _spread(length: int, count: int) -> Tensor:
     return torch.arange(length - 1, -1, -math.ceil(length / count)).flip(0)
 
 
+@documented
 @dataclass(kw_only=True, eq=False, repr=False)
 class SequentialHMC(Learner):
     """Samples a small network by HMC, with a density fitted to the last task's draws as its prior.
@@ -82,8 +84,7 @@ class SequentialHMC(Learner):
 
     Parameters
     ----------
-    hidden : int or sequence of int, default=(10, 10)
-        The width of each dense hidden layer.
+    {hidden}
     prior_precision : float, default=10.0
         The precision of the first Gaussian prior on each weight. 1 suits a few dozen rows better.
     chains : int, default=20
@@ -116,24 +117,15 @@ class SequentialHMC(Learner):
         Gradient steps that fit those points. 0 leaves them at k-means centres.
     align : bool, default=True
         Whether to put the draws' hidden units in matching order before the density is fitted.
-    scale : "auto" or bool, default="auto"
-        Whether to standardise the inputs. The units are learnt early and then kept: with `"auto"`
-        as soon as there are enough rows, and with `True` on the first call. While `"auto"` waits,
-        the model and its checkpoint hold the first rows. Images get one mean and spread, and each
-        column its own. If you have normalised the rows yourself, pass `False`.
-    random_state : int or None, default=None
-        The seed. With `None`, each fit gives another model.
-    device : str, default="cpu"
-        Where to compute, such as `"cpu"`, `"cuda"` or `"mps"`. What is learnt is kept on the CPU.
-    progress : bool, default=False
-        Whether to show progress bars on standard error.
+    {scale}
+    {random_state}
+    {device}
+    {progress}
 
     Attributes
     ----------
-    classes_ : array
-        The labels learnt so far, sorted. The columns of `predict_proba` follow them.
-    n_features_in_ : int
-        The values in a row, or a table's columns. A frame also leaves `feature_names_in_`.
+    {classes_}
+    {n_features_in_}
     draws_ : tensor
         Networks drawn for the last task, shaped (chains, draws kept, weights).
     density_ : Mixture, Flow or Pseudodata

@@ -15,6 +15,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from bayescl.core.descriptions import documented
 from bayescl.core.devices import algebra_device, row_picker
 from bayescl.core.estimator import Predictor, reads_state, self_contained
 from bayescl.core.learner import Learner
@@ -41,8 +42,13 @@ from bayescl.inference.sparse_gp import (
     projector,
 )
 from bayescl.inputs.sources import Source
-from bayescl.methods.vargp.inducing_budget import merged_block
-from bayescl.methods.vargp.parameters import FreeBlock, FreeKernel, shared_roots, spread_over
+from bayescl.methods.vargp.parameters import (
+    FreeBlock,
+    FreeKernel,
+    merged_block,
+    shared_roots,
+    spread_over,
+)
 
 # %% ../../../nbs/methods/vargp/learner.ipynb #c174c2e7
 _LENGTH_SHARE = 1 / 3  # of the median distance, for lengthscale="auto"
@@ -52,6 +58,7 @@ _MEASURED_ROWS = 500  # for the median distance
 _THETA_DRAWS, _F_DRAWS = 2, 64  # in a prediction, each beside its mirror image
 
 
+@documented
 @dataclass(kw_only=True, eq=False, repr=False)
 class VARGP(Learner):
     """A sparse Gaussian process that keeps no rows. Grows by `inducing_points` inputs a task.
@@ -100,28 +107,17 @@ class VARGP(Learner):
     steps : int or "auto", default="auto"
         Gradient steps in each call. `"auto"` makes 12 passes over the rows, within 60 to 600 steps,
         or at least 200 if the kernel is learnt.
-    batch_size : int, default=256
-        Rows in each gradient step.
-    learning_rate : float, default=0.1
-        Adam's highest rate. The rate rises to it briefly, and then falls to zero.
-    scale : "auto" or bool, default="auto"
-        Whether to standardise the inputs. The units are learnt early and then kept: with `"auto"`
-        as soon as there are enough rows, and with `True` on the first call. While `"auto"` waits,
-        the model and its checkpoint hold the first rows. Images get one mean and spread, and each
-        column its own. If you have normalised the rows yourself, pass `False`.
-    random_state : int or None, default=None
-        The seed. With `None`, each fit gives another model.
-    device : str, default="cpu"
-        Where to compute, such as `"cpu"`, `"cuda"` or `"mps"`. What is learnt is kept on the CPU.
-    progress : bool, default=False
-        Whether to show progress bars on standard error.
+    {batch_size}
+    {learning_rate}
+    {scale}
+    {random_state}
+    {device}
+    {progress}
 
     Attributes
     ----------
-    classes_ : array
-        The labels learnt so far, sorted. The columns of `predict_proba` follow them.
-    n_features_in_ : int
-        The values in a row, or a table's columns. A frame also leaves `feature_names_in_`.
+    {classes_}
+    {n_features_in_}
     inducing_inputs_ : list of arrays
         Each block's inducing inputs in the units of `X`, with a first axis for the classes if they
         are not shared.

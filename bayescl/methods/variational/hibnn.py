@@ -15,8 +15,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from bayescl.core.descriptions import documented
 from bayescl.core.estimator import Predictor, reads_state, self_contained
-from bayescl.core.heads import Heads
 from bayescl.core.learner import Learner
 from bayescl.core.memory import Memory
 from bayescl.core.networks import HUGE_NETWORK, TINY_NETWORK, EncoderSetting, as_widths
@@ -24,6 +24,7 @@ from bayescl.core.runtime import Stream, private_generator
 from bayescl.core.settings import POSITIVE, one_of
 from bayescl.inference.gates import GatedNetwork
 from bayescl.inputs.sources import Source
+from bayescl.methods.softmax import Heads
 from bayescl.methods.variational.training import (
     VARIATIONAL_RULES,
     VARIATIONAL_STATE,
@@ -35,6 +36,7 @@ from bayescl.methods.variational.training import (
 _GATE_DRAWS = 2000  # for `active_units`
 
 
+@documented
 @dataclass(kw_only=True, eq=False, repr=False)
 class HIBNN(Learner):
     """VCL with gates that learn how many units to use. It grows with its heads and its coreset.
@@ -55,19 +57,14 @@ class HIBNN(Learner):
         With several layers, how closely each follows the shared probabilities of opening a gate.
     temperature : float, default=0.7
         How soft the gates are. Lower values bring them nearer to 0 and 1.
-    multi_head : bool, default=True
-        Whether each task gets an output layer of its own. Name the task when you predict.
+    {multi_head}
     memory_per_task : int, default=0
         How many rows of each task to set aside as a coreset. They are left out of the posterior
         that is passed on, and are learnt last by the copy that predicts.
-    memory_size : int or None, default=None
-        The most rows to store in all. `None` sets no limit.
-    coreset : "random" or "k-centre", default="random"
-        How to choose the coreset within each class. `"k-centre"` spreads its rows apart.
-    coreset_weight : float, default=50.0
-        How many times each row of the coreset counts. The published method uses 1.
-    draws : int, default=16
-        How many networks from the posterior a prediction averages over.
+    {memory_size}
+    {coreset}
+    {coreset_weight}
+    {draws}
     encoder : str, Backbone or torch.nn.Module, default="mlp"
         What comes before the Bayesian layers: nothing for `"mlp"`, convolutions for `"cnn"`, the
         coding of a raw table for `"table"`, a pretrained network by its name, or your own module.
@@ -75,32 +72,19 @@ class HIBNN(Learner):
     steps : int or "auto", default="auto"
         Gradient steps in each call. `"auto"` makes four passes over the rows, within 300 to 2,000
         steps.
-    batch_size : int, default=128
-        Rows in each gradient step.
-    learning_rate : float, default=0.007
-        Adam's highest rate. The rate rises to it briefly, and then falls to zero.
-    scale : "auto" or bool, default="auto"
-        Whether to standardise the inputs. The units are learnt early and then kept: with `"auto"`
-        as soon as there are enough rows, and with `True` on the first call. While `"auto"` waits,
-        the model and its checkpoint hold the first rows. Images get one mean and spread, and each
-        column its own. If you have normalised the rows yourself, pass `False`.
-    random_state : int or None, default=None
-        The seed. With `None`, each fit gives another model.
-    device : str, default="cpu"
-        Where to compute, such as `"cpu"`, `"cuda"` or `"mps"`. What is learnt is kept on the CPU.
-    progress : bool, default=False
-        Whether to show progress bars on standard error.
+    {batch_size}
+    {learning_rate}
+    {scale}
+    {random_state}
+    {device}
+    {progress}
 
     Attributes
     ----------
-    classes_ : array
-        The labels learnt so far, sorted. The columns of `predict_proba` follow them.
-    n_features_in_ : int
-        The values in a row, or a table's columns. A frame also leaves `feature_names_in_`.
-    posterior_ : dict of tensors
-        The mean and the log-variance of every weight, by layer.
-    memory_ : Memory
-        The stored rows, scaled, as `memory_.X`.
+    {classes_}
+    {n_features_in_}
+    {posterior_}
+    {memory_}
 
     Examples
     --------
@@ -157,7 +141,7 @@ class HIBNN(Learner):
         network = self._first_prior(features=1).float()
         network.log_shapes.copy_(self.posterior_["log_shapes"])
         generator = private_generator(self.seed_, Stream.GATE_COUNTS)
-        chances = network._draw(_GATE_DRAWS, generator)[0].sigmoid().mean(0)
+        chances = network.draw_logits(_GATE_DRAWS, generator)[0].sigmoid().mean(0)
         return np.array([float(layer.sum()) for layer in chances.split(network.widths)])
 
     def _set_initial_state(self, rows: Source) -> None:

@@ -17,7 +17,6 @@ from torch import Tensor, nn
 
 from bayescl.core.devices import row_picker
 from bayescl.core.estimator import Predictor
-from bayescl.core.heads import Heads
 from bayescl.core.memory import MEMORY_RULES, Memory, or_ones
 from bayescl.core.networks import (
     NETWORK_RULES,
@@ -34,6 +33,7 @@ from bayescl.core.settings import FLAG, POSITIVE, WIDTHS, one_of, whole
 from bayescl.core.training import TRAINING_RULES, step_budget, train_on_batches
 from bayescl.inference.coresets import k_centre_ranks
 from bayescl.inference.mean_field import MeanFieldNetwork
+from bayescl.methods.softmax import Heads
 
 # %% ../../../nbs/methods/variational/training.ipynb #76e3fe97
 VARIATIONAL_RULES = {

@@ -12,14 +12,15 @@ from typing import Any, ClassVar
 
 from torch import Tensor
 
+from bayescl.core.descriptions import documented
 from bayescl.core.estimator import Predictor, self_contained
-from bayescl.core.heads import Heads
 from bayescl.core.learner import Learner
 from bayescl.core.memory import Memory
 from bayescl.core.networks import HUGE_NETWORK, TINY_NETWORK, EncoderSetting, as_widths
 from bayescl.core.settings import POSITIVE, one_of
 from bayescl.inference.mean_field import MeanFieldNetwork
 from bayescl.inputs.sources import Source
+from bayescl.methods.softmax import Heads
 from bayescl.methods.variational.training import (
     VARIATIONAL_RULES,
     VARIATIONAL_STATE,
@@ -32,6 +33,7 @@ _FAST_RATE, _SLOW_RATE = 0.06, 0.005  # of the log-variances
 _LARGE_TASK = 5000  # rows
 
 
+@documented
 @dataclass(kw_only=True, eq=False, repr=False)
 class VCL(Learner):
     """Passes on a Gaussian posterior over weights. It grows only with its heads and its coreset.
@@ -41,21 +43,15 @@ class VCL(Learner):
 
     Parameters
     ----------
-    hidden : int or sequence of int, default=(200,)
-        The width of each dense hidden layer.
-    multi_head : bool, default=False
-        Whether each task gets an output layer of its own. Name the task when you predict.
+    {hidden}
+    {multi_head}
     memory_per_task : int, default=0
         How many rows of each task to set aside as a coreset. They are left out of the posterior
         that is passed on, and are learnt last by the copy that predicts.
-    memory_size : int or None, default=None
-        The most rows to store in all. `None` sets no limit.
-    coreset : "random" or "k-centre", default="random"
-        How to choose the coreset within each class. `"k-centre"` spreads its rows apart.
-    coreset_weight : float, default=50.0
-        How many times each row of the coreset counts. The published method uses 1.
-    draws : int, default=16
-        How many networks from the posterior a prediction averages over.
+    {memory_size}
+    {coreset}
+    {coreset_weight}
+    {draws}
     encoder : str, Backbone or torch.nn.Module, default="mlp"
         What comes before the Bayesian layers: nothing for `"mlp"`, convolutions for `"cnn"`, the
         coding of a raw table for `"table"`, a pretrained network by its name, or your own module.
@@ -63,8 +59,7 @@ class VCL(Learner):
     steps : int or "auto", default="auto"
         Gradient steps in each call. `"auto"` makes four passes over the rows, within 600 to 2,000
         steps.
-    batch_size : int, default=128
-        Rows in each gradient step.
+    {batch_size}
     learning_rate : float, default=0.003
         Adam's highest rate for the means of a wide layer. Those of narrow layers move faster.
     variance_rate : float or "auto", default="auto"
@@ -73,28 +68,17 @@ class VCL(Learner):
     kl_weight : float, default=1.0
         The weight of the divergence from the prior. The published method uses 1. Less keeps more
         units in use, and holds old tasks less firmly.
-    scale : "auto" or bool, default="auto"
-        Whether to standardise the inputs. The units are learnt early and then kept: with `"auto"`
-        as soon as there are enough rows, and with `True` on the first call. While `"auto"` waits,
-        the model and its checkpoint hold the first rows. Images get one mean and spread, and each
-        column its own. If you have normalised the rows yourself, pass `False`.
-    random_state : int or None, default=None
-        The seed. With `None`, each fit gives another model.
-    device : str, default="cpu"
-        Where to compute, such as `"cpu"`, `"cuda"` or `"mps"`. What is learnt is kept on the CPU.
-    progress : bool, default=False
-        Whether to show progress bars on standard error.
+    {scale}
+    {random_state}
+    {device}
+    {progress}
 
     Attributes
     ----------
-    classes_ : array
-        The labels learnt so far, sorted. The columns of `predict_proba` follow them.
-    n_features_in_ : int
-        The values in a row, or a table's columns. A frame also leaves `feature_names_in_`.
-    posterior_ : dict of tensors
-        The mean and the log-variance of every weight, by layer.
-    memory_ : Memory
-        The stored rows, scaled, as `memory_.X`.
+    {classes_}
+    {n_features_in_}
+    {posterior_}
+    {memory_}
 
     Examples
     --------
