@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.stats import sem
 
+from bayescl import ConjugateCL, evaluate, load_scenario, to_frame
 from bayescl.experiments.result import Result, compare, group
 
 FIXTURE = Path(__file__).parent / "fixtures" / "result-v1.json"
@@ -119,3 +120,17 @@ def test_different_configurations_are_never_averaged(result):
 def test_comparison_needs_results(results):
     with pytest.raises(ValueError, match="results"):
         compare(results)
+
+
+def test_a_frame_has_the_scores_of_a_run_that_stops_after_each_task():
+    def run(seed, tasks=None):
+        scenario = load_scenario("split-digits", seed, class_order="shuffled", tasks=tasks)
+        return evaluate(ConjugateCL(features="identity"), scenario)
+
+    runs = [run(0), run(1)]
+    frame = to_frame(runs, by_task=True)
+    assert runs[0].tasks != runs[1].tasks
+    assert frame.name.unique().tolist() == ["conjugate"]
+    assert (frame.nll[4], frame.ece[9]) == (runs[0].nll, runs[1].ece)
+    assert frame.backward_transfer[4] == runs[0].backward_transfer
+    assert frame.nll[1] == pytest.approx(run(0, tasks=2).nll)
