@@ -10,8 +10,9 @@ import pytest
 from numpy.testing import assert_allclose
 
 from bayescl.core.registry import METHODS
-from bayescl.experiments.plots import plot_accuracy, plot_matrix, plot_predictions, plot_reliability
+from bayescl.experiments.plots import plot_accuracy, plot_predictions
 from bayescl.experiments.result import Result
+from bayescl.experiments.run_plots import plot_matrix, plot_reliability
 from bayescl.experiments.style import METHOD_COLOURS, PALETTE, colour
 from bayescl.methods.baselines import Joint
 

@@ -168,7 +168,7 @@ class Replay(Learner):
 
     def _learn(self, X: Tensor, y: Tensor, task: int, weight: Tensor | None = None) -> None:
         rows = self.memory_.joined(X, y, task, weight=weight)
-        self.memory_ = rows[rows.select(self.memory_per_task, self.memory_size)]
+        self.memory_ = rows.kept(self.memory_per_task, self.memory_size)
         network, groups = grow(self, task), pairs(rows.task, rows.y)
         self.weights_ = train_softmax(self, network, rows, groups, task, len(X))
 
@@ -324,7 +324,8 @@ class DERPlusPlus(Learner):
 
     def _learn(self, X: Tensor, y: Tensor, task: int, weight: Tensor | None = None) -> None:
         rows, stored = self.memory_.joined(X, y, task, weight=weight), len(self.memory_)
-        kept = rows.select(self.memory_per_task, self.memory_size).sort().values
+        counted = rows.counted()
+        kept = counted.select(self.memory_per_task, self.memory_size).sort().values
         network, outputs = grow(self, task), len(self.heads_)
         logits = nn.functional.pad(self.logits_, (0, outputs - self.logits_.shape[1]))
         self._train(network, rows, logits, task)
@@ -333,7 +334,7 @@ class DERPlusPlus(Learner):
         recorded = outputs_of(network, rows.X[new], self.device) if len(new) else logits[:0]
         self.logits_ = torch.cat([logits[old], recorded])
         self.known_outputs_ = torch.cat([self.known_outputs_[old], torch.full_like(new, outputs)])
-        self.memory_, self.weights_ = rows[kept], weights_of(network)
+        self.memory_, self.weights_ = counted[kept], weights_of(network)
 
     def _train(self, network: Network, rows: Memory, logits: Tensor, task: int) -> None:
         """Train on `rows`, which are the memory's and then the call's."""
@@ -343,7 +344,8 @@ class DERPlusPlus(Learner):
         is_known = (torch.arange(logits.shape[1]) < self.known_outputs_[:, None]).to(self.device)
         logits = logits.to(self.device)
         if stored:
-            recalled = batches(pairs(memory.task, memory.y), 2 * third, memory.weight, self.device)
+            groups = pairs(memory.task, memory.y)
+            recalled = batches(groups, 2 * third, memory.weights_within(groups), self.device)
 
         def loss(batch: Tensor) -> Tensor:
             if not stored:

@@ -155,8 +155,8 @@ def train_softmax(
 ) -> dict[str, Tensor]:
     """The weights after training on `rows` by cross-entropy alone."""
     loss = batch_loss(learner, network, rows.X, rows.y, task)
-    steps = step_budget(learner, new_rows)
-    train_on_batches(learner, network.parameters(), loss, groups, rows.weight, task, steps=steps)
+    steps, weight = step_budget(learner, new_rows), rows.weights_within(groups)
+    train_on_batches(learner, network.parameters(), loss, groups, weight, task, steps=steps)
     return weights_of(network)
 
 
