@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from bayescl.core.learner import seeded
+from bayescl.core.runtime import seeded
 from bayescl.inference.density import (
     Mixture,
     fit_flow,

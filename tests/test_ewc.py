@@ -7,8 +7,8 @@ from torch import nn
 from torch.testing import assert_close
 
 from bayescl import EWC
-from bayescl.core.learner import seeded
 from bayescl.core.networks import Network, cnn, mlp
+from bayescl.core.runtime import seeded
 from bayescl.inference import curvature
 from bayescl.inference.curvature import (
     dense_parameters,

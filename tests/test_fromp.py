@@ -11,7 +11,7 @@ from torch import nn
 from torch.testing import assert_close
 
 from bayescl import FROMP
-from bayescl.core.learner import seeded
+from bayescl.core.runtime import seeded
 from bayescl.methods.curvature.fromp import functional_penalty, functional_prior
 from tests.frozen import QUERIES, TASKS
 

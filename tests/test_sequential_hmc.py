@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from torch.testing import assert_close
 
 from bayescl import SequentialHMC, load
-from bayescl.core.learner import seeded
+from bayescl.core.runtime import seeded
 from bayescl.inference import hmc
 from bayescl.inference.density import fit_mixture
 from bayescl.methods.hmc.diagnostics import MixingWarning

@@ -9,7 +9,7 @@ from torch.distributions import MultivariateNormal, kl_divergence
 from torch.testing import assert_close
 
 from bayescl import VARGP, evaluate, load_scenario
-from bayescl.core.learner import seeded
+from bayescl.core.runtime import seeded
 from bayescl.inference.gp_kernels import RadialCovariance, cholesky
 from bayescl.inference.sparse_gp import (
     Block,

@@ -9,8 +9,8 @@ from torch import nn
 from torch.testing import assert_close
 
 from bayescl import VARGP, load
-from bayescl.core.checkpoint import fingerprint
-from bayescl.core.learner import seeded
+from bayescl.core.identity import fingerprint
+from bayescl.core.runtime import seeded
 from bayescl.inference.gp_kernels import JITTER, scaled_kernel
 from bayescl.inference.sparse_gp import (
     Extension,
