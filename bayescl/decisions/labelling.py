@@ -7,13 +7,14 @@ __all__ = []
 
 # %% ../../nbs/decisions/labelling.ipynb #e848a85d
 import math
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.distance import pdist
 from sklearn.base import is_classifier
 
+from bayescl.core.estimator import Estimator
 from bayescl.core.settings import check_settings, whole
 from bayescl.encoders.encoder import Encoder
 from bayescl.encoders.readers import Context
@@ -22,6 +23,10 @@ from bayescl.inputs.rows import as_source
 from bayescl.inputs.sources import Source
 
 # %% ../../nbs/decisions/labelling.ipynb #0f1a423d
+class Classifier(Protocol):
+    def predict_proba(self, X: Any, /) -> NDArray[Any]: ...
+
+
 _NEAR_COPY = 0.25
 _BLOCK = 256  # rows
 
@@ -62,7 +67,7 @@ def _apart(encoder: Encoder, rows: Source, order: NDArray[np.intp], n: int) -> N
     return np.concatenate([chosen, order[~np.isin(order, chosen)]])[:n]
 
 
-def suggest(model: Any, X: Any, n: int = 100) -> NDArray[np.intp]:
+def suggest(model: Classifier, X: Any, n: int = 100) -> NDArray[np.intp]:
     """The positions of the rows most worth labelling, best first.
 
     Parameters
@@ -82,12 +87,12 @@ def suggest(model: Any, X: Any, n: int = 100) -> NDArray[np.intp]:
     [1]
     """
     check_settings({"n": n}, {"n": whole(1)})
-    ours = hasattr(model, "get_encoder")
+    ours = isinstance(model, Estimator)
     if not hasattr(model, "predict_proba") or (ours and not is_classifier(model)):
         raise ValueError(
             f"suggest needs a classifier with predict_proba, not a {type(model).__name__}."
         )
-    encoder = model.get_encoder() if ours else _plain_encoder(X)
+    encoder = model.get_encoder() if isinstance(model, Estimator) else _plain_encoder(X)
     rows = encoder.read(X)
     p = np.sort(model.predict_proba(rows if ours else X), axis=1)
     margins = p[:, -1] - (p[:, -2] if p.shape[1] > 1 else 0)
