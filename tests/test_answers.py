@@ -97,6 +97,7 @@ def test_a_bad_line_gets_an_error_and_the_next_an_answer(run, ask):
     bad = {
         "not JSON": [b"{", b"", b'"\xff"', b"[" * 100_000],
         "empty": [{}],
+        "limit": [b" " * 2**25 + b"1"],
         "'price'": [
             good | {"price": "cheap"},
             {key: value for key, value in good.items() if key != "price"},
@@ -109,6 +110,7 @@ def test_a_bad_line_gets_an_error_and_the_next_an_answer(run, ask):
         *errors, last = ask("predict m -", *lines, good)
         assert all(cause in each["error"] for each in errors), errors
         assert (last["id"], "error" in last) == ("T7", False)
+    assert ask("predict m -", good | {"id": [1e999]})[0]["id"] == [None]
 
 
 def test_texts_vectors_pictures_amounts_and_tags(run, ask):

@@ -1,7 +1,6 @@
 """A column is read in one way, whatever holds it, or else it is questioned."""
 
 import shlex
-import warnings
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,9 +14,10 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.utils import get_tags
 
-from bayescl import ConjugateCL, KalmanRegressor, Replay, load
+from bayescl import ConjugateCL, ConjugateRegressor, KalmanRegressor, Replay, load
 from bayescl.data.table_columns import Columns
 from bayescl.data.table_files import open_table
+from bayescl.encoders.learnt_days import LearntDays, as_days
 from bayescl.encoders.tables import TableEncoding
 from bayescl.inputs.cells import as_cells
 from tests.commands import SMALL, answers, orders
@@ -82,6 +82,14 @@ def read(folder, *cells):
         (["1.234", "2.718"], [1.234, 2.718]),
         (["-nan", "#N/A", "2"], [np.nan, np.nan, 2]),
         (["P1DT0H1M30S", "2 days"], [86_490, 172_800]),
+        (["12kg", "9.5 Kg", "0", "NA"], [12, 9.5, 0, np.nan]),
+        (["$1,250", "-$4", "$ 980"], [1250, -4, 980]),
+        (["1.250,5 €", "3 €"], [1250.5, 3]),
+        (["1 year", "2 years"], [1, 2]),
+        (["-3°C", "21 °C"], [-3, 21]),
+        (["45 m²", "1 200 m²"], [45, 1200]),
+        (["18.9 km/l", "7 km/l"], [18.9, 7]),
+        (["00:05", "22:20:30", "12:00 AM", "1:15 pm"], [300, 80_430, 0, 47_700]),
     ],
 )
 def test_numbers_that_can_be_read_in_one_way(tmp_path, cells, values):
@@ -97,6 +105,9 @@ def test_numbers_that_can_be_read_in_one_way(tmp_path, cells, values):
         [*map(str, range(1000, 1030)), "PC 17599", "A/5 21171", "STON/O2. 3101282"],
         ["10.0.0.1", "192.168.100.200", "10.0.0.2"],
         ["1.2.10", "1.3.0"],
+        ["2", "3", "4", "5more"] * 2,
+        ["1", "2", "3", "more"] * 2,
+        [f"{row}{seat}" for row in range(1, 9) for seat in "ABCD"],
     ],
 )
 def test_codes_are_categories(tmp_path, cells):
@@ -127,13 +138,52 @@ def test_other_spellings_of_one_time(tmp_path, cell):
     assert_array_equal(read(tmp_path, cell, "2024-09-03 24:00")[1], expected)
 
 
-@pytest.mark.parametrize(
-    ("spelling", "advice"), [("{}kg", "no unit"), ("2024年3月{}日", "--date-format")]
-)
-def test_amounts_and_dates_in_unknown_spellings_are_questioned(spelling, advice):
-    X = pd.DataFrame({"x": [spelling.format(1 + i % 20) for i in range(100)]})
-    with pytest.warns(UserWarning, match=advice):
+def test_dates_in_an_unknown_spelling_are_questioned():
+    X = pd.DataFrame({"x": [f"2024年3月{1 + i % 20}日" for i in range(100)]})
+    with pytest.warns(UserWarning, match="--date-format"):
         ConjugateCL(features="table", n_features=16).fit(X, [0, 1] * 50)
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        ([f"{i}{'kg' if i % 2 else 'lb'}" for i in range(30)], "units differ"),
+        ([*(f"{i} bhp" for i in range(30)), "null bhp"], "'null bhp' in row 31"),
+        ([*(f"{i}:30" for i in range(20)), "noon"], "'noon' in row 21"),
+        ([f"paid the bill of shop {i}" for i in range(30)], "--text"),
+        (["1,250 km", "980 km"], "thousands"),
+    ],
+)
+def test_a_frame_is_refused_as_its_file_is(tmp_path, cells, cause):
+    with pytest.raises(ValueError, match=cause):
+        read(tmp_path, *cells)
+    with pytest.raises(ValueError, match=cause):
+        as_cells(pd.DataFrame({"x": cells}))
+
+
+def test_whole_numbers_held_as_strings_are_codes_only_if_they_recur():
+    frame = pd.DataFrame({"x": [str(i * i) for i in range(30)]})
+    assert as_cells(pd.concat([frame] * 2)).kinds == {"x": "category"}
+    with pytest.raises(ValueError, match="convert it"):
+        as_cells(frame)
+
+
+def test_a_unit_is_remembered(run):
+    rows = orders().dropna()
+    for unit in ("", " kg", "KG", "lbs"):
+        rows.assign(price=rows.price.astype(str) + unit).to_csv(f"a{unit.strip()}.csv", index=False)
+    for name, flags in {"m": "", "r": "--label price --method conjugate-regressor"}.items():
+        run(f"learn {name} akg.csv {flags} {SMALL}")
+        run(f"learn bare-{name} a.csv {flags} {SMALL}")
+        assert run(f"predict {name} aKG.csv") == run(f"predict bare-{name} a.csv")
+        assert run(f"predict {name} a.csv") == run(f"predict bare-{name} a.csv")
+        run(f"learn {name} albs.csv", refused="in 'lb', but was learnt in 'kg'")
+        run(f"learn bare-{name} akg.csv", refused="plain numbers")
+
+
+def test_the_case_of_a_category_does_not_count():
+    X = orders().drop(columns="label")
+    assert_array_equal(TableEncoding()(X.assign(shop=X.shop.str.upper()))[:], TableEncoding()(X)[:])
 
 
 @pytest.mark.parametrize("dtype", [">f8", ">i4", "f2", "g", "m8[h]", "M8[h]"])
@@ -179,14 +229,41 @@ def test_serial_dates_are_questioned(run):
     run("predict b serial.csv", refused="read as dates")
 
 
-def test_all_unclear_columns_are_named_at_once_and_python_only_warns(run):
-    frame = orders().assign(mass="12 kg", total="1,250", due="01/02/2024")
+def test_all_unclear_columns_are_named_at_once(run):
+    frame = orders().assign(total="1,250", due="01/02/2024")
     frame.to_csv("a.csv", index=False)
     said = run("learn m a.csv", refused="--categories").err
-    assert all(repr(name) in said for name in ("mass", "total", "due"))
-    with pytest.warns(UserWarning, match="read as categories") as heard:
+    assert all(repr(name) in said for name in ("total", "due"))
+    with pytest.raises(ValueError, match=r"'total'.*'due'"):
         model().fit(frame.drop(columns="label"), frame.label)
-    assert len(heard) == 3
+
+
+def test_a_sure_mark_is_refused_until_it_is_declared(run):
+    orders().fillna(-9999).to_csv("marked.csv", index=False)
+    for flags in ("a", "b --label price --method conjugate-regressor"):
+        run(f"learn {flags} marked.csv {SMALL}", refused="--missing=-9999")
+        run(f"learn {flags} marked.csv {SMALL} --missing=-9999")
+
+
+@pytest.mark.parametrize("flags", ["", "--label price --method conjugate-regressor"])
+def test_a_row_of_totals_is_refused(run, flags):
+    rows = orders()
+    rows.loc[60] = {"price": rows.price.sum().round(1), "label": "All"}
+    rows.to_csv("a.csv", index=False)
+    run(f"learn m a.csv {flags} {SMALL}", refused="totals")
+    rows.loc[60, "price"] *= 2
+    rows.to_csv("a.csv", index=False)
+    assert "Learnt" in run(f"learn m a.csv {flags} {SMALL}").out
+
+
+@pytest.mark.parametrize("name", ["label", "outcome"])
+def test_a_copy_of_the_label_is_left_out(run, name):
+    rows = orders()
+    pd.concat([rows, rows.label.rename(name)], axis=1).to_csv("a.csv", index=False)
+    assert f"Skipped the columns {name}" in run(f"learn m a.csv {SMALL}").out
+    assert load("m").feature_names_in_.tolist() == list(rows)[:-1]
+    pd.concat([rows, rows.shop.rename("label")], axis=1).to_csv("a.csv", index=False)
+    run("learn other a.csv", refused="--ignore label_1")
 
 
 @pytest.mark.parametrize("mark", [-200, 9999])
@@ -274,19 +351,42 @@ def test_a_stream_still_follows_a_trend_in_its_dates():
 
 
 @pytest.mark.parametrize("shuffled", [False, True])
-def test_a_running_id_gets_a_warning(shuffled):
-    rows = orders().assign(number=np.arange(500, 560)).sample(frac=1, random_state=0)
-    rows = rows if shuffled else rows.sort_index()
-    with pytest.warns(UserWarning, match="'number' only grows"):
+def test_a_running_id_is_refused(run, shuffled):
+    rows = orders().assign(number=np.arange(500, 560))
+    rows = rows.sample(frac=1, random_state=0) if shuffled else rows.assign(number=rows.number**2)
+    with pytest.raises(ValueError, match="'number' counts the rows"):
         model().fit(rows.drop(columns="label"), rows.label)
+    model().fit(rows.drop(columns="label").astype({"number": float}), rows.label)
+    rows.to_csv("a.csv", index=False)
+    run("learn m a.csv", refused="--numbers")
+    run(f"learn m a.csv --numbers number {SMALL}")
+    assert load("m").encoder_.columns["number"] == "number"
 
 
-def test_a_date_that_gives_a_late_class_away_gets_a_warning():
+@pytest.mark.parametrize("day", ["2024-01-20", "2024-02-01"])
+def test_a_class_that_a_date_would_give_away_is_refused(day):
     X, y = hours("2024-01-01", 9)
-    with warnings.catch_warnings(action="error"):
-        learnt = model().fit(X, y.astype(int)).partial_fit(X + pd.Timedelta(days=9), y.astype(int))
-    with pytest.warns(UserWarning, match="begins only on 2024-02-01"):
-        learnt.partial_fit(hours("2024-02-01", 2)[0], [2] * 48)
+    learnt = model().fit(X, y.astype(int)).partial_fit(X + pd.Timedelta(days=9), y.astype(int))
+    with pytest.raises(ValueError, match=f"begins only on {day}"):
+        learnt.partial_fit(hours(day, 2)[0], [2] * 48)
+    assert 2 in learnt.partial_fit(X, [2] * len(X)).classes_
+
+
+@pytest.mark.parametrize(("years", "change"), [(1, 0), (3, -20)])
+def test_a_season_needs_two_years(years, change):
+    """Winters are dearer. After only one, the rise may as well have been for good."""
+    days = pd.date_range("2020-05-01", periods=365 * years)
+    y = 100 + 20 * days.month.isin([11, 12, 1, 2, 3, 4]) + np.sin(np.arange(len(days)))
+    learnt = ConjugateRegressor(n_features=0, random_state=0).fit(pd.DataFrame({"day": days}), y)
+    june = pd.DataFrame({"day": pd.date_range(days[-1] + pd.Timedelta(days=35), periods=14)})
+    assert learnt.predict(june).mean() == pytest.approx(120 + change, abs=4)
+
+
+def test_only_months_are_counted():
+    born = pd.to_datetime(["1980-03-17", "1980-03-02", "1991-12-31"]).to_numpy()
+    months = LearntDays.of({"born": as_days(born)})
+    assert months.counts == {"born": {3712: 2, 8004: 1}}
+    assert LearntDays({"born": dict.fromkeys(as_days(born), 1)}).from_storage() == months
 
 
 def test_object_columns_keep_local_times_and_know_pandas_na():

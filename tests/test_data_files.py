@@ -3,6 +3,7 @@
 import io
 import struct
 import unicodedata
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from bayescl.data import files
 from bayescl.data.catalogue import load_scenario
 from bayescl.data.downloads import DataError
 from bayescl.data.files import read_images
+from bayescl.inputs.pictures import as_photograph
 
 X, Y = np.arange(40.0).reshape(20, 2), np.array(["a", "b"] * 10)
 
@@ -201,6 +203,36 @@ def test_a_malformed_tag_does_not_stop_an_image_from_being_read():
     exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + tags + bytes(4)
     Image.new("L", (6, 4)).save("a.png", exif=exif)
     assert read_images(["a.png"]).shape == (1, 6, 4)
+
+
+@pytest.mark.parametrize(("ink", "ground"), [(255, 0), (0, 255)])
+def test_a_shape_on_a_clear_ground_shows(ink, ground):
+    icon = Image.new("LA", (4, 4), (ink, 0))
+    icon.putpixel((0, 0), (ink, 255))
+    icon.save("a.png")
+    assert read_images(["a.png"])[0, 0, :2].tolist() == [ink, ground]
+
+
+def save_png(name, width, height, depth, rows):
+    """A colour PNG, as Pillow cannot or will not write it."""
+    header = struct.pack(">IIBBBBB", width, height, depth, 2, 0, 0, 0)
+    parts = b"IHDR" + header, b"IDAT" + zlib.compress(b"".join(b"\0" + r for r in rows)), b"IEND"
+    framed = (struct.pack(f">I{len(p)}sI", len(p) - 4, p, zlib.crc32(p)) for p in parts)
+    Path(name).write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(framed))
+
+
+def test_dim_colour_of_16_bits_keeps_its_shades():
+    values = np.arange(0, 720, 10).reshape(4, 6, 3)
+    save_png("a.png", 6, 4, 16, [row.astype(">u2").tobytes() for row in values])
+    assert_allclose(read_images(["a.png"])[0], values.transpose(2, 0, 1) / 257, rtol=1e-6)
+    assert len(np.unique(as_photograph("a.png"))) == values.size
+
+
+@pytest.mark.parametrize("side", [9000, 20_000])
+def test_a_picture_past_the_limit_is_refused_from_its_header(side):
+    save_png("a.png", side, side, 8, [])
+    with pytest.raises(OSError, match="80 megapixels"):
+        read_images(["a.png"])
 
 
 def test_no_split_of_an_npz_file_is_dropped():

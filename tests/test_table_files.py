@@ -8,9 +8,12 @@ import shlex
 import signal
 import subprocess
 import sys
+import uuid
+from datetime import time
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -29,7 +32,18 @@ def as_csv(**options):
     return orders().to_csv(index=False, **options)
 
 
+def as_workbook(**sheets):
+    with pd.ExcelWriter(content := io.BytesIO()) as book:
+        for name, frame in sheets.items():
+            frame.to_excel(book, sheet_name=name, index=False, startrow=2, startcol=1)
+            book.sheets[name]["B1"] = "A title"
+            for cell in book.sheets[name]["F"]:
+                cell.data_type = "s"  # so that "=late" is no formula
+    return content.getvalue()
+
+
 SAVED = {
+    "book.xlsx": as_workbook(orders=orders().astype({"day": "M8[s]"})),
     "european.csv": "\ufeff" + as_csv(sep=";", decimal=",", lineterminator="\r\n"),
     "empty-rows.csv": as_csv().replace(",007\n", ",007\n,,,,\n\n"),
     "title.csv": "Orders of 2024\n\n" + as_csv(),
@@ -80,11 +94,12 @@ def test_a_file_as_people_save_it_gives_the_clean_result(run, name):
         ("x,label\n1,a\n".encode("utf-16"), "UTF-8"),
         (b'x,label\n"1,250",a\n980,b\n', "thousands"),
         (b"x;y;label\n1.250;2,5;a\n980;1;b\n", "thousands"),
-        (b"x,label\n1,a\n2,b\nl0,a\n", "'l0' in row 3"),
+        (b"x,label\n11,a\n12,b\nl0,a\n", "'l0' in row 3"),
         (b"x;label\n1.250;a\n980;b\n", "thousands"),
         (b"x;label\n12,5;a\n0.5;b\n", "one decimal mark"),
-        (b"x,label\n12 kg,a\n9.5 kg,b\n", "no unit"),
-        (b"x,label\n$12,a\n$9.50,b\n", "no unit"),
+        (b"x,label\n$12.50,a\n9.50 EUR,b\n", "units differ"),
+        (b"label,x,y\na,1,2\nb,3\na,4,5\n", "line 3 has another number"),
+        (b'x,label\n"one,a\n6",a\n', "line 2 opens a quote"),
         (b"x,label\n03/04/2024,a\n", "--date-format"),
         (b"x,label\n2024-02-31,a\n", "2024-02-31"),
         (b"x,label\ninf,a\n1,b\n", "infinity"),
@@ -124,6 +139,9 @@ def rows_of(name, text, wanted=("text", "label")):
             'text\nmy card\n"a, b"\nrain, sun; wind\n',
             ["my card", "a, b", "rain, sun; wind"],
         ),
+        ("a.csv", 'text,label\n"Hello,\nBob",a\n', ["Hello,\nBob"]),
+        ("a.csv", 'text,label\n"1,000\nlost",a\n"b\nc",b\n', ["1,000\nlost", "b\nc"]),
+        ("a.csv", "text,label,note\na,a,seen\nb,b\nc,a\n", ["a", "b", "c"]),
         ("a.csv", "Name:,Bob\nMonth:,May\ntext,label\none,a\n", ["one"]),
         ("a.csv", '"text\n(long)",label\none,a\n', ["one"]),
         ("a.csv", "text,label\n" + "x" * 200_000 + ",a\n", ["x" * 200_000]),
@@ -133,6 +151,61 @@ def rows_of(name, text, wanted=("text", "label")):
 )
 def test_no_row_is_swallowed(run, name, text, first_column):
     assert rows_of(name, text) == first_column
+
+
+def test_a_sheet_is_named_if_there_are_several(run):
+    Path("a.xlsx").write_bytes(as_workbook(May=orders(), June=orders(9, 1)))
+    for flags in ("", "--sheet July"):
+        run(f"learn m a.xlsx {flags}", refused="['May', 'June']")
+    assert "Learnt 9 rows" in run(f"learn m a.xlsx --sheet June {SMALL}").out
+    run("learn m orders.csv --sheet June", refused="for .xlsx")
+    Path("a.xlsx").write_text(as_csv())
+    run("learn m a.xlsx", refused="Cannot read")
+
+
+def test_the_numbers_and_times_of_a_sheet_are_exact(run):
+    book = openpyxl.Workbook()
+    for row in [("x", "y", "at"), (1.234, 1e-12, time(22, 20)), (980, 1 / 3, time(0, 0, 5))]:
+        book.active.append(row)
+    book.save("a.xlsx")
+    with open_table(Path("a.xlsx")) as table:
+        cells = Columns(table, table.fields).cells({})
+        columns = list(cells.read(cells.kinds, slice(None)).values())
+    assert_allclose(columns, [[1.234, 980], [1e-12, 1 / 3], [80_400, 5]], rtol=1e-14)
+
+
+def test_the_rarer_types_of_parquet(run):
+    ids, codes = [uuid.UUID(int=i) for i in range(4)], ['"u"', '"v"'] * 2
+    cells = {"id": pa.array([id.bytes for id in ids], pa.uuid()), "at": [time(9), time(17)] * 2}
+    cells |= {"view": pa.array(codes, pa.string_view()), "json": pa.array(codes, pa.json_())}
+    pq.write_table(pa.table(cells | {"label": list("abab")}), "a.parquet")
+    run(f"learn m a.parquet --id id {SMALL}")
+    assert load("m").encoder_.columns == {"at": "number", "json": "category", "view": "category"}
+    assert [row["id"] for row in answers(run("predict m a.parquet"))] == list(map(str, ids))
+
+
+@pytest.mark.parametrize("mark", [",", "; ", " "])
+def test_tags_joined_by_another_mark_need_it_named(run, mark):
+    tags = [f"a long tag {i}".replace(" ", "_") for i in range(50)]
+    cells = [tags[0], tags[1], mark.join(tags[:2]), mark.join(tags), ""]
+    orders(5).assign(label=cells).to_csv("a.csv", index=False)
+    line = f"learn m a.csv --method conjugate-tagger {SMALL}"
+    run(line, refused=f"--tag-separator {mark[0]!r}")
+    run(f"{line} --label label --label shop", refused="--label once")
+    run(f"{line} --tag-separator {mark[0]!r}")
+    assert set(load("m").classes_) == set(tags)
+    assert "Micro-F1" in run("evaluate m a.csv").out
+
+
+def test_control_characters_stay_text(run):
+    ids = [f"r{i}\r=1" for i in range(60)]
+    orders(labels=["\x1b[2Ja", "b\rc"]).assign(id=ids).to_csv("a.csv", index=False, quoting=1)
+    for line in (f"learn m a.csv --id id {SMALL}", "show m", "evaluate m a.csv"):
+        printed = "".join(run(line))
+        assert "\\x1b[2Ja" in printed
+        assert not {"\x1b", "\r"} & set(printed)
+    run("predict m a.csv --out b.csv")
+    assert pd.read_csv("b.csv").id.tolist() == ids
 
 
 def test_what_is_skipped_is_counted(run):

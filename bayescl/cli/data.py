@@ -7,10 +7,9 @@ __all__ = []
 
 # %% ../../nbs/cli/data.ipynb #f609c832
 import argparse
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +17,7 @@ from sklearn.base import is_regressor
 
 from bayescl.cli.examples import (
     Examples,
+    copies_of_label,
     is_missing,
     read_archive,
     read_pictures,
@@ -26,11 +26,13 @@ from bayescl.cli.examples import (
 )
 from bayescl.cli.model_files import Notes, is_tagger, notes_of
 from bayescl.data.table_files import READERS, TableFile, open_table, table_of_row
+from bayescl.inputs.cells import Kinds
 from bayescl.inputs.dates import as_order
 from bayescl.inputs.pictures import SUFFIXES
 
 # %% ../../nbs/cli/data.ipynb #5057e84c
-_TABLE_FLAGS = ("label", "text", "id", "categories", "ignore", "missing", "date_format")
+_TABLE_FLAGS: tuple[str, ...] = ("label", "text", "id", "categories", "numbers", "ignore")
+_TABLE_FLAGS += ("missing", "date_format", "tag_separator", "sheet")
 
 
 def _with_flags(notes: Notes, table: TableFile, flags: dict[str, Any]) -> Notes:
@@ -53,6 +55,7 @@ def _with_flags(notes: Notes, table: TableFile, flags: dict[str, Any]) -> Notes:
         ignored=[table.field(name) for name in flags["ignore"] or ()] or notes.ignored,
         missing=list(dict.fromkeys([*notes.missing, *map(str.strip, flags["missing"] or ())])),
         date_formats=[*map(as_order, flags["date_format"] or ())] or notes.date_formats,
+        tag_separator=flags["tag_separator"] or notes.tag_separator,
     )
 
 
@@ -63,20 +66,19 @@ class Data:
     path: Path
     notes: Notes
     table: TableFile | None = None
-    scratch: Path | None = None  # where an archive is unpacked
-    categories: Sequence[str] = ()
+    declared: Kinds = field(default_factory=dict)  # by the flags
     image_size: int | None = None
 
     @property
     def holds_pictures(self) -> bool:
-        return self.table is None and self.scratch is None
+        return self.path.is_dir() or self.path.suffix.lower() in SUFFIXES
 
     def examples(self, model: Any, learning: bool) -> Examples:
         """The rows. For `learning`, labels are needed, and rows without one are dropped."""
         if self.table is not None:
-            found = read_table(self.table, model, self.notes, learning, self.categories)
-        elif self.scratch is not None:
-            found = read_archive(self.path, self.scratch, learning, is_tagger(model))
+            found = read_table(self.table, model, self.notes, learning, self.declared)
+        elif not self.holds_pictures:
+            found = read_archive(self.path, learning, is_tagger(model))
         else:
             found = read_pictures(self.path, model, learning, self.image_size)
         if learning and found.labels is not None:
@@ -107,9 +109,13 @@ def row_as_data(row: dict[str, Any], args: argparse.Namespace, model: Any) -> Da
 @contextmanager
 def _open_table(path: Path, model: Any, flags: dict[str, Any]) -> Iterator[Data]:
     wanted = [flags["label"] or "label", flags["id"], *(flags["text"] or "").split(",")]
-    with open_table(path, [*filter(None, wanted)], _known_columns(model)) as table:
-        categories = [table.field(name) for name in flags["categories"] or ()]
-        yield Data(path, _with_flags(notes_of(model), table, flags), table, categories=categories)
+    with open_table(path, [*filter(None, wanted)], _known_columns(model), flags["sheet"]) as table:
+        declared = {table.field(name): "category" for name in flags["categories"] or ()}
+        declared |= {table.field(name): "number" for name in flags["numbers"] or ()}
+        notes = _with_flags(notes_of(model), table, flags)
+        if model is None and notes.text is None and notes.label in table.fields:
+            notes = replace(notes, ignored=notes.ignored + copies_of_label(table, notes))
+        yield Data(path, notes, table, declared)
 
 
 @contextmanager
@@ -123,8 +129,10 @@ def open_data(args: argparse.Namespace, model: Any) -> Iterator[Data]:
     if not (are_pictures or suffix in (".npz", *READERS)):
         raise ValueError(
             f"{path} is of no known type. DATA is a folder of pictures, or ends in "
-            f"{', '.join(READERS)} or .npz. Save a spreadsheet as 'CSV UTF-8'."
+            f"{', '.join(READERS)} or .npz."
         )
+    if flags["sheet"] and suffix != ".xlsx":
+        raise ValueError(f"--sheet is for .xlsx files, and {path} is none.")
     if image_size and not are_pictures:
         raise ValueError(f"--image-size is for pictures, and {path} holds none.")
     if not are_pictures and suffix in READERS:
@@ -133,8 +141,4 @@ def open_data(args: argparse.Namespace, model: Any) -> Iterator[Data]:
         return
     for name in filter(flags.get, flags):
         raise ValueError(f"--{name.replace('_', '-')} is for columns, and {path} is not a table.")
-    if are_pictures:
-        yield Data(path, notes_of(model), image_size=image_size)
-    else:
-        with tempfile.TemporaryDirectory(prefix="bayescl-", ignore_cleanup_errors=True) as scratch:
-            yield Data(path, notes_of(model), scratch=Path(scratch))
+    yield Data(path, notes_of(model), image_size=image_size)

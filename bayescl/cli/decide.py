@@ -7,7 +7,6 @@ __all__ = []
 
 # %% ../../nbs/cli/decide.ipynb #c3aaea39
 import argparse
-import csv
 import sys
 from typing import Any
 
@@ -18,8 +17,7 @@ from bayescl import suggest, suspects
 from bayescl.cli.data import open_data
 from bayescl.cli.labels import as_model_labels
 from bayescl.cli.model_files import is_tagger, locked, open_model, open_sums
-from bayescl.cli.predict import as_text
-from bayescl.cli.wording import counted
+from bayescl.cli.wording import as_text, counted, write_csv
 
 # %% ../../nbs/cli/decide.ipynb #87368ea2
 def calibrate_command(args: argparse.Namespace) -> None:
@@ -66,4 +64,4 @@ def suggest_command(args: argparse.Namespace) -> None:
     else:
         header, columns = ["id", "label", "probability"], _worth_labelling(model, args)
     lines = [[as_text(cell) for cell in line] for line in zip(*columns, strict=True)]
-    csv.writer(sys.stdout, lineterminator="\n").writerows([header, *lines[: args.top]])
+    write_csv([header, *lines[: args.top]], sys.stdout)

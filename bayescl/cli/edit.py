@@ -18,7 +18,7 @@ from .data import open_data
 from .labels import as_model_classes, as_model_labels
 from .learn import ids_to_learn, report_classes
 from .model_files import counted_classes, locked, notes_of, open_sums, rows_learnt
-from .wording import counted
+from .wording import counted, printable
 from ..core.writing import prepare_folder
 from ..inputs.lookalikes import certain_key
 
@@ -63,7 +63,7 @@ def rename_command(args: argparse.Namespace) -> None:
         model.rename({old: args.new if new == old and isinstance(old, str) else new}).save(
             args.model
         )
-    print(f"Joined {args.old} to {args.new}." if joins else f"Renamed {args.old} to {args.new}.")
+    print("Joined" if joins else "Renamed", printable(f"{args.old} to {args.new}."))
     print(f"The model has {counted_classes(model)}.")
 
 # %% ../../nbs/cli/edit.ipynb #7834cb66

@@ -7,7 +7,6 @@ __all__ = []
 
 # %% ../../nbs/cli/evaluate.ipynb #fd8206f8
 import argparse
-import json
 import sys
 from collections import Counter
 from itertools import chain
@@ -20,7 +19,7 @@ from sklearn.base import is_regressor
 from bayescl.cli.data import open_data
 from bayescl.cli.labels import as_model_labels
 from bayescl.cli.model_files import is_tagger, open_model
-from bayescl.cli.wording import counted
+from bayescl.cli.wording import as_json, counted, printable
 from bayescl.inputs.tags import tag_lists
 from bayescl.inputs.targets import as_targets
 
@@ -118,7 +117,7 @@ def _print_by_class(report: dict[str, Any], noun: str) -> None:
     print(f"\n{'Rows':>7} {'Precision':>9} {'Recall':>7}  {noun}")
     for each in report["classes"]:
         shares = f"{_shown(each['precision']):>9} {_shown(each['recall']):>7}"
-        print(f"{each['rows']:7,} {shares}  {each['label']}")
+        print(f"{each['rows']:7,} {shares}  {printable(each['label'])}")
 
 
 def evaluate_command(args: argparse.Namespace) -> None:
@@ -132,7 +131,7 @@ def evaluate_command(args: argparse.Namespace) -> None:
         truth = as_model_labels(np.asarray(examples.labels), model)
         report = score(model, model.get_encoder().read(examples.rows), truth)
     if args.json:
-        print(json.dumps(report))
+        print(as_json(report))
     else:
         show(report)
     for what in examples.skipped:

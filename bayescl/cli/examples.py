@@ -6,6 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/cli/examples.ipynb #ce862053
+import json
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -25,12 +26,13 @@ from ..data.files import open_npz, read_array
 from ..data.layouts import find_images, list_files
 from ..data.table_columns import Columns
 from ..data.table_files import TableFile
-from ..inputs.cells import Cells
-from ..inputs.doubts import doubts_about_marks
+from ..inputs.cells import Cells, Kinds, check_units
+from ..inputs.doubts import doubts_about_marks, refuse_totals
 from ..inputs.pictures import DEFAULT_SIDE, image_source, is_readable, longest_side
 from ..inputs.rows import as_source
 from ..inputs.sources import Positions, Source, array_source, chunks
-from ..inputs.tags import as_tags
+from ..inputs.spellings import as_categories
+from ..inputs.tags import as_tags, refuse_other_separators, split_tags
 
 # %% ../../nbs/cli/examples.ipynb #ad0e5763
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Examples:
     files: Sequence[str] | None = None
     skipped: list[str] = field(default_factory=list)  # in words
     ids: NDArray[np.str_] | None = None  # the user's own
+    label_unit: str | None = None
 
     def names(self, positions: NDArray[Any]) -> list[Any]:
         """What to call these rows: their ids, their files or their numbers."""
@@ -66,7 +69,7 @@ class Examples:
 
 
 def is_missing(labels: NDArray[Any]) -> NDArray[np.bool_]:
-    return np.asarray((labels == "") if labels.dtype.kind == "U" else (labels != labels))
+    return np.asarray((labels == "") if labels.dtype.kind in "UO" else (labels != labels))
 
 
 def takes_text(model: Any) -> bool:
@@ -124,6 +127,7 @@ def read_pictures(path: Path, model: Any, learning: bool, image_size: int | None
 # %% ../../nbs/cli/examples.ipynb #d5b91a62
 LONGEST_LABEL = 500  # characters; an array of labels gives each the room of the longest
 MANY_COLUMNS = 128
+_FEWEST_TO_COPY = 20  # rows, so that two columns do not agree by chance
 
 
 def input_columns(table: TableFile, notes: Notes) -> list[str]:
@@ -131,32 +135,73 @@ def input_columns(table: TableFile, notes: Notes) -> list[str]:
     return [name for name in table.fields if name not in left_out]
 
 
+def copies_of_label(table: TableFile, notes: Notes) -> list[str]:
+    """The input columns that hold the labels again."""
+    label, names = str(notes.label), input_columns(table, notes)
+    namesakes = [name for name in names if table.copies.get(name) == label]
+    copies = names if table.length >= _FEWEST_TO_COPY and len(names) > 1 else namesakes
+    values = set[str]()
+    for rows in (slice(1), *chunks(table.length, 1)):
+        if not copies:
+            break
+        batch = table.take([label, *copies], rows)
+        values.update(labels := as_categories(batch[label]))
+        copies = [name for name in copies if (as_categories(batch[name]) == labels).all()]
+    for name in set(namesakes).difference(copies):
+        raise ValueError(
+            f"Two columns are named {label!r}, and they differ. Rename one, or leave out the "
+            f"second with --ignore {name}."
+        )
+    return copies if len(values) > 1 else namesakes
+
+
 def text_columns(table: TableFile, text: str) -> list[str]:
     names = [text] if table.find(text) else text.split(",")
     return [table.field(name.strip()) for name in names]
 
 
-def _labels(table: TableFile, notes: Notes, model: Any) -> NDArray[Any]:
-    name = str(notes.label)
-    if is_tagger(model):  # an empty cell means no tags, and "" a row to skip
-        cells = _short_texts(table, name, notes.missing)
-        return np.where(cells == "", "[]", cells)
-    if not is_regressor(model):
-        return _short_texts(table, name, notes.missing)
-    return Columns(table, [name], notes.conventions).numbers().read(slice(None))[:, 0]
+def _check_length(table: TableFile, name: str, row: int, text: str) -> None:
+    if len(text) > LONGEST_LABEL:
+        raise ValueError(
+            f"In {table.path}, row {row + 1} has {len(text):,} characters in column {name!r}. "
+            f"The limit for a label, a tag or an id is {LONGEST_LABEL}."
+        )
 
 
 def _short_texts(table: TableFile, name: str, missing: Sequence[str] = ()) -> NDArray[np.str_]:
     parts = []
     for start, end in pairwise(table.starts.tolist()):
         texts = table.texts(name, slice(start, end), missing)
-        for i in np.flatnonzero(np.fromiter(map(len, texts), int) > LONGEST_LABEL)[:1]:
-            raise ValueError(
-                f"In {table.path}, row {start + i + 1} has {len(texts[i]):,} characters in column "
-                f"{name!r}. The limit for a label or an id is {LONGEST_LABEL}."
-            )
+        longest = int(np.fromiter(map(len, texts), int).argmax())
+        _check_length(table, name, start + longest, texts[longest])
         parts.append(texts.astype(str))
     return np.concatenate(parts)
+
+
+def _tags(table: TableFile, name: str, notes: Notes, model: Any) -> NDArray[Any]:
+    """A JSON list for each row. An empty cell means no tags."""
+    cells = table.texts(name, slice(None), notes.missing)
+    if notes.tag_separator is None:
+        refuse_other_separators(cells, [*getattr(model, "classes_", ())])
+    lists = [split_tags(cell, notes.tag_separator or "|") for cell in cells]
+    for row, tags in enumerate(lists):
+        _check_length(table, name, row, max(map(str, tags), key=len, default=""))
+    return np.array([json.dumps(tags) for tags in lists], object)
+
+
+def _labels(table: TableFile, notes: Notes, model: Any) -> tuple[NDArray[Any], str | None]:
+    """The labels, and the unit of amounts."""
+    name = table.field(str(notes.label))
+    if is_tagger(model):
+        return _tags(table, name, notes, model), None
+    if notes.tag_separator is not None:
+        raise ValueError("--tag-separator is for --method conjugate-tagger. Leave it out.")
+    if not is_regressor(model):
+        return _short_texts(table, name, notes.missing), None
+    cells = Columns(table, [name], notes.conventions).cells({name: "number"})
+    unit = cells.units[name] if notes.label_unit is None else notes.label_unit
+    check_units(cells.units, {name: unit})
+    return cells.read(cells.kinds, slice(None))[name].astype(float), unit
 
 
 def _joined_texts(table: TableFile, names: Sequence[str], rows: Positions) -> NDArray[Any]:
@@ -164,9 +209,7 @@ def _joined_texts(table: TableFile, names: Sequence[str], rows: Positions) -> ND
     return np.array(["\n".join(filter(None, texts)) for texts in cells], dtype=object)
 
 
-def _table_rows(
-    table: TableFile, model: Any, notes: Notes, categories: Sequence[str]
-) -> Source | Cells:
+def _table_rows(table: TableFile, model: Any, notes: Notes, declared: Kinds) -> Source | Cells:
     if takes_text(model):
         if notes.text is None:
             raise ValueError(f"Name the column of texts with --text: {listed(list(table.fields))}.")
@@ -182,11 +225,12 @@ def _table_rows(
     if not names:
         raise ValueError(f"{table.path} has no column to learn from, beside the label.")
     known = encoder.columns
-    for name in categories:
-        if encoder.takes != "table" or known.get(name, "empty") not in ("category", "empty"):
-            raise ValueError(f"The model does not take {name!r} as categories. Start a new one.")
+    for name, kind in declared.items():
+        learnt = known.get(name, "empty") if encoder.takes == "table" else "number"
+        if learnt not in (kind, "empty"):
+            raise ValueError(f"The model does not take {name!r} as a {kind}. Start a new one.")
     columns = Columns(table, names, notes.conventions)
-    return columns.cells(known, categories) if encoder.takes == "table" else columns.numbers()
+    return columns.cells({**known, **declared}) if encoder.takes == "table" else columns.numbers()
 
 
 def _unused(table: TableFile, model: Any, notes: Notes) -> Iterator[str]:
@@ -195,6 +239,8 @@ def _unused(table: TableFile, model: Any, notes: Notes) -> Iterator[str]:
         if others := [name for name in input_columns(table, notes) if name not in used]:
             yield f"{counted(len(others), 'column')} beside the text: {listed(others)}"
         return
+    if notes.ignored and not model.__sklearn_is_fitted__():
+        yield f"the columns {listed(notes.ignored)}"
     if table.padding:
         yield f"the unnamed columns {listed(table.padding)}"
     if hasattr(model, "feature_names_in_"):
@@ -203,9 +249,12 @@ def _unused(table: TableFile, model: Any, notes: Notes) -> Iterator[str]:
             yield f"{counted(len(new), 'column')} new to the model: {listed(new)}"
 
 
-def _warn_of_marks(rows: Source | Cells, labels: NDArray[Any], label: str) -> None:
+def _check_numbers(rows: Source | Cells, labels: NDArray[Any], label: str) -> None:
     """Cells are checked by the model, but plain numbers and targets are not."""
     columns = {label: labels} if labels.dtype.kind == "f" else {}
+    if columns:
+        kinds = dict.fromkeys(columns, "number")
+        refuse_totals(Cells(len(labels), kinds, lambda _, part: {label: labels[part]}))
     if isinstance(rows, Source) and rows.columns and rows.width < MANY_COLUMNS:
         sample = rows.read(slice(None, None, 1 + len(rows) // 2000))
         columns |= dict(zip(rows.columns, sample.T, strict=True))
@@ -215,32 +264,32 @@ def _warn_of_marks(rows: Source | Cells, labels: NDArray[Any], label: str) -> No
 
 
 def read_table(
-    table: TableFile, model: Any, notes: Notes, learning: bool, categories: Sequence[str]
+    table: TableFile, model: Any, notes: Notes, learning: bool, declared: Kinds
 ) -> Examples:
-    labels, skipped = None, []
+    labels, unit, skipped = None, None, []
     if notes.label is not None and (learning or notes.label in table.fields):
-        labels = _labels(table, replace(notes, label=table.field(notes.label)), model)
-    rows = _table_rows(table, model, notes, categories)
+        labels, unit = _labels(table, notes, model)
+    rows = _table_rows(table, model, notes, declared)
     if table.above:
         skipped.append(f"{counted(table.above, 'line')} above the header")
     if table.dropped:
         skipped.append(f"{counted(table.dropped, 'row')} (empty, or a header), not counted in ids")
     if learning and labels is not None:
         skipped += _unused(table, model, notes)
-        _warn_of_marks(rows, labels, str(notes.label))
+        _check_numbers(rows, labels, str(notes.label))
         if isinstance(rows, Source) and notes.text is not None:
             for part in chunks(len(rows), 1):
                 labels[part][rows[part] == ""] = np.nan if is_regressor(model) else ""
     has_ids = notes.id is not None and notes.id in table.fields
     ids = _short_texts(table, str(notes.id)) if has_ids else None
-    return Examples(rows, labels, skipped=skipped, ids=ids)
+    return Examples(rows, labels, skipped=skipped, ids=ids, label_unit=unit)
 
 # %% ../../nbs/cli/examples.ipynb #f8205fdb
-def read_archive(path: Path, scratch: Path, learning: bool, of_tags: bool = False) -> Examples:
+def read_archive(path: Path, learning: bool, of_tags: bool = False) -> Examples:
     with open_npz(path) as archive:
         keys = {key.lower() for key in archive.files}
         split = "" if "x" in keys else "_train" if learning else "_test"
-        X, labels = read_array(archive, f"X{split}", path, scratch), None
+        X, labels = read_array(archive, f"X{split}", path, mapped=True), None
         if learning or f"y{split}" in keys:
             labels = read_array(archive, f"y{split}", path)
             labels = labels[:, 0] if labels.shape[1:] == (1,) and not of_tags else labels

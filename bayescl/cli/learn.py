@@ -56,8 +56,9 @@ def _usual_features(data: Data) -> str | None:
     names = input_columns(data.table, notes)
     if len(names) < MANY_COLUMNS:
         return "table"
-    kinds = Columns(data.table, names, notes.conventions).cells({}, data.categories).kinds
-    return None if set(kinds.values()) == {"number"} else "table"
+    cells = Columns(data.table, names, notes.conventions).cells(data.declared)
+    are_plain = set(cells.kinds.values()) == {"number"} and not any(cells.units.values())
+    return None if are_plain else "table"
 
 
 def _asked_settings(method: type[Any], args: argparse.Namespace) -> dict[str, Any]:
@@ -143,9 +144,6 @@ def _check_inputs(model: Any, data: Data) -> None:
     learnt = set(getattr(model, "feature_names_in_", ()))
     for name in learnt & {notes.label, notes.id, *notes.ignored}:
         raise ValueError(f"The model takes {name!r} as an input, and that cannot change.")
-    copy = f"{notes.label}_1"  # what the reader calls a second column of the same name
-    if data.table and not notes.text and copy in set(data.table.fields) - learnt - {*notes.ignored}:
-        warnings.warn(f"If {copy!r} repeats the label, start again with --ignore.", stacklevel=1)
 
 # %% ../../nbs/cli/learn.ipynb #245a8ce5
 _MAY_MEAN_MISSING = ("na", "n/a", "#n/a", "<na>", "nan", "null")
@@ -287,7 +285,7 @@ def _learn(model: Any, template: Any, data: Data, args: argparse.Namespace) -> N
 
     def save(notes: Notes) -> None:
         model.progress = own_progress
-        keep_notes(model, notes)
+        keep_notes(model, replace(notes, label_unit=examples.label_unit))
         model.save(args.model)
 
     asked_for_ledger = "ledger" in dict(map(parse_setting, args.set))

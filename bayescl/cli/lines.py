@@ -8,8 +8,8 @@ __all__ = []
 # %% ../../nbs/cli/lines.ipynb #fa075ed4
 import argparse
 import json
-import math
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -17,9 +17,13 @@ from bayescl.cli.answers import Record, answered
 from bayescl.cli.data import row_as_data
 from bayescl.cli.examples import read_pictures, takes_text
 from bayescl.cli.model_files import notes_of
+from bayescl.cli.wording import as_json
 from bayescl.inputs.rows import as_source
 
 # %% ../../nbs/cli/lines.ipynb #bdc6d2c8
+LONGEST_LINE = 2**24  # bytes
+
+
 def _one_input(model: Any, value: Any) -> Any:
     """A text, a picture's path or a list of numbers, as one row."""
     if takes_text(model):
@@ -47,13 +51,10 @@ def _rows(model: Any, value: Any, id_key: str, args: argparse.Namespace) -> Any:
     return row_as_data(value, args, model).examples(model, learning=False).rows
 
 
-def _for_json(value: Any) -> Any:
-    """JSON has no infinity and no NaN."""
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
 def _reply(model: Any, line: str | bytes, number: int, args: argparse.Namespace) -> Record:
     id_key, reply = args.id or notes_of(model).id or "id", {"id": number}
+    if len(line) > LONGEST_LINE:
+        return reply | {"error": f"The line is over the limit of {LONGEST_LINE:,} bytes."}
     try:
         value = json.loads(line)
     except (ValueError, RecursionError) as error:
@@ -64,10 +65,19 @@ def _reply(model: Any, line: str | bytes, number: int, args: argparse.Namespace)
         [record], _ = answered(model, _rows(model, value, id_key, args), args)
     except (OSError, OverflowError, RecursionError, TypeError, ValueError) as error:
         record = {"error": " ".join(str(error).split())}
-    return {name: _for_json(each) for name, each in (reply | record).items()}
+    return reply | record
+
+
+def _lines(stream: Any) -> Iterator[str | bytes]:
+    """Each line, or the start of one that is too long."""
+    while line := stream.readline(LONGEST_LINE + 1):
+        end = line
+        while end and end[-1:] not in ("\n", b"\n"):
+            end = stream.readline(LONGEST_LINE)
+        yield line
 
 
 def answer_lines(model: Any, args: argparse.Namespace, out: TextIO) -> None:
     """Answer standard input until it ends."""
-    for number, line in enumerate(getattr(sys.stdin, "buffer", sys.stdin), 1):
-        print(json.dumps(_reply(model, line, number, args)), file=out, flush=True)
+    for number, line in enumerate(_lines(getattr(sys.stdin, "buffer", sys.stdin)), 1):
+        print(as_json(_reply(model, line, number, args)), file=out, flush=True)

@@ -30,6 +30,7 @@ from .. import __version__
 from .demo import demo_command
 from .reproduce import reproduce_command
 from .run import run_command
+from .wording import printable
 from ..core.registry import METHODS, NOT_CLASSIFIERS
 
 # %% ../../nbs/cli/main.ipynb #9025ef22
@@ -48,6 +49,15 @@ def _list(args: argparse.Namespace) -> None:
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise ValueError(f"{message}. See '{self.prog} --help'.")
+
+
+class _Once(argparse.Action):
+    def __call__(self, parser: Any, args: Any, value: Any, flag: str | None = None) -> None:
+        if getattr(args, self.dest) not in (None, value):
+            parser.error(
+                f"give {flag} once. Join texts as --text A,B, and a row's tags in one column by |"
+            )
+        setattr(args, self.dest, value)
 
 
 def _seed(text: str) -> int:
@@ -94,7 +104,7 @@ _MODEL: dict[str, Any] = {"type": _path, "metavar": "MODEL", "help": "a model's 
 _DATA: dict[str, Any] = {
     "type": _path,
     "metavar": "DATA",
-    "help": "a folder of pictures, or a .csv, .tsv, .jsonl, .parquet or .npz file",
+    "help": "a folder of pictures, or a .csv, .tsv, .xlsx, .jsonl, .parquet or .npz file",
 }
 _SET: dict[str, Any] = {
     "action": "append",
@@ -132,13 +142,23 @@ def _add_model_commands(add: Callable[..., Any]) -> None:
         command("data", **_DATA | {"help": _DATA["help"] + lines}, nargs=nargs)
         command(
             "--label",
+            action=_Once,
             metavar="COLUMN",
             help="the column of labels (default: as before, or 'label')",
         )
         command(
             "--text",
+            action=_Once,
             metavar="COLUMNS",
             help="columns of text, such as subject,body (default: as before)",
+        )
+        command(
+            "--sheet", action=_Once, metavar="NAME", help="the sheet, if a workbook has several"
+        )
+        command(
+            "--tag-separator",
+            metavar="MARK",
+            help="what stands between a row's tags (default: as before, or |)",
         )
         command(
             "--missing",
@@ -156,10 +176,13 @@ def _add_model_commands(add: Callable[..., Any]) -> None:
             "or as the file shows)",
         )
     for command in (learn, predict, suggest, unlearn):
-        command("--id", metavar="COLUMN", help="the column of ids (default: as before)")
+        command(
+            "--id", action=_Once, metavar="COLUMN", help="the column of ids (default: as before)"
+        )
 
     columns = {"type": _names, "action": "extend", "default": [], "metavar": "COLUMNS"}
     learn("--categories", **columns, help="columns whose numbers are codes, such as zip,shop")
+    learn("--numbers", **columns, help="columns that are inputs, though they count the rows")
     learn("--ignore", **columns, help="columns to leave out, such as id")
     learn(
         "--features",
@@ -306,7 +329,7 @@ def _add_experiment_commands(add: Callable[..., Any]) -> None:
 
 # %% ../../nbs/cli/main.ipynb #131d0339
 def _print_warning(message: Warning | str, *details: Any) -> None:
-    print("bayescl: warning:", *str(message).split(), file=sys.stderr)
+    print("bayescl: warning:", *map(printable, str(message).split()), file=sys.stderr)
 
 
 @contextmanager
@@ -355,7 +378,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (ValueError, OSError) as error:
-        print("bayescl: error:", *str(error).split(), file=sys.stderr)
+        print("bayescl: error:", *map(printable, str(error).split()), file=sys.stderr)
         return 2
     except (MemoryError, RuntimeError) as error:
         if isinstance(error, RuntimeError) and "allocate memory" not in str(error):

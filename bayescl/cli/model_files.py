@@ -34,6 +34,8 @@ class Notes:
     id: str | None = None  # the column of ids
     missing: list[str] = field(default_factory=list)  # the user's marks for a missing value
     date_formats: list[str] = field(default_factory=list)
+    tag_separator: str | None = None
+    label_unit: str | None = None  # of amounts, once some are learnt
     files: list[tuple[int, str]] = field(default_factory=list)  # the size and SHA-256 of the latest
 
     @property
@@ -88,7 +90,7 @@ def open_sums(path: Path, verb: str) -> Any:
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     target = path.resolve()
-    lock = FileLock(target.with_name(f".{target.name}.lock"))
+    lock = FileLock(target.with_name(f".{target.name}.lock"), mode=0o666)  # for any account
     try:
         lock.acquire(timeout=0)
     except Timeout:

@@ -7,9 +7,7 @@ __all__ = []
 
 # %% ../../nbs/cli/predict.ipynb #bd8c69ee
 import argparse
-import csv
 import io
-import re
 import sys
 import warnings
 from collections import Counter
@@ -30,7 +28,7 @@ from .examples import Examples, is_missing
 from .labels import as_model_labels
 from .lines import answer_lines
 from .model_files import is_tagger, open_model
-from .wording import counted
+from .wording import as_text, counted, printable, write_csv
 from ..core.checkpoint import is_checkpoint
 from ..core.writing import replacing
 from ..inputs.tags import tags_in_cell
@@ -39,14 +37,8 @@ from ..inputs.tags import tags_in_cell
 _ROWS_AT_ONCE, _PROBABILITIES_AT_ONCE = 2048, 2**21
 _FORMATS = {"probability": ".6g", "typicality": ".4g"}
 _FORMATS |= dict.fromkeys(["prediction", "std", "low", "high"], ".12g")
-_FORMULA, _NEGATIVE = re.compile(r"\s*[=+\-@]|[\t\r]"), re.compile(r"-\d+(\.\d+)?")
 
 
-def as_text(value: object) -> str:
-    text = str(value)
-    return f"'{text}" if _FORMULA.match(text) and not _NEGATIVE.fullmatch(text) else text
-
-# %% ../../nbs/cli/predict.ipynb #9e4a0b4b
 @contextmanager
 def _output(path: Path | None) -> Iterator[TextIO]:
     if path is None:
@@ -82,7 +74,7 @@ def _write_csv(
     model: Any, examples: Examples, args: argparse.Namespace, out: TextIO
 ) -> NDArray[Any]:
     """Write the lines, and return the plain predictions."""
-    writer, predictions = csv.writer(out, lineterminator="\n"), list[NDArray[Any]]()
+    predictions = list[NDArray[Any]]()
     count, classes = len(examples.rows), len(getattr(model, "classes_", ()))
     at_once = max(1, min(_ROWS_AT_ONCE, _PROBABILITIES_AT_ONCE // (classes + 1)))
     shown: dict[str, Any] = {"unit": "row", "leave": False, "delay": 2, "disable": None}
@@ -92,8 +84,8 @@ def _write_csv(
             pairs = zip(examples.names(block), records, strict=True)
             lines = [line for id, record in pairs for line in _lines({"id": id} | record)]
             if not predictions:
-                writer.writerow(lines[0])
-            writer.writerows(starmap(_cell, line.items()) for line in lines)
+                write_csv(lines[:1], out)
+            write_csv((starmap(_cell, line.items()) for line in lines), out)
             predictions.append(predicted)
             bar.update(len(block))
     return np.concatenate(predictions)
@@ -120,7 +112,7 @@ def _report_accuracy(model: Any, predicted: NDArray[Any], examples: Examples) ->
     lines += [
         f"{count:6,}  {right} taken for {said}" for (right, said), count in pairs.most_common(5)
     ]
-    print(*lines, sep="\n", file=sys.stderr)
+    print(*map(printable, lines), sep="\n", file=sys.stderr)
 
 
 def _report_errors(values: NDArray[Any], examples: Examples) -> None:

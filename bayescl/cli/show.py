@@ -10,7 +10,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from .wording import counted, listed
+from .wording import counted, listed, printable
 from ..core.header import intact_header
 from ..experiments.tables import format_bytes
 
@@ -40,7 +40,7 @@ def _print_classes(summary: dict[str, Any]) -> None:
     print(f"\n{heading}" + ("" if rows is None else f", {counted(rows, 'row')}"))
     for j, label in enumerate(classes):
         count = f"{counts[j]:,.10g}" if counts else "?"
-        print(f"{count:>9} {label}")
+        print(f"{count:>9} {printable(label)}")
 
 
 def show_command(args: argparse.Namespace) -> None:
@@ -57,7 +57,7 @@ def show_command(args: argparse.Namespace) -> None:
         "Size": format_bytes(args.model.stat().st_size),
         "Format": summary["format"],
     }
-    print(*(f"{name:10}{value}" for name, value in facts.items() if value), sep="\n")
+    print(*(f"{name:10}{printable(value)}" for name, value in facts.items() if value), sep="\n")
     if "classes" in summary:
         _print_classes(summary)
     elif "rows" in summary:

@@ -7,7 +7,6 @@ __all__ = []
 
 # %% ../../nbs/data/delimited.ipynb #9816f166
 import csv
-import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
@@ -45,34 +44,44 @@ class Header:
     named: frozenset[str]  # the keys of the wanted columns that it has
 
 
+def header_candidates(
+    rows: Iterable[tuple[int, list[str]]], separator: str, wanted: set[str]
+) -> Iterator[Header]:
+    """Of these first rows, each with the line that it ends on, those with no table above them."""
+    widths, above = list[int](), 0
+    for line, cells in islice(rows, _MOST_LINES_ABOVE):
+        filled = len(cells) - cells.count("")
+        as_wide = sum(width >= filled for width in widths)
+        if any(map(str.strip, cells)) and as_wide <= _MOST_WIDE_LINES_ABOVE:
+            named = frozenset(wanted.intersection(map(name_key, cells)))
+            if not as_wide or not all(map(str.isdecimal, named)):  # a row holds digits too
+                yield Header(
+                    cells, separator if len(cells) > 1 else _NO_SEPARATOR, line, above, named
+                )
+                if named == wanted:
+                    return
+        widths.append(filled)
+        above = line
+
+
+def best_header(path: Path, candidates: Iterable[Header]) -> Header:
+    if not (found := list(candidates)):
+        raise DataError(f"{path} is empty.")
+    return max(found, key=lambda header: (len(header.named), -header.above, len(header.cells)))
+
+
 def _candidates(path: Path, separator: str, wanted: set[str]) -> Iterator[Header]:
-    """The first lines that have no table above them."""
     with _lines(path) as lines:
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        widths, above = list[int](), 0
-        for cells in islice(reader, _MOST_LINES_ABOVE):
-            filled = len(cells) - cells.count("")
-            as_wide = sum(width >= filled for width in widths)
-            if any(map(str.strip, cells)) and as_wide <= _MOST_WIDE_LINES_ABOVE:
-                named = frozenset(wanted.intersection(map(name_key, cells)))
-                if not as_wide or not all(map(str.isdecimal, named)):  # a row holds digits too
-                    own = separator if len(cells) > 1 else _NO_SEPARATOR
-                    yield Header(cells, own, reader.line_num, above, named)
-                    if named == wanted:
-                        return
-            widths.append(filled)
-            above = reader.line_num
+        yield from header_candidates(((reader.line_num, row) for row in reader), separator, wanted)
 
 
 def find_header(path: Path, wanted: Collection[str]) -> Header:
     keys, separators = set(map(name_key, wanted)), _SEPARATORS[path.suffix.lower()]
     try:
-        found = [header for each in separators for header in _candidates(path, each, keys)]
+        return best_header(path, (h for each in separators for h in _candidates(path, each, keys)))
     except csv.Error as error:
         raise DataError(f"Cannot read the first lines of {path} ({error}).") from None
-    if not found:
-        raise DataError(f"{path} is empty.")
-    return max(found, key=lambda header: (len(header.named), -header.above, len(header.cells)))
 
 # %% ../../nbs/data/delimited.ipynb #984153ed
 _SURELY_ROWS = 5  # lines in one cell
@@ -89,29 +98,25 @@ class BadLine(DataError):
         super().__init__(f"In {path}, line {line} {problem}.")
 
 
-def _check_swallowed(path: Path, line: int, cells: list[str], separator: str) -> None:
+_SWALLOWED = (
+    "opens a quote that takes in more lines, which look like rows. If they are, put quotes around "
+    "that cell and double those inside it. If not, save the table as .xlsx or JSON Lines"
+)
+_MISFIT = (
+    "has another number of cells than the header. Remove any notes, learn joined files apart, and "
+    "put quotes around text that holds the separator"
+)
+
+
+def _may_be_rows(path: Path, line: int, cells: list[str], separator: str) -> bool:
+    """Whether a record of several lines may be several rows. If it surely is, it is refused."""
     lines = separator.join(cells).splitlines()
-    if len(cells) > 1 and all(each.count(separator) == len(cells) - 1 for each in lines):
-        problem = (
-            f"opens a quote that takes in {len(lines) - 1} more lines, which look like rows. "
-            "If they are, put quotes around that cell and double those inside it"
-        )
-        if separator == "\t" or len(lines) >= _SURELY_ROWS:
-            raise BadLine(path, line, problem)
-        warnings.warn(str(BadLine(path, line, problem)), stacklevel=1)
-
-
-def _fitted(path: Path, line: int, cells: list[str], header: Header) -> list[str]:
-    """The row at the header's width, if they differ only by empty cells at the end."""
-    width = len(header.cells)
-    if "".join(cells[width:] + header.cells[len(cells) :]).strip():
-        raise BadLine(
-            path,
-            line,
-            f"has another number of cells ({len(cells)}) than the header ({width}). Remove any "
-            "notes, learn joined files apart, and put quotes around text that holds the separator",
-        )
-    return (cells + [""] * width)[:width]
+    if len(cells) == 1 or any(each.count(separator) != len(cells) - 1 for each in lines):
+        return False
+    if separator == "\t" or len(lines) >= _SURELY_ROWS:
+        raise BadLine(path, line, _SWALLOWED)
+    is_greeting = len(cells) == 2 and lines[0].endswith(separator)
+    return not (is_greeting or any(f"{separator} " in cell for cell in cells if "\n" in cell))
 
 
 def _is_header_again(path: Path, line: int, cells: list[str], header: Header) -> bool:
@@ -124,9 +129,10 @@ def _is_header_again(path: Path, line: int, cells: list[str], header: Header) ->
     return keys == own
 
 
-def _records(path: Path, header: Header, quoted: bool) -> Iterator[tuple[int, str]]:
+def records(path: Path, header: Header, quoted: bool) -> Iterator[tuple[int, str]]:
     """Each record under the header, with the number of its first line."""
     separator, line = header.separator, header.line + 1
+    first_line_if = dict[bool, int]()  # of a record of several lines that may be rows, or may not
     with _lines(path) as file:
         for text in (lines := islice(file, header.line, None)):
             if not (quoted and '"' in text):  # then there is nothing to parse
@@ -143,17 +149,22 @@ def _records(path: Path, header: Header, quoted: bool) -> Iterator[tuple[int, st
                 fix = "Close every quote, and double those inside a cell"
                 raise BadLine(path, line, f"is not valid CSV ({error}). {fix}") from None
             if reader.line_num > 1:
-                _check_swallowed(path, line, cells, separator)
+                first_line_if.setdefault(_may_be_rows(path, line, cells, separator), line)
             yield line, as_record(cells)
             line += reader.line_num
+    if first_line_if.keys() == {True}:
+        raise BadLine(path, first_line_if[True], _SWALLOWED)
 
 
-def read_rows(path: Path, header: Header, quoted: bool, dropped: Counter[str]) -> Iterator[str]:
+def read_rows(
+    path: Path, header: Header, lines: Iterable[tuple[int, str]], dropped: Counter[str]
+) -> Iterator[str]:
     """The rows under the header. Those that it leaves out are counted in `dropped`."""
     names = {key for cell in header.cells if not (key := name_key(cell)).isdecimal()} - {""}
-    for line, record in _records(path, header, quoted):
+    width, short = len(header.cells), list[int]()
+    for line, record in lines:
         ends = record.partition(BETWEEN)[0], record.rpartition(BETWEEN)[2]
-        if len(header.cells) == 1:
+        if width == 1:
             yield record.replace(BETWEEN, header.separator)
         elif not record.strip(f"{BETWEEN} \t\xa0"):
             dropped["empty"] += 1
@@ -161,10 +172,17 @@ def read_rows(path: Path, header: Header, quoted: bool, dropped: Counter[str]) -
             path, line, record.split(BETWEEN), header
         ):
             dropped["header"] += 1
-        elif record.count(BETWEEN) == len(header.cells) - 1:
+        elif record.count(BETWEEN) == width - 1:
             yield record
         else:
-            yield as_record(_fitted(path, line, record.split(BETWEEN), header))
+            cells = record.split(BETWEEN)
+            is_short = any(map(str.strip, header.cells[len(cells) :]))
+            if any(map(str.strip, cells[width:])) or (is_short and len(cells) == 1):
+                raise BadLine(path, line, _MISFIT)
+            short = [*short[:1], line] if is_short else short
+            yield as_record((cells + [""] * width)[:width])
+    if len(short) == 1:
+        raise BadLine(path, short[0], _MISFIT)
 
 
 def may_be_unquoted(header: Header) -> bool:

@@ -10,6 +10,7 @@ import contextlib
 import errno
 import hashlib
 import os
+import shutil
 import tempfile
 import zipfile
 import zlib
@@ -18,6 +19,7 @@ from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
+from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from .downloads import data_folder
@@ -28,7 +30,7 @@ from ..inputs.sources import DataError
 
 # %% ../../nbs/data/files.ipynb #3bb1db9e
 CACHE_FROM = 5000
-_DECODER_VERSION = 2  # Raise this when `read_images` would return other pixels
+_DECODER_VERSION = 3  # Raise this when `read_images` would return other pixels
 _DAMAGED = (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error)
 
 
@@ -80,16 +82,24 @@ def read_image_folder(folder: Path, seed: int, image_size: int | None = None) ->
     return _complete(parts, folder, seed)
 
 # %% ../../nbs/data/files.ipynb #a2aa567e
-def _mapped(archive: np.lib.npyio.NpzFile, key: str, scratch: Path) -> NDArray[Any]:
-    """An array, unpacked into this folder and left on disk."""
-    member = cast(zipfile.ZipFile, archive.zip).extract(f"{key}.npy", scratch)
-    return np.asarray(np.load(member, mmap_mode="r"))
+def _mapped(archive: np.lib.npyio.NpzFile, key: str) -> NDArray[Any]:
+    """An array, unpacked into a file with no name, which is freed however the program ends."""
+    with cast(zipfile.ZipFile, archive.zip).open(f"{key}.npy") as member:
+        is_first_version = npy.read_magic(member) == (1, 0)
+        read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+        shape, by_column, dtype = read_header(member)
+        if dtype.hasobject or 0 in shape:
+            return np.asarray(archive[key])
+        with tempfile.TemporaryFile() as copy:
+            shutil.copyfileobj(member, copy)
+            copy.flush()
+            return np.asarray(np.memmap(copy, dtype, "r", 0, shape, "F" if by_column else "C"))
 
 
 def read_array(
-    archive: np.lib.npyio.NpzFile, name: str, path: Path, scratch: Path | None = None
+    archive: np.lib.npyio.NpzFile, name: str, path: Path, mapped: bool = False
 ) -> NDArray[Any]:
-    """The array of this name, in any case. With a `scratch` folder, it is not read into memory."""
+    """The array of this name, in any case. If `mapped`, it is not read into memory."""
     keys = {key.lower(): key for key in archive.files}
     if (key := keys.get(name.lower())) is None:
         raise ValueError(
@@ -97,7 +107,7 @@ def read_array(
             "or X_train, y_train, X_test and y_test"
         )
     try:
-        return np.asarray(archive[key]) if scratch is None else _mapped(archive, key, scratch)
+        return _mapped(archive, key) if mapped else np.asarray(archive[key])
     except (*_DAMAGED, MemoryError) as error:
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT):
             raise DataError(
@@ -106,7 +116,7 @@ def read_array(
             ) from error
         advice = (
             "holds objects, which need pickle; save it with .astype(str) or .astype(float)"
-            if "allow_pickle" in str(error) or "Python objects" in str(error)
+            if "allow_pickle" in str(error)
             else f"cannot be read ({error}); save the file again"
         )
         raise DataError(f"The array {name!r} in {path} {advice}") from error

@@ -6,7 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/data/table_columns.ipynb #cb5807fd
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any
@@ -16,7 +16,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from bayescl.data.table_files import TableFile
-from bayescl.inputs.cells import Cells, Kinds, read_numbers, surveyed_cells
+from bayescl.inputs.cells import Cells, Kinds, check_units, read_numbers, surveyed_cells
 from bayescl.inputs.sources import Positions, Source
 from bayescl.inputs.spellings import without_marks
 from bayescl.inputs.survey import Conventions, Survey, Unclear
@@ -36,21 +36,17 @@ class Columns:
             self.table.field(name)
         return Survey(self.table, self.names, self.conventions)
 
-    def cells(self, known: Kinds, categories: Collection[str] = ()) -> Cells:
+    def cells(self, known: Kinds) -> Cells:
         """The columns as a table. Those that a model has learnt keep their `known` kinds."""
-        settled = {name: kind for name, kind in known.items() if kind != "empty"}
         try:
-            cells = surveyed_cells(self._survey, dict.fromkeys(categories, "category") | settled)
+            return surveyed_cells(self._survey, known)
         except Unclear as problem:
             raise ValueError(f"{self.table.path}: {problem}") from None
-        if cells.unclear:
-            problems = " ".join(cells.unclear)
-            raise ValueError(f"{self.table.path}: {problems} Or name such columns in --categories.")
-        return cells
 
     def numbers(self) -> Source:
         """The columns as plain numbers, with NaN where one is missing."""
-        self.cells(dict.fromkeys(self.names, "number"))
+        plain = dict.fromkeys(self.names, "")
+        check_units(self.cells(dict.fromkeys(self.names, "number")).units, plain)
         types = {self.table.schema.field(name).type for name in self.names}
 
         @lru_cache(maxsize=1)

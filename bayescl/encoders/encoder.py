@@ -101,7 +101,9 @@ class Encoder:
             return cls(BackboneReader(backbone), context=context)
         if isinstance(context.value, FeatureMap) and (kinds := context.value.table_kinds):
             days = None if context.extrapolates else LearntDays()
-            return cls(CodedTable(dict(kinds), days=days, verbatim=False), context=context)
+            return cls(
+                CodedTable(dict(kinds), days=days, verbatim=False, cased=False), context=context
+            )
         name = context.value if isinstance(context.value, str) else ""
         if name == "auto" and context.auto is not None:
             return cls(context.auto, context=context)

@@ -7,7 +7,7 @@ __all__ = []
 
 # %% ../../nbs/encoders/learnt_days.ipynb #12f020e7
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -30,17 +30,31 @@ def _months(dates: NDArray[Any]) -> NDArray[np.int64]:
     return dates.astype("datetime64[M]").astype(np.int64) % 12
 
 
+def _firsts(days: NDArray[Any]) -> NDArray[np.int64]:
+    """The first day of each day's month."""
+    months = np.floor(days).astype(np.int64).astype("datetime64[D]").astype("datetime64[M]")
+    return np.asarray(months.astype("datetime64[D]").astype(np.int64))
+
+
 @storable("learnt-days")
 @dataclass(frozen=True)
 class LearntDays:
-    counts: dict[str, dict[int, int]] = field(
-        default_factory=dict
-    )  # by column, and days since 1970
+    """By column, the rows of each month. A month is known by its first day, since 1970."""
+
+    counts: dict[str, dict[int, int]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, columns: Mapping[str, NDArray[Any]]) -> "LearntDays":
-        whole = {name: np.floor(days[np.isfinite(days)]) for name, days in columns.items()}
-        return cls({name: dict(Counter(days.astype(int).tolist())) for name, days in whole.items()})
+        firsts = {name: _firsts(days[np.isfinite(days)]) for name, days in columns.items()}
+        return cls({name: dict(Counter(days.tolist())) for name, days in firsts.items()})
+
+    def from_storage(self) -> "LearntDays":
+        """Files before format 8 counted each day."""
+        counts = {name: Counter[int]() for name in self.counts}
+        for name, own in self.counts.items():
+            for first, count in zip(_firsts(np.array([*own])).tolist(), own.values(), strict=True):
+                counts[name][first] += count
+        return LearntDays({name: dict(own) for name, own in counts.items()})
 
     def plus(self, other: "LearntDays", sign: int = 1) -> "LearntDays":
         counts = dict(self.counts)
@@ -61,23 +75,28 @@ class LearntDays:
         if not len(days := self._days.get(name, dates[:0])):
             return dates, dates
         first = days[0].astype(DATE_TYPE)
-        last = days[-1] + np.timedelta64(1, "D") - np.timedelta64(1, "s")
+        last = days[-1].astype("datetime64[M]") + np.timedelta64(1, "M") - np.timedelta64(1, "s")
         trend = np.minimum(np.maximum(dates, first), last)
-        return trend, np.where(np.isin(_months(dates), _months(days)), dates, trend)
+        years = np.bincount(_months(days), minlength=12)
+        return trend, np.where(years[_months(dates)] > 1, dates, trend)
 
-    def doubts_about_classes(
-        self, columns: Mapping[str, NDArray[Any]], y: NDArray[Any], new: NDArray[Any]
-    ) -> Iterator[str]:
-        """Name a `new` class whose rows are all too late for chance. These rows are counted."""
-        for name, column in columns.items():
-            days, counts = np.array([*self.counts.get(name, {}).items()]).reshape(-1, 2).T
-            for label in new.tolist():
-                own = column[(y == label) & np.isfinite(column)]
-                before = counts[days < np.floor(own.min())].sum() / counts.sum() if len(own) else 0
-                if before >= _LATE and (1 - before) ** len(own) < _BY_CHANCE:
-                    yield (
-                        f"The class {label!r} begins only on {np.datetime64(int(own.min()), 'D')}, "
-                        f"so column {name!r} gives it away, and later rows will lean towards it. "
-                        "If that column only says when a row came, leave it out (--ignore)."
-                    )
-                    break
+    def refuse_late_class(
+        self, name: str, days: NDArray[Any], y: NDArray[Any], new: NDArray[Any]
+    ) -> None:
+        """Refuse a `new` class whose rows are all too late for chance. These rows came last."""
+        days, y = days[np.isfinite(days)], y[np.isfinite(days)]
+        earlier = Counter(self.counts.get(name, {})) - Counter(_firsts(days).tolist())
+        is_running = len(days) > 0 and np.ptp(days) > 0 and (np.diff(days) >= 0).all()
+        for label in np.intersect1d(new, y).tolist() if earlier or is_running else ():
+            start = days[y == label].min()
+            month = int(_firsts(start))
+            before = sum(count for first, count in earlier.items() if first < month)
+            follows_on = is_running and month == max(earlier, default=None) and start >= month + 1
+            before += follows_on * earlier[month] + (days < start).sum()
+            share = before / (earlier.total() + len(days))
+            if share >= _LATE and (1 - share) ** (y == label).sum() < _BY_CHANCE:
+                raise ValueError(
+                    f"The class {label!r} begins only on {np.datetime64(int(start), 'D')}, so "
+                    f"column {name!r} would hand it all later rows. If that only says when a row "
+                    "came, start again without it (--ignore)."
+                )

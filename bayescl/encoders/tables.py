@@ -6,7 +6,6 @@
 __all__ = []
 
 # %% ../../nbs/encoders/tables.ipynb #156200f0
-import math
 import unicodedata
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -23,7 +22,7 @@ from bayescl.core.records import LATER, storable
 from bayescl.encoders.learnt_days import LearntDays, as_days
 from bayescl.encoders.readers import Context, Reader
 from bayescl.encoders.units import Scaler, fit_scaler
-from bayescl.inputs.cells import Cells, Kinds, as_cells
+from bayescl.inputs.cells import Cells, Kinds, as_cells, check_units
 from bayescl.inputs.doubts import doubts_about_columns
 from bayescl.inputs.rows import Like, as_frame, as_source
 from bayescl.inputs.sources import Positions, Source, chunks
@@ -31,7 +30,6 @@ from bayescl.inputs.survey import Conventions
 
 # %% ../../nbs/encoders/tables.ipynb #014b763c
 _SLOTS, _SLOTS_PER_CODE = 512, 4
-_CHECKED_ROWS = 2000
 
 
 @lru_cache(maxsize=2**14)
@@ -57,7 +55,9 @@ def _calendar(dates: NDArray[Any], months: NDArray[Any]) -> Iterator[NDArray[np.
         yield np.where(np.isnat(dates), "", np.char.add(unit, place.astype(str)))
 
 # %% ../../nbs/encoders/tables.ipynb #eb5227be
-def _in_one_form(values: NDArray[Any]) -> NDArray[Any]:
+def _in_one_form(values: NDArray[Any], cased: bool) -> NDArray[Any]:
+    if values.dtype == object and not cased:
+        values = np.array([text.casefold() for text in values], object)
     if values.dtype == np.float32:
         return np.asarray(pa.array(values).cast(pa.string()).cast(pa.float64()))
     if values.dtype == object and not "".join(values).isascii():
@@ -75,6 +75,8 @@ class TableEncoding(Reader):
     conventions: Conventions = field(default=Conventions(), metadata=LATER)
     days: LearntDays | None = field(default=None, metadata=LATER)  # None if they are not known
     verbatim: bool = field(default=True, metadata=LATER)
+    cased: bool = field(default=True, metadata=LATER)
+    units: dict[str, str] = field(default_factory=dict, metadata=LATER)  # of the numbers
 
     name, gives = "table", "table"
     tags: ClassVar[Mapping[str, bool]] = {"allow_nan": True, "categorical": True, "string": True}
@@ -118,8 +120,10 @@ class TableEncoding(Reader):
         self, rows: Source, y: NDArray[Any], new: NDArray[Any]
     ) -> Iterator[str]:
         if self.days is not None and "date" in self.kinds.values():
-            some = slice(None, None, math.ceil(len(rows) / _CHECKED_ROWS))
-            yield from self.days.doubts_about_classes(self._days(rows[some]), y[some], new)
+            parts = [self._days(rows[part]) for part in chunks(len(rows), rows.width)]
+            for name in parts[0]:
+                self.days.refuse_late_class(name, np.concatenate([p[name] for p in parts]), y, new)
+        yield from ()
 
     def fit_units(self, rows: Source) -> Scaler:
         return fit_table_scaler(rows, len(self.kinds))
@@ -137,13 +141,13 @@ class TableEncoding(Reader):
                 f"The table lacks the columns {missing}, and has {list(cells.kinds)}. "
                 "Rename them, or add them with empty cells."
             )
+        check_units(cells.units, self.units)
         settled, doubts = self, tuple[str, ...]()
         if learning:
             seen = {name: cells.kinds[name] for name in known}
-            verbatim = self.verbatim and bool(self.kinds)
-            settled = replace(
-                self._settled_by(seen), conventions=cells.conventions, verbatim=verbatim
-            )
+            settled = self if self.kinds else replace(self, verbatim=False, cased=False)
+            units = {**cells.units, **self.units}
+            settled = replace(settled._settled_by(seen), conventions=cells.conventions, units=units)
             doubts = tuple(self._doubts(cells, seen))
         names = [name for name in cells.kinds if name in known]
         shape = len(cells), 2 * len(known) + self._slots_for(len(known))
@@ -161,8 +165,6 @@ class TableEncoding(Reader):
     def _doubts(self, cells: Cells, kinds: Kinds) -> Iterator[str]:
         if unused := [name for name in cells.kinds if name not in kinds]:
             yield f"The columns {unused} are new to this model, and are left out."
-        for problem in cells.unclear:
-            yield f"{problem} For now the column is read as categories."
         yield from cells.doubts
         yield from doubts_about_columns(cells, kinds, are_new=not self.kinds)
 
@@ -175,9 +177,20 @@ class TableEncoding(Reader):
                     f"Column {name!r} is a {kind} in one model and a {other.kinds[name]} in the "
                     "other. Learn one of them again, with that column as it is in the other."
                 )
+        if self.cased != other.cased and "category" in self.kinds.values():
+            raise ValueError(
+                "One model is from before format 8, and tells categories by their letter case. "
+                "Learn the other's rows into it."
+            )
+        check_units(other.units, self.units)
         days = None if self.days is None or other.days is None else self.days + other.days
         conventions = self.conventions + other.conventions
-        return replace(self._settled_by(other.kinds), days=days, conventions=conventions)
+        return replace(
+            self._settled_by(other.kinds),
+            days=days,
+            conventions=conventions,
+            units=other.units | self.units,
+        )
 
     def _settled_by(self, kinds: Kinds) -> Self:
         """This encoding, with these kinds for the columns that have been empty so far."""
@@ -191,7 +204,7 @@ class TableEncoding(Reader):
         encoded = np.zeros((len(next(iter(columns.values()))), 2 * count + self._slots_for(count)))
         categories: dict[str, list[NDArray[Any]]] = {}
         for j, (name, kind) in enumerate(self.kinds.items()):
-            values = columns[name] if self.verbatim else _in_one_form(columns[name])
+            values = columns[name] if self.verbatim else _in_one_form(columns[name], self.cased)
             if kind == "category":
                 categories[name] = [values]
                 values = np.where(values == "", np.nan, 0.0)

@@ -6,7 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/inputs/cells.ipynb #6b9de016
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeAlias
@@ -19,13 +19,14 @@ from bayescl.inputs.dates import text_dates, typed_dates
 from bayescl.inputs.sources import Positions
 from bayescl.inputs.spellings import (
     as_categories,
+    as_text,
     distinct_texts,
-    is_text,
     text_numbers,
     typed_numbers,
     without_marks,
+    without_units,
 )
-from bayescl.inputs.survey import Conventions, Survey, Unclear
+from bayescl.inputs.survey import Conventions, Survey, Unclear, is_numeric
 from bayescl.inputs.tables import as_table
 
 # %% ../../nbs/inputs/cells.ipynb #449c0956
@@ -40,7 +41,7 @@ class Cells:
     kinds: Kinds
     read: Callable[[Kinds, Positions], dict[str, NDArray[Any]]]
     conventions: Conventions = field(default_factory=Conventions)  # with those that it has shown
-    unclear: tuple[str, ...] = ()  # why some columns are categories for want of a clear reading
+    units: Mapping[str, str] = field(default_factory=dict)  # of the numbers; "" for none
     doubts: tuple[str, ...] = ()
 
     def __len__(self) -> int:
@@ -59,11 +60,12 @@ def read_numbers(survey: Survey, batch: pa.RecordBatch) -> list[NDArray[Any]]:
     found, missing = dict[int, NDArray[Any]](), survey.conventions.missing
     texts: dict[str, dict[int, pa.Array]] = {}
     for j, (name, column) in enumerate(zip(batch.schema.names, batch.columns, strict=True)):
-        mark = survey.reading(name, "number").spelling
-        if is_text(column):
-            texts.setdefault(mark, {})[j] = column
-        else:
+        reading = survey.reading(name, "number")
+        if is_numeric(column.type):
             found[j] = typed_numbers(column)
+        else:
+            cells = without_units(column, missing) if reading.unit else as_text(column)
+            texts.setdefault(reading.spelling, {})[j] = cells
     for mark, columns in texts.items():
         values = text_numbers(pa.chunked_array(columns.values()).combine_chunks(), mark, missing)
         found.update(zip(columns, values.reshape(len(columns), len(batch)), strict=True))
@@ -96,23 +98,23 @@ def _read(survey: Survey, kinds: Kinds, rows: Positions) -> dict[str, NDArray[An
 # %% ../../nbs/inputs/cells.ipynb #a4b8236a
 def surveyed_cells(survey: Survey, known: Kinds) -> Cells:
     """The survey's columns. Those that a model has learnt keep their `known` kinds."""
-    readings, unreadable, unclear = {}, list[str](), list[str]()
+    readings, problems, advice = {}, list[str](), ""
     for name in survey.names:
         kind = None if known.get(name) == "empty" else known.get(name)
         try:
             readings[name] = survey.reading(name, kind)
         except Unclear as problem:
-            (unclear if kind is None else unreadable).append(str(problem))
-            readings[name] = survey.reading(name, "category")
-    if unreadable:
-        raise Unclear(" ".join(unreadable + unclear))
+            problems.append(str(problem))
+            advice = advice if kind else " Codes need the type 'category' (--categories)."
+    if problems:
+        raise Unclear(" ".join(problems) + advice)
     shown = [each.spelling for each in readings.values() if each.kind == "date" and each.spelling]
     return Cells(
         survey.table.length,
         {name: each.kind for name, each in readings.items()},
         partial(_read, survey),
         survey.conventions + Conventions(date_formats=tuple(shown)),
-        tuple(unclear),
+        {name: each.unit for name, each in readings.items() if each.kind == "number"},
         tuple(each.doubt for each in readings.values() if each.doubt),
     )
 
@@ -122,5 +124,18 @@ def as_cells(X: Any, known: Kinds | None = None, conventions: Conventions | None
     if isinstance(X, Cells):
         return X
     table, known = as_table(X, known or {}), known or {}
-    names: Sequence[str] = table.schema.names
-    return surveyed_cells(Survey(table, names, conventions or Conventions()), known)
+    names = [name for name in table.schema.names if name in known or not known]
+    cells = surveyed_cells(Survey(table, names, conventions or Conventions()), known)
+    return replace(
+        cells, kinds={name: cells.kinds.get(name, "empty") for name in table.schema.names}
+    )
+
+
+def check_units(found: Mapping[str, str], learnt: Mapping[str, str]) -> None:
+    """Refuse a unit that is not the one that was learnt. A bare number is taken to have that."""
+    for name, unit in found.items():
+        if unit and unit != learnt.get(name, unit):
+            before = repr(learnt[name]) if learnt[name] else "plain numbers"
+            raise ValueError(
+                f"Column {name!r} is in {unit!r}, but was learnt in {before}. Convert it."
+            )

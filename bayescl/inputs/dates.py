@@ -21,10 +21,11 @@ from numpy.typing import NDArray
 DATE_TYPE = "datetime64[s]"
 _WEEKDAY = r"(?i:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}\.?,? )"
 _NTH = "(?:st|nd|rd|th)"
+LETTER = r"[^\x00-@\[-`{-\x{bf}]"  # or a sign beyond Latin-1; the exact \pL is slow to compile
 _DAY = (
     r"\d{4}[-./]\d\d?[-./]\d\d?|\d\d?[-./]\d\d?[-./]\d{4}|\d\d?[-/]\d\d?[-/]\d\d|\d\d\.\d\d\.\d\d"
-    rf"|\d\d?(?:\.|{_NTH})?[- /]\pL{{3,9}}\.?[- /](?:\d\d)?\d\d"
-    rf"|\pL{{3,9}}\.? \d\d?{_NTH}?,? \d{{4}}"
+    rf"|\d\d?(?:\.|{_NTH})?[- /]{LETTER}{{3,9}}\.?[- /](?:\d\d)?\d\d"
+    rf"|{LETTER}{{3,9}}\.? \d\d?{_NTH}?,? \d{{4}}"
 )
 _TIME = (
     r"(?P<hour>[01]?\d|2[0-4])(?:[:.](?P<minute>[0-5]\d)(?:[:.](?P<second>[0-5]\d)(?:[.,]\d+)?)?)?"

@@ -15,9 +15,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayescl.inputs.cells import Cells, Kinds
+from bayescl.inputs.sources import chunks
 
 # %% ../../nbs/inputs/doubts.ipynb #5560b220
 _FEWEST_MARKS, _MARK_SHARE, _FEWEST_VALUES, _MANY_VALUES = 3, 0.01, 5, 12
+_SURE_MARKS = (-999, -9999, -99_999, -999_999, -9_999_999, -999.9, -999.99, -9999.9)
 _FAR, _FAR_FOR_NINES = 2.0, 0.25  # times the range of the other values
 
 
@@ -25,6 +27,11 @@ def doubts_about_marks(name: str, column: NDArray[Any]) -> Iterator[str]:
     values, counts = np.unique(column[np.isfinite(column)], return_counts=True)
     if len(values) < _FEWEST_VALUES:
         return
+    if values[0] in _SURE_MARKS and values[1] > values[0] / 10:
+        raise ValueError(
+            f"Column {name!r} holds {values[0]:.10g}, which marks a missing value. Leave those "
+            f"cells empty, or give --missing={values[0]:.10g}."
+        )
     extent = values[-2] - values[1]
     for end, beside in ((0, 1), (-1, -2)):
         value, gap = values[end], abs(values[end] - values[beside])
@@ -40,51 +47,52 @@ def doubts_about_marks(name: str, column: NDArray[Any]) -> Iterator[str]:
             )
 
 # %% ../../nbs/inputs/doubts.ipynb #7a510a65
-_FEWEST_TO_GROW = 20
+_FEWEST_SUMMED, _ROUNDING = 5, 1e-3
+
+
+def refuse_totals(cells: Cells) -> None:
+    kinds = {name: kind for name, kind in cells.kinds.items() if kind == "number"}
+    if not kinds or len(cells) <= _FEWEST_SUMMED:
+        return
+
+    def read(rows: slice) -> NDArray[np.float64]:
+        values = np.array([*cells.read(kinds, rows).values()], float)
+        return np.where(np.isfinite(values), values, 0.0)
+
+    *others, last = read(slice(-1 - _FEWEST_SUMMED, None)).T
+    if not (stands_out := np.abs(last) > 2 * np.abs(others).max(0)).any():
+        return
+    sums = sum(read(part).sum(1) for part in chunks(len(cells), len(kinds))) - last
+    is_sum = np.isclose(last, sums, rtol=_ROUNDING, atol=0) & (last != 0)
+    if (is_sum & stands_out).any() and 2 * is_sum.sum() >= np.count_nonzero(last):
+        raise ValueError("The last row holds the totals of the others. Remove it.")
+
+# %% ../../nbs/inputs/doubts.ipynb #a94ab140
 _TIME_WORDS = re.compile(r"(?i)date|day$|time|when|created|updated|_(at|on)$")
 _TIME_RANGES = ((25_569, 60_000), (19e6, 21e6), (6e8, 3e9), (6e11, 3e12))  # days, Ymd, s and ms
 
 
-def _doubts_about_numbers(name: str, column: NDArray[Any], rows: int) -> Iterator[str]:
+def _doubts_about_numbers(name: str, column: NDArray[Any]) -> Iterator[str]:
     yield from doubts_about_marks(name, column)
     if not len(given := column[np.isfinite(column)]):
         return
     low, high = given.min(), given.max()
-    are_counts = len(given) >= _FEWEST_TO_GROW and (given == given.round()).all()
-    fills_range = len(np.unique(given)) == len(given) and high - low < 2 * rows
     if _TIME_WORDS.search(name) and any(a <= low and high <= b for a, b in _TIME_RANGES):
         yield (
             f"Column {name!r} is read as numbers, such as {given[0]:.13g}. If they stand for "
             "dates, write them as in 2024-12-31, or give --date-format."
         )
-    elif are_counts and ((np.diff(given) > 0).all() or fills_range):
-        yield (
-            f"Column {name!r} only grows, as a running id does. It would give away a class that "
-            "arrives later, and make new rows look strange. If it is an id, leave it out "
-            "(--id or --ignore)."
-        )
 
-# %% ../../nbs/inputs/doubts.ipynb #a94ab140
+# %% ../../nbs/inputs/doubts.ipynb #401b47f2
 _FEWEST_NAMES, _MOSTLY, _CHECKED_ROWS = 50, 0.8, 2000
-_WITH_UNIT = r"^[-+]?[\d.,]+ ?[^-\d.,]+$"
 _WITH_YEAR = r"^(?=.{7,40}$)(?:(?:19|20)\d\d\D+\d.*|.*\d\D+(?:19|20)\d\d(?:\D.*)?)$"
-
-
-def _look_like(values: set[str], pattern: str) -> bool:
-    alike = sum(bool(re.search(pattern, value)) for value in values)
-    return alike >= max(_MANY_VALUES, _MOSTLY * len(values))
 
 
 def _doubts_about_categories(name: str, column: NDArray[Any]) -> Iterator[str]:
     given = column[column != ""]
     values = set(given)
-    suffixes = {value.lstrip("-+0123456789., ") for value in values}
-    if _look_like(values, _WITH_UNIT) and len(suffixes) == 1:
-        yield (
-            f"Column {name!r} is read as categories, such as {given[0]!r:.40}. If they are "
-            "amounts, write them with no unit."
-        )
-    elif _look_like(values, _WITH_YEAR):
+    with_years = sum(bool(re.search(_WITH_YEAR, value)) for value in values)
+    if with_years >= max(_MANY_VALUES, _MOSTLY * len(values)):
         yield (
             f"Column {name!r} is read as categories, such as {given[0]!r:.40}. If they are "
             "dates, write them as in 2024-12-31, or give --date-format."
@@ -99,13 +107,14 @@ def _doubts_about_categories(name: str, column: NDArray[Any]) -> Iterator[str]:
 def doubts_about_columns(cells: Cells, kinds: Kinds, are_new: bool) -> Iterator[str]:
     """What may be wrong with these columns. Those that a model knows can only have new marks."""
     kinds = {name: kind for name, kind in kinds.items() if are_new or kind == "number"}
-    if not are_new and len(cells) < _FEWEST_MARKS + _FEWEST_VALUES:
+    if not are_new and len(cells) < _FEWEST_VALUES:
         return
+    refuse_totals(cells)
     sample = slice(None, None, math.ceil(len(cells) / _CHECKED_ROWS))
     for name, column in cells.read(kinds, sample).items():
         if not are_new:
             yield from doubts_about_marks(name, column)
         elif kinds[name] == "number":
-            yield from _doubts_about_numbers(name, column, len(cells))
+            yield from _doubts_about_numbers(name, column)
         elif kinds[name] == "category":
             yield from _doubts_about_categories(name, column)

@@ -6,12 +6,13 @@
 __all__ = []
 
 # %% ../../nbs/inputs/pictures.ipynb #f43f5103
+import math
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,6 +38,12 @@ _TURNS = {
     8: Image.Transpose.ROTATE_90,
 }
 Picture: TypeAlias = str | os.PathLike[str] | Image.Image
+MOST_PIXELS = 80_000_000
+_NEARLY_WHITE = 208
+
+
+class TooLarge(DataError):
+    """A picture is past the limit."""
 
 
 def is_picture(item: object) -> bool:
@@ -55,6 +62,10 @@ def _opened(picture: Picture) -> Iterator[Image.Image]:
             # Given a path, Pillow maps an uncompressed TIFF into memory and misreads a rotated one.
             with open(picture, "rb") as file, Image.open(file) as image:
                 yield image
+    except Image.DecompressionBombError:
+        raise TooLarge(
+            f"The image {picture} has over {MOST_PIXELS // 10**6} megapixels; scale it down"
+        ) from None
     except Exception as error:  # a damaged file can make Pillow raise nearly anything
         cause = "unknown format" if isinstance(error, UnidentifiedImageError) else error
         raise DataError(
@@ -71,11 +82,31 @@ def _upright(image: Image.Image) -> Image.Image:
     return image if turn is None else image.transpose(turn)
 
 
+def _reduce(image: Image.Image, shape: tuple[int, ...] | None) -> None:
+    """Have a large JPEG decoded at a smaller size, and refuse what is still too large."""
+    if shape is not None:
+        image.draft(None, (2 * max(shape),) * 2)
+    elif math.prod(image.size) > MOST_PIXELS:
+        image.draft(None, (image.width // 2, image.height // 2))
+    if math.prod(image.size) > MOST_PIXELS:
+        raise Image.DecompressionBombError
+
+
+def _flattened(image: Image.Image) -> Image.Image:
+    image = image.convert("RGBA")
+    shades = np.array(image.convert("L").histogram(image.getchannel("A")))
+    is_light = shades @ np.arange(256) > _NEARLY_WHITE * shades.sum()
+    return Image.alpha_composite(
+        Image.new("RGBA", image.size, "black" if is_light else "white"), image
+    )
+
+
 def _has_colour(image: Image.Image) -> bool:
     return image.mode not in ("1", "L", "LA") and not image.mode.startswith("I")
 
 # %% ../../nbs/inputs/pictures.ipynb #a99d54ae
 _DEEP_STEP = 257  # 65,535 / 255
+_LUMINANCE = (0.299, 0.587, 0.114)
 _LOW_CONTRAST = 64  # the shades left of a picture that fills a quarter of its range
 
 
@@ -85,34 +116,41 @@ def _fitted(image: Image.Image, shape: tuple[int, ...] | None) -> NDArray[Any]:
     return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1)
 
 
-def _deep_pixels(image: Image.Image, shape: tuple[int, ...] | None) -> NDArray[Any]:
-    values = np.asarray(image, dtype=np.float32) / _DEEP_STEP
-    return _fitted(Image.fromarray(values), shape)
+def _deep_pixels(values: NDArray[Any], shape: tuple[int, ...] | None) -> NDArray[Any]:
+    planes = np.atleast_3d(values).astype(np.float32).transpose(2, 0, 1) / _DEEP_STEP
+    return np.concatenate([_fitted(Image.fromarray(plane), shape) for plane in planes])
+
+
+def _lower_bytes(path: Picture) -> NDArray[Any]:
+    def swapped(arguments: Any) -> Any:
+        if isinstance(arguments, str):
+            return arguments[:-1] + ("L" if arguments.endswith("B") else "B")
+        return (swapped(arguments[0]), *arguments[1:])
+
+    with _opened(path) as image:
+        file = cast(Any, image)
+        file.tile = [tile._replace(args=swapped(tile.args)) for tile in file.tile]
+        return np.asarray(_upright(image))
 
 
 def _pixels(picture: Picture, shape: tuple[int, ...] | None, colour: bool | None) -> NDArray[Any]:
     """Pixels shaped (1, h, w) if grey, or else (3, h, w). With no `colour`, the file decides."""
     with _opened(picture) as image:
-        if shape is not None and image is not picture:
-            image.draft(None, (2 * max(shape),) * 2)  # a large JPEG decodes faster when reduced
-        deep_colour = ";16" in str(getattr(image, "tile", ""))
+        if image is not picture:
+            _reduce(image, shape)
+        is_deep_colour = image is not picture and "RGB;16" in str(getattr(image, "tile", ""))
         image = _upright(image)
         if image.mode == "F":
             raise ValueError("its pixels are floating-point numbers, with no set range")
         if image.mode.startswith("I"):
-            return _deep_pixels(image, shape).repeat(3 if colour else 1, axis=0)
+            return _deep_pixels(np.asarray(image), shape).repeat(3 if colour else 1, axis=0)
         colour = _has_colour(image) if colour is None else colour
+        if is_deep_colour:
+            values = 256.0 * np.asarray(image, np.float32) + _lower_bytes(picture)
+            return _deep_pixels(values if colour else values @ _LUMINANCE, shape)
         if image.mode in ("RGBA", "LA", "PA") or "transparency" in image.info:
-            white = Image.new("RGBA", image.size, "white")
-            image = Image.alpha_composite(white, image.convert("RGBA"))
-        pixels = _fitted(image.convert("RGB" if colour else "L"), shape)
-    if deep_colour and np.ptp(pixels) < _LOW_CONTRAST:
-        warnings.warn(
-            "Only the upper 8 bits of 16-bit colour images are read, and that leaves some of these "
-            "with little contrast. Rescale them to 8 bits, or pass them as an array.",
-            stacklevel=1,
-        )
-    return pixels
+            image = _flattened(image)
+        return _fitted(image.convert("RGB" if colour else "L"), shape)
 
 # %% ../../nbs/inputs/pictures.ipynb #a0fb5f68
 LARGEST_KEPT_SIDE = 256
@@ -195,6 +233,8 @@ def is_readable(picture: Picture) -> bool:
     """Whether the whole picture can be decoded."""
     try:
         _pixels(picture, (8, 8), colour=False)
+    except TooLarge:
+        raise
     except DataError:
         return False
     return True
@@ -210,6 +250,8 @@ def as_photograph(row: Picture | NDArray[Any]) -> Image.Image:
     """A picture, or an array shaped (h, w), (c, h, w) or (h, w, c), as an upright RGB image."""
     if not isinstance(row, np.ndarray):
         pixels = _pixels(row, None, colour=True)
+        if pixels.dtype.kind == "f" and 0 < np.ptp(pixels) < _LOW_CONTRAST:
+            pixels = 255 * (pixels - pixels.min()) / np.ptp(pixels)
     elif row.min() < 0 or row.max() > 255:
         raise ValueError("A backbone takes pixels from 0 to 255, or from 0 to 1. Do not normalise.")
     else:

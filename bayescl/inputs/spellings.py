@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from bayescl.inputs.dates import DATE
+from bayescl.inputs.dates import DATE, LETTER
 from bayescl.inputs.tables import is_missing_value
 
 # %% ../../nbs/inputs/spellings.ipynb #0f56ee75
@@ -55,6 +55,13 @@ def distinct_texts(
     return texts, np.asarray(encoded.indices)
 
 
+def as_text(column: pa.Array) -> pa.Array:
+    if is_text(column):
+        return column if column.type == pa.string() else column.cast(pa.string())
+    texts, index = distinct_texts(column)
+    return texts.take(index)
+
+
 def _text(value: object) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
@@ -85,6 +92,15 @@ _DURATION = (
     r"(-?\d+) days?(?:,? \+?(\d\d?):(\d\d):(\d\d(?:\.\d+)?))?"
     r"|P(-?\d+)DT(\d+)H(\d+)M(\d+(?:\.\d+)?)S"
 )
+_CLOCK = r"(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?"
+_HALF_DAY = "[ \u202f]?([AaPp])\\.?[Mm]\\.?"
+_MONEY = r"[A-Z]{0,2}\$|[€£¥₹]|USD|EUR|GBP|CHF|INR|Rs\.?"
+_MEASURE = rf"[%$°]|°?{LETTER}{{1,10}}(?:[ /]{LETTER}{{1,4}})?[23²³]?\.?|£|¥"
+_DIGITS = rf"(?:[\d.,]|{_GAP})*\d"
+_AMOUNT = (
+    rf"(?P<sign>{_SIGN})(?P<before>{_MONEY})?[ \xa0]?(?P<number>-?{_DIGITS})"
+    rf"{_GAP}?(?P<after>{_MEASURE})?"
+)
 
 
 def _with_marks(decimal: str, group: str) -> str:
@@ -106,9 +122,10 @@ FORMS = {
     "padded": rf"{_SIGN}0\d",
     "code": r"0\d+",
     "other number": rf"(?i:true|false|{_SIGN}inf(?:inity)?)|{_SIGN}\d+{_POWER}|{_DURATION}",
+    "clock": rf"{_CLOCK}(?:{_HALF_DAY})?|\d\d?{_HALF_DAY}",
     "word": r"[^\d\[{]*",
     "date": DATE,
-    "unit": r"[-+]?[$€£¥] ?[-\d.,]+|[-+]?[\d.,]+(?:[ \xa0]?[%$€£¥]| °?\pL{1,3})",
+    "unit": rf"{_SIGN}(?:(?:{_MONEY}){_GAP}?-?{_DIGITS}|{_DIGITS}{_GAP}?(?:{_MEASURE}))",
     "list": r"(?s:\[.*\]|\{.*\})",
     "letters and digits": r"(?s:.*[A-Za-z].*)|\d[-/\d ]+",
     "other": r"(?s:.*)",
@@ -128,7 +145,23 @@ def forms(texts: pa.Array) -> NDArray[np.int8]:
 _SECONDS = (86_400, 3600, 60, 1)
 
 
+def units_of(texts: pa.Array) -> set[str]:
+    """The units that these amounts have, in lower case and in the singular."""
+    _, before, _, after = pc.extract_regex(texts, f"^{_AMOUNT}$").flatten()
+    units = pc.binary_join_element_wise(before, after, "").unique().tolist()
+    return {re.sub(r"(?<=\w\w)s$", "", unit.lower().rstrip(".")) for unit in units if unit}
+
+
+def without_units(column: pa.Array, missing: Sequence[str]) -> pa.Array:
+    texts, index = distinct_texts(column, missing)
+    return pc.replace_substring_regex(texts, f"^{_AMOUNT}$", r"\1\3").take(index)
+
+
 def _other_number(text: str) -> float:
+    if clock := re.fullmatch(rf"(?:{_CLOCK}|(\d\d?)(?=\D))(?:{_HALF_DAY})?", text):
+        hour, half = int(clock[1] or clock[4]), clock[5]
+        hour = hour % 12 + 12 * (half in "Pp") if half else hour
+        return 3600 * hour + 60 * int(clock[2] or 0) + float(clock[3] or 0)
     if duration := re.fullmatch(_DURATION, text):
         parts = duration.groups()[:4] if duration[1] else duration.groups()[4:]
         return sum(float(part or 0) * unit for part, unit in zip(parts, _SECONDS, strict=True))

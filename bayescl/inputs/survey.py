@@ -8,9 +8,9 @@ __all__ = []
 # %% ../../nbs/inputs/survey.ipynb #ba45d15e
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +18,16 @@ from numpy.typing import NDArray
 
 from bayescl.core.records import storable
 from bayescl.inputs import dates
-from bayescl.inputs.spellings import FORMS, distinct_texts, forms, is_text, typed_numbers
+from bayescl.inputs.spellings import (
+    FORMS,
+    as_text,
+    distinct_texts,
+    forms,
+    text_numbers,
+    typed_numbers,
+    units_of,
+    without_units,
+)
 from bayescl.inputs.tables import Table
 
 # %% ../../nbs/inputs/survey.ipynb #e10c4e36
@@ -43,6 +52,7 @@ class Reading(NamedTuple):
     kind: str
     spelling: str = ""  # the decimal mark, or the dates' format
     doubt: str = ""
+    unit: str = ""
 
 
 _DIGITS = {"one digit", "two digits", "three digits"}
@@ -52,10 +62,12 @@ _FRACTIONS = _POINT_OR_GROUP | {"comma or group", "point", "comma"}
 _NUMBERS = _WHOLE | _FRACTIONS | {"other number"}
 _NO_THOUSANDS = "That may be over a thousand or not. Write numbers with no thousands separator"
 _FEWEST_CODES, _CODE_SHARE, _MANY_FRACTIONS = 3, 0.02, 10
+_FEW_VALUES, _FEW_UNITS, _FEWEST_TO_COUNT, _SENTENCE_WORDS = 12, 3, 20, 3
+_WITH_POINTS = ("$", "£", "¥", "₹", "usd", "gbp")  # in which a comma marks thousands
 
 
 @cache
-def _is_numeric(type: pa.DataType) -> bool:
+def is_numeric(type: pa.DataType) -> bool:
     tests = "integer", "floating", "decimal", "boolean", "duration", "null"
     return any(getattr(pa.types, f"is_{name}")(type) for name in tests)
 
@@ -91,11 +103,11 @@ class Survey:
     @cached_property
     def _forms(self) -> dict[str, Counter[str]]:
         """For each column of text, how many cells have each form. Missing ones are left out."""
-        names = [n for n in self.names if not (_is_numeric(t := self._type(n)) or _is_dated(t))]
+        names = [n for n in self.names if not (is_numeric(t := self._type(n)) or _is_dated(t))]
         counts = np.zeros((len(names), len(FORMS)), np.int64)
         for batch in self.table.batches() if names else ():
             # All the columns go at once, since a wide table has thousands.
-            cells = pa.concat_arrays([_as_text(column) for column in batch.select(names).columns])
+            cells = pa.concat_arrays([as_text(column) for column in batch.select(names).columns])
             texts, index = distinct_texts(cells, self.conventions.missing)
             present = forms(texts)
             found = present.take(index).reshape(len(names), -1)
@@ -140,18 +152,44 @@ class Survey:
         if _is_dated(self._type(name)) or self._own_format(name):
             return self._dates(name)
         if name not in self._forms:
+            if pa.types.is_integer(self._type(name)):
+                self._refuse_count(name, typed_numbers(self.table.batch(0)[name]))
             return self._numbers(name)
         found = self._forms[name]
         if found.keys() <= _WHOLE:
             return self._whole_numbers(name, found)
-        if found.keys() <= _NUMBERS:
+        are_measured = 2 * (found["unit"] + found["clock"]) > found.total()
+        if found.keys() <= _NUMBERS or (are_measured and self._unit(name)):
             return self._numbers(name)
         return self._dates(name) if found.keys() == {"date"} else self._mixed(name, found)
 
+    def _first_values(self, name: str) -> tuple[list[str], bool]:
+        """The distinct texts of the first batch, and whether its cells mostly recur."""
+        texts, index = next(self._texts(name))
+        given = np.asarray(texts) != ""
+        return texts.filter(given).tolist(), bool(2 * given.sum() <= given[index].sum())
+
+    def _refuse_count(self, name: str, values: NDArray[Any]) -> None:
+        given = values[np.isfinite(values)]
+        if len(self.names) == 1 or len(np.unique(given)) < max(len(given), _FEWEST_TO_COUNT):
+            return
+        if np.ptp(np.sign(np.diff(given))) == 0 or np.ptp(given) < 2 * len(given):
+            raise Unclear(
+                f"Column {name!r} counts the rows, as an id does. Leave it out (--id or --ignore), "
+                "or if it is an input, make it floats (--numbers)."
+            )
+
     def _whole_numbers(self, name: str, found: Counter[str]) -> Reading:
-        if self.table.typed or ("padded" in found and "one digit" in found):
+        if "padded" in found and "one digit" in found:
             return Reading("category")
+        if self.table.typed:
+            values, recur = self._first_values(name)
+            if recur or len(values) <= _FEW_VALUES or "code" in found:
+                return Reading("category")
+            raise self._odd_form(name, _WHOLE, "That is text. If it is an amount, convert it")
         if "code" not in found:
+            cells = as_text(self.table.batch(0)[name])
+            self._refuse_count(name, text_numbers(cells, ".", self.conventions.missing))
             return Reading("number", ".")
         if found.keys() & {"one digit", "two digits", "padded"}:
             return Reading("category")
@@ -163,28 +201,73 @@ class Survey:
 
     def _mixed(self, name: str, found: Counter[str]) -> Reading:
         """A column that is neither all numbers nor all dates."""
-        numbers = sum(found[form] for form in _NUMBERS)
+        values, recur = self._first_values(name)
         fractions, given = sum(found[form] for form in _FRACTIONS), found.total()
-        for form, fix in (
-            ("unit", "Write numbers with no unit"),
-            ("list", "Give each value a column"),
-        ):
-            if found[form] and found[form] + numbers == given:
-                raise self._odd_form(name, {form}, fix)
+        numbers = sum(found[form] for form in _NUMBERS)
+        if found["list"] and found["list"] + numbers == given:
+            raise self._odd_form(name, {"list"}, "Give each value a column")
+        are_few = (recur or 0 < numbers == found["one digit"]) and len(values) <= _FEW_VALUES
+        if are_few and not (fractions or found["date"]):
+            return Reading("category")
+        units = self._units(name)
+        if 1 < len(units) <= _FEW_UNITS and found["unit"] > given / 2:
+            raise self._odd_form(name, {"unit"}, f"Its units differ: {sorted(units)}. Use one")
         are_codes = found["letters and digits"] >= max(_FEWEST_CODES, _CODE_SHARE * given)
         if "code" in found or (are_codes and not fractions and numbers):
             return Reading("category")
         are_amounts = fractions >= _MANY_FRACTIONS and numbers + found["word"] == given
         fix = "Many of its cells are {}s, so correct that one, or declare it with --missing"
+        if len(units) == 1 and found["unit"] > given / 2:
+            raise self._odd_form(name, FORMS.keys() - _NUMBERS - {"unit"}, fix.format("number"))
         if numbers > given / 2 or are_amounts:
             raise self._odd_form(name, FORMS.keys() - _NUMBERS, fix.format("number"))
-        if found["date"] > given / 2:
-            raise self._odd_form(name, FORMS.keys() - {"date"}, fix.format("date"))
+        for form, noun in (("date", "date"), ("clock", "time")):
+            if found[form] > given / 2:
+                raise self._odd_form(name, FORMS.keys() - {form}, fix.format(noun))
+        words = np.median([len(value.split()) for value in values] or [0])
+        if not recur and len(values) > _FEW_VALUES and words >= _SENTENCE_WORDS:
+            fix = "Few of its texts recur. Read it as text (--text), or leave it out (--ignore)"
+            raise self._odd_form(name, FORMS.keys(), fix)
         return Reading("category")
 
+    def _units(self, name: str) -> set[str]:
+        has_units = "unit" in self._forms[name]
+        return (
+            {unit for texts, _ in self._texts(name) for unit in units_of(texts)}
+            if has_units
+            else set()
+        )
+
+    def _unit(self, name: str) -> str:
+        """The one unit of a column of amounts. Otherwise ""."""
+        found = self._forms[name]
+        if found.keys() == {"clock"}:
+            return "hh:mm"
+        if not found.keys() <= _NUMBERS | {"unit"}:
+            return ""
+        units = self._units(name)
+        return units.pop() if len(units) == 1 else ""
+
+    def _without_unit(self, name: str, unit: str) -> "Survey":
+        def batch(i: int) -> pa.RecordBatch:
+            numbers = without_units(self.table.batch(i)[name], self.conventions.missing)
+            return pa.record_batch([numbers], [name])
+
+        table = Table(
+            schema=pa.schema([(name, pa.string())]), starts=self.table.starts, batch=batch
+        )
+        bare = Survey(table, [name], self.conventions)
+        if unit in _WITH_POINTS and "comma" not in bare._forms[name]:
+            return replace(bare, table=replace(table, pointed=frozenset([name])))
+        return bare
+
     def _numbers(self, name: str) -> Reading:
-        if _is_numeric(self._type(name)):
+        if is_numeric(self._type(name)):
             return Reading("number", ".")
+        if name in self._forms and (unit := self._unit(name)):
+            if unit == "hh:mm":
+                return Reading("number", ".", unit=unit)
+            return self._without_unit(name, unit).reading(name, "number")._replace(unit=unit)
         if name not in self._forms or not self._forms[name].keys() <= _NUMBERS:
             fix = "It is read as numbers, so correct that, or declare it with --missing"
             raise self._odd_form(name, FORMS.keys() - _NUMBERS, fix)
@@ -257,10 +340,3 @@ class Survey:
 
 def _are_given(texts: pa.Array) -> NDArray[np.bool_]:
     return np.asarray(forms(texts) != list(FORMS).index("missing"))
-
-
-def _as_text(column: pa.Array) -> pa.Array:
-    if is_text(column):
-        return column if column.type == pa.string() else column.cast(pa.string())
-    texts, index = distinct_texts(column)
-    return texts.take(index)

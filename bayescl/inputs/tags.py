@@ -20,15 +20,32 @@ from bayescl.inputs.sources import without_tensors
 from bayescl.inputs.tables import is_missing_value
 
 # %% ../../nbs/inputs/tags.ipynb #735993ef
-def _in_text(cell: str) -> list[Any]:
+def split_tags(cell: str, separator: str = "|") -> list[Any]:
     if not cell.lstrip().startswith("["):
-        return [tag for part in cell.split("|") if (tag := part.strip())]
+        return [tag for part in cell.split(separator) if (tag := part.strip())]
     try:
         return list(json.loads(cell))
     except ValueError:
         raise ValueError(
             f"The tags {cell[:60]} are no JSON list. Use double quotes, or join them by |."
         ) from None
+
+
+def refuse_other_separators(cells: Iterable[Any], known: Iterable[Any] = ()) -> None:
+    """Refuse texts that a mark other than | splits into tags that recur."""
+    texts = {cell for cell in cells if isinstance(cell, str) and not cell.lstrip().startswith("[")}
+    if any("|" in text for text in texts):
+        return
+    alone = texts | set(known)
+    for mark in ",;/+ ":
+        parts = {text: set(split_tags(text, mark)) for text in sorted(texts.difference(known))}
+        are_fewer = len(set[str]().union(*parts.values())) < len(parts)
+        for text, own in parts.items():
+            if len(own) > 1 and (are_fewer or own <= alone):
+                raise ValueError(
+                    f"{text[:60]!r} looks like several tags. Pass lists, or name the mark between "
+                    f"tags: --tag-separator {mark!r}, or '|' if that is one tag."
+                )
 
 
 def tags_in_cell(tags: list[str]) -> str:
@@ -39,7 +56,7 @@ def tags_in_cell(tags: list[str]) -> str:
 
 def _in_cell(cell: Any) -> list[Any]:
     if isinstance(cell, str):
-        return _in_text(cell)
+        return split_tags(cell)
     if isinstance(cell, Mapping):
         raise ValueError(f"A row's tags are a list, and y holds {cell!r:.60}.")
     if isinstance(cell, Iterable):
@@ -69,6 +86,7 @@ def _as_lists(y: Any) -> list[list[Any]]:
             return (
                 _in_matrix(y, [*range(y.shape[1])]) if is_matrix else as_labels(y)[:, None].tolist()
             )
+    refuse_other_separators(y)
     return [_in_cell(cell) for cell in y]
 
 
