@@ -20,6 +20,7 @@ from bayescl.data.table_files import open_table
 from bayescl.encoders.learnt_days import LearntDays, as_days
 from bayescl.encoders.tables import TableEncoding
 from bayescl.inputs.cells import as_cells
+from bayescl.inputs.spellings import forms
 from tests.commands import SMALL, answers, orders
 
 WHEN = pd.Timestamp("2024-03-30")
@@ -179,6 +180,12 @@ def test_a_unit_is_remembered(run):
         assert run(f"predict {name} a.csv") == run(f"predict bare-{name} a.csv")
         run(f"learn {name} albs.csv", refused="in 'lb', but was learnt in 'kg'")
         run(f"learn bare-{name} akg.csv", refused="plain numbers")
+
+
+@settings(max_examples=100, deadline=None, derandomize=True)
+@given(st.lists(st.sampled_from([*"019.,-:/ $é°\n\u202f", "kg", "PM", "May", "2024"]), max_size=7))
+def test_a_cell_has_one_form_alone_and_among_many(parts):
+    assert forms(pa.array(["".join(parts)]))[0] == forms(pa.array(["".join(parts)] * 100))[0]
 
 
 def test_the_case_of_a_category_does_not_count():

@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 DATE_TYPE = "datetime64[s]"
 _WEEKDAY = r"(?i:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}\.?,? )"
 _NTH = "(?:st|nd|rd|th)"
-LETTER = r"[^\x00-@\[-`{-\x{bf}]"  # or a sign beyond Latin-1; the exact \pL is slow to compile
+LETTER = r"[^\x00-@\[-`{-\xbf]"  # or a sign beyond Latin-1; the exact \pL is slow to compile
 _DAY = (
     r"\d{4}[-./]\d\d?[-./]\d\d?|\d\d?[-./]\d\d?[-./]\d{4}|\d\d?[-/]\d\d?[-/]\d\d|\d\d\.\d\d\.\d\d"
     rf"|\d\d?(?:\.|{_NTH})?[- /]{LETTER}{{3,9}}\.?[- /](?:\d\d)?\d\d"
@@ -29,7 +29,8 @@ _DAY = (
 )
 _TIME = (
     r"(?P<hour>[01]?\d|2[0-4])(?:[:.](?P<minute>[0-5]\d)(?:[:.](?P<second>[0-5]\d)(?:[.,]\d+)?)?)?"
-    r"(?:[ \x{202f}]?(?P<half>[AaPp])\.?[Mm]\.?)? ?(?:[A-Z]{1,5})?(?:[-+]\d\d(?::?\d\d)?)?"
+    "(?:[ \u202f]?"
+    r"(?P<half>[AaPp])\.?[Mm]\.?)? ?(?:[A-Z]{1,5})?(?:[-+]\d\d(?::?\d\d)?)?"
 )
 DATE = rf"{_WEEKDAY}?(?P<day>{_DAY})(?:(?:T|,? +| at ){_TIME})?"
 
