@@ -254,7 +254,10 @@ def test_a_second_learn_waits_and_a_killed_one_leaves_no_lock(run):
     with start(f"import os\nos.fsync = lambda file: os._exit(9)\n{learn}") as killed:
         assert killed.wait() == 9
     assert Path("m").read_bytes() == before
+    assert list(Path().glob(".*part*"))
     with locked(Path("m")):
+        assert not list(Path().glob(".*part*"))
+        assert Path(".m.lock").stat().st_mode & 0o666 == 0o666  # so that any account can take it
         second = start(learn)
         assert "Waiting" in second.stderr.readline()
         first = orders(6, 2, ["first"])

@@ -19,6 +19,7 @@ from sklearn.base import is_classifier, is_regressor
 from .wording import counted
 from ..core.checkpoint import load
 from ..core.registry import method_name
+from ..core.writing import clear_drafts
 from ..inputs.survey import Conventions
 
 # %% ../../nbs/cli/model_files.ipynb #2d67d810
@@ -97,6 +98,7 @@ def locked(path: Path) -> Iterator[None]:
         print(f"Waiting for another command that is changing {path}.", file=sys.stderr, flush=True)
         lock.acquire()
     try:
+        clear_drafts(path)
         yield
     finally:
         lock.release()

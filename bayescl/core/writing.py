@@ -7,6 +7,7 @@ __all__ = ['write_atomically', 'prepare_folder']
 
 # %% ../../nbs/core/writing.ipynb #6268f1a7
 import filecmp
+import hashlib
 import os
 import secrets
 import shutil
@@ -17,6 +18,17 @@ from pathlib import Path
 from typing import BinaryIO
 
 # %% ../../nbs/core/writing.ipynb #e6af777a
+def _draft_prefix(target: Path) -> str:
+    return f".{hashlib.sha256(os.fsencode(target.name)).hexdigest()[:16]}.part-"
+
+
+def clear_drafts(path: Path) -> None:
+    """Remove what killed writers of this file have left. No other may be at work."""
+    target = path.resolve()
+    for folder in target.parent.glob(f"{_draft_prefix(target)}*"):
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 @contextmanager
 def drafting(path: str | os.PathLike[str]) -> Iterator[Path]:
     """The name of a file that takes the place of `path` when the block has ended well."""
@@ -26,8 +38,8 @@ def drafting(path: str | os.PathLike[str]) -> Iterator[Path]:
     if target.exists() and not target.is_file():
         raise OSError(f"{path} is a device or a pipe. Give the name of a file.")
     target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{secrets.token_hex(8)}.part")
-    try:
+    with tempfile.TemporaryDirectory(prefix=_draft_prefix(target), dir=target.parent) as folder:
+        draft = Path(folder, "draft")
         draft.touch(0o600 if target.exists() else 0o666, exist_ok=False)
         mode = (target if target.exists() else draft).stat().st_mode
         yield draft
@@ -36,8 +48,6 @@ def drafting(path: str | os.PathLike[str]) -> Iterator[Path]:
         if draft.stat().st_mode != mode:
             draft.chmod(mode)
         draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -145,7 +145,7 @@ def _pixels(picture: Picture, shape: tuple[int, ...] | None, colour: bool | None
         if image.mode.startswith("I"):
             return _deep_pixels(np.asarray(image), shape).repeat(3 if colour else 1, axis=0)
         colour = _has_colour(image) if colour is None else colour
-        if is_deep_colour:
+        if is_deep_colour and np.ptp(np.asarray(image)) < _LOW_CONTRAST:
             values = 256.0 * np.asarray(image, np.float32) + _lower_bytes(picture)
             return _deep_pixels(values if colour else values @ _LUMINANCE, shape)
         if image.mode in ("RGBA", "LA", "PA") or "transparency" in image.info:
