@@ -245,11 +245,13 @@ def test_all_unclear_columns_are_named_at_once(run):
         model().fit(frame.drop(columns="label"), frame.label)
 
 
-def test_a_sure_mark_is_refused_until_it_is_declared(run):
+def test_a_sure_mark_is_a_gap_and_is_refused_as_a_target(run):
+    rows = orders().drop(columns="label")
+    assert_array_equal(TableEncoding()(rows.fillna(-9999))[:], TableEncoding()(rows)[:])
     orders().fillna(-9999).to_csv("marked.csv", index=False)
-    for flags in ("a", "b --label price --method conjugate-regressor"):
-        run(f"learn {flags} marked.csv {SMALL}", refused="--missing=-9999")
-        run(f"learn {flags} marked.csv {SMALL} --missing=-9999")
+    line = f"learn m marked.csv --label price --method conjugate-regressor {SMALL}"
+    run(line, refused="--missing=-9999")
+    assert "5 rows with no label" in run(f"{line} --missing=-9999").out
 
 
 @pytest.mark.parametrize("flags", ["", "--label price --method conjugate-regressor"])

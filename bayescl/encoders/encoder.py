@@ -102,7 +102,7 @@ class Encoder:
         if isinstance(context.value, FeatureMap) and (kinds := context.value.table_kinds):
             days = None if context.extrapolates else LearntDays()
             return cls(
-                CodedTable(dict(kinds), days=days, verbatim=False, cased=False), context=context
+                CodedTable(dict(kinds), days=days, verbatim=False, literal=False), context=context
             )
         name = context.value if isinstance(context.value, str) else ""
         if name == "auto" and context.auto is not None:

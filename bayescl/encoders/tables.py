@@ -23,7 +23,7 @@ from bayescl.encoders.learnt_days import LearntDays, as_days
 from bayescl.encoders.readers import Context, Reader
 from bayescl.encoders.units import Scaler, fit_scaler
 from bayescl.inputs.cells import Cells, Kinds, as_cells, check_units
-from bayescl.inputs.doubts import doubts_about_columns
+from bayescl.inputs.doubts import SURE_MARKS, doubts_about_columns
 from bayescl.inputs.rows import Like, as_frame, as_source
 from bayescl.inputs.sources import Positions, Source, chunks
 from bayescl.inputs.survey import Conventions
@@ -55,9 +55,17 @@ def _calendar(dates: NDArray[Any], months: NDArray[Any]) -> Iterator[NDArray[np.
         yield np.where(np.isnat(dates), "", np.char.add(unit, place.astype(str)))
 
 # %% ../../nbs/encoders/tables.ipynb #eb5227be
-def _in_one_form(values: NDArray[Any], cased: bool) -> NDArray[Any]:
-    if values.dtype == object and not cased:
-        values = np.array([text.casefold() for text in values], object)
+def _as_meant(values: NDArray[Any]) -> NDArray[Any]:
+    if values.dtype == object:
+        return np.array([text.casefold() for text in values], object)
+    return (
+        np.where(np.isin(values, SURE_MARKS), np.nan, values)
+        if values.dtype.kind == "f"
+        else values
+    )
+
+
+def _in_one_form(values: NDArray[Any]) -> NDArray[Any]:
     if values.dtype == np.float32:
         return np.asarray(pa.array(values).cast(pa.string()).cast(pa.float64()))
     if values.dtype == object and not "".join(values).isascii():
@@ -75,7 +83,7 @@ class TableEncoding(Reader):
     conventions: Conventions = field(default=Conventions(), metadata=LATER)
     days: LearntDays | None = field(default=None, metadata=LATER)  # None if they are not known
     verbatim: bool = field(default=True, metadata=LATER)
-    cased: bool = field(default=True, metadata=LATER)
+    literal: bool = field(default=True, metadata=LATER)
     units: dict[str, str] = field(default_factory=dict, metadata=LATER)  # of the numbers
 
     name, gives = "table", "table"
@@ -145,7 +153,7 @@ class TableEncoding(Reader):
         settled, doubts = self, tuple[str, ...]()
         if learning:
             seen = {name: cells.kinds[name] for name in known}
-            settled = self if self.kinds else replace(self, verbatim=False, cased=False)
+            settled = self if self.kinds else replace(self, verbatim=False, literal=False)
             units = {**cells.units, **self.units}
             settled = replace(settled._settled_by(seen), conventions=cells.conventions, units=units)
             doubts = tuple(self._doubts(cells, seen))
@@ -177,7 +185,7 @@ class TableEncoding(Reader):
                     f"Column {name!r} is a {kind} in one model and a {other.kinds[name]} in the "
                     "other. Learn one of them again, with that column as it is in the other."
                 )
-        if self.cased != other.cased and "category" in self.kinds.values():
+        if self.literal != other.literal and "category" in self.kinds.values():
             raise ValueError(
                 "One model is from before format 8, and tells categories by their letter case. "
                 "Learn the other's rows into it."
@@ -204,7 +212,8 @@ class TableEncoding(Reader):
         encoded = np.zeros((len(next(iter(columns.values()))), 2 * count + self._slots_for(count)))
         categories: dict[str, list[NDArray[Any]]] = {}
         for j, (name, kind) in enumerate(self.kinds.items()):
-            values = columns[name] if self.verbatim else _in_one_form(columns[name], self.cased)
+            values = columns[name] if self.literal else _as_meant(columns[name])
+            values = values if self.verbatim else _in_one_form(values)
             if kind == "category":
                 categories[name] = [values]
                 values = np.where(values == "", np.nan, 0.0)

@@ -19,7 +19,7 @@ from bayescl.inputs.sources import chunks
 
 # %% ../../nbs/inputs/doubts.ipynb #5560b220
 _FEWEST_MARKS, _MARK_SHARE, _FEWEST_VALUES, _MANY_VALUES = 3, 0.01, 5, 12
-_SURE_MARKS = (-999, -9999, -99_999, -999_999, -9_999_999, -999.9, -999.99, -9999.9)
+SURE_MARKS = (-999, -9999, -99_999, -999_999, -9_999_999)
 _FAR, _FAR_FOR_NINES = 2.0, 0.25  # times the range of the other values
 
 
@@ -27,7 +27,7 @@ def doubts_about_marks(name: str, column: NDArray[Any]) -> Iterator[str]:
     values, counts = np.unique(column[np.isfinite(column)], return_counts=True)
     if len(values) < _FEWEST_VALUES:
         return
-    if values[0] in _SURE_MARKS and values[1] > values[0] / 10:
+    if values[0] in SURE_MARKS and values[1] > values[0] / 10:
         raise ValueError(
             f"Column {name!r} holds {values[0]:.10g}, which marks a missing value. Leave those "
             f"cells empty, or give --missing={values[0]:.10g}."
@@ -73,7 +73,6 @@ _TIME_RANGES = ((25_569, 60_000), (19e6, 21e6), (6e8, 3e9), (6e11, 3e12))  # day
 
 
 def _doubts_about_numbers(name: str, column: NDArray[Any]) -> Iterator[str]:
-    yield from doubts_about_marks(name, column)
     if not len(given := column[np.isfinite(column)]):
         return
     low, high = given.min(), given.max()
@@ -112,9 +111,8 @@ def doubts_about_columns(cells: Cells, kinds: Kinds, are_new: bool) -> Iterator[
     refuse_totals(cells)
     sample = slice(None, None, math.ceil(len(cells) / _CHECKED_ROWS))
     for name, column in cells.read(kinds, sample).items():
-        if not are_new:
-            yield from doubts_about_marks(name, column)
-        elif kinds[name] == "number":
-            yield from _doubts_about_numbers(name, column)
+        if kinds[name] == "number":
+            yield from doubts_about_marks(name, column[~np.isin(column, SURE_MARKS)])
+            yield from _doubts_about_numbers(name, column) if are_new else ()
         elif kinds[name] == "category":
             yield from _doubts_about_categories(name, column)
