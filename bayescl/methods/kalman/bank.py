@@ -20,6 +20,8 @@ from bayescl.core.records import LATER, storable
 _SAFETY = 1e-10
 _MOST_NOTED = 16
 _WILD, _QUANTILE, _PACE = 6.0, 0.7, 0.1
+_BEYOND_PEAK, _PEAK_FADING = 3.0, 0.999
+WATCHED = 8  # numbers; see `_noise`
 _SETTLING, _CREDIT = 16, 3  # rows
 
 
@@ -55,18 +57,24 @@ def _complete(g: Doubles, z: Doubles, drift: Doubles, noted: Doubles) -> float:
 def _noise(errors: Doubles, s: Doubles, target: float, watch: Doubles) -> float:
     """R for a row with these errors.
 
-    `watch` is updated: ē, the scout's credit, the last target, and the scout's recent worst error.
+    `watch` is updated: ē, the scout's credit, the last target, the scout's recent worst error, ê,
+    and the last wild targets.
     """
     size = (np.abs(errors) / np.sqrt(s))[:-1].min()
     usual = watch[0] or size
     step = _QUANTILE if size > usual else 0.0 if target == watch[2] else _QUANTILE - 1
     watch[0], watch[2] = usual * np.exp(_PACE * step), target
-    if size <= _WILD * usual:
-        watch[3] = max(abs(errors[-1]), (1 - _PACE) * watch[3])
+    watch[4] *= _PEAK_FADING
+    limit = max(_WILD * usual, _BEYOND_PEAK * watch[4])
+    if size <= limit:
+        watch[3], watch[4] = max(abs(errors[-1]), (1 - _PACE) * watch[3]), max(size, watch[4])
         return 1.0
+    if not (watch[5:] == target).any():
+        watch[4] = min(size, 2 * limit / _BEYOND_PEAK)
+        watch[5], watch[6], watch[7] = target, watch[5], watch[6]
     foreseen = max(abs(errors[-1]), watch[3]) < np.abs(errors[:-1]).min() / 2
     watch[1] = min(watch[1] + 1, _CREDIT + 1) if foreseen else watch[1] / 2
-    return 1.0 if foreseen and watch[1] >= _CREDIT else float(size / (_WILD * usual)) ** 2
+    return 1.0 if foreseen and watch[1] >= _CREDIT else float(size / limit) ** 2
 
 
 @compiled

@@ -6,9 +6,8 @@
 __all__ = []
 
 # %% ../../../nbs/methods/kalman/classifier.ipynb #831252b5
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self, cast
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -19,11 +18,8 @@ from bayescl.core.compiling import Doubles
 from bayescl.core.early_rows import Call
 from bayescl.core.estimator import Predictor, reads_in_chunks, self_contained
 from bayescl.core.learner import Learner
-from bayescl.encoders.streams import StreamMap
-from bayescl.encoders.units import Scaler
 from bayescl.inputs.sources import Source
 from bayescl.methods.kalman import tracking
-from bayescl.methods.kalman.bank import Bank
 from bayescl.methods.kalman.class_mixture import ClassMixture
 from bayescl.methods.kalman.runs import Runs
 
@@ -33,7 +29,7 @@ _OFFSET_STEP = 0.2
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class KalmanCL(Learner):
+class KalmanCL(tracking.Tracker, Learner):
     """A Kalman filter on a linear head, which infers how fast to forget. Rows are in time order.
 
     It forgets what the stream contradicts, and keeps classes that have stopped arriving. After
@@ -98,44 +94,16 @@ class KalmanCL(Learner):
     ['up']
     """
 
-    features: Any = "auto"
-    n_features: int = 128
-    drift: float | str = "auto"
-    horizon: int | str = "auto"
-    prior_variance: float = 10.0
-    warm_up: int = 128
-
-    _dtype = torch.float64
-    _scales_rows = False
     _revises_units = True
-    _module_setting = "features"
-    _extrapolates = True
-    _trains_module = False
-    _divergence_advice = None
-    _grows_with_tasks = False
-    _rules = tracking.RULES
-    _tiny_settings: ClassVar[Mapping[str, Any]] = {"n_features": 16, "warm_up": 16}
-    _oversized_settings: ClassVar[Mapping[str, Any]] = {"n_features": 10**6}
-    _trace: ClassVar[list[tuple[Doubles, Doubles]] | None] = None
-    _state_names = (*tracking.STATE, "runs_")
+    _state_names = (*tracking.Tracker._state_names, "runs_")
 
-    def fit(self, X: Any, y: Any = None, *, classes: Any = None) -> Self:  # type: ignore[override]
-        """Forget everything, then learn these rows in their order. In place; returns the model."""
-        return super().fit(X, y, classes=classes)
-
-    @property
-    def drift_(self) -> float:
-        """The drift that the recent rows favour: 0 in a still world, and up to 10."""
-        self._check_fitted()
-        return float(tracking.median_drift(self.bank_, self.mixture_.shares[None])[0])
+    def _shares(self) -> Doubles:
+        return self.mixture_.shares
 
     @property
     def _straight(self) -> slice:
         """Where the features hold the columns as they are."""
-        return slice(1, 1 + len(cast(StreamMap, self.get_encoder().maps[-1]).directions))
-
-    def _units(self) -> Scaler:
-        return tracking.fixed_units(self)
+        return slice(1, 1 + len(self._stream.directions))
 
     def _targets_vary(self, y: NDArray[Any]) -> bool:
         return len(y) >= self.warm_up and super()._targets_vary(y)
@@ -148,9 +116,8 @@ class KalmanCL(Learner):
 
     @self_contained
     def _set_initial_state(self, rows: Source) -> None:
-        self.bank_: Bank
         drifts, log_prior = tracking.drifts_and_prior(self.drift)
-        tracking.start(self, rows, drifts)
+        self._start(rows, drifts)
         step = _OFFSET_STEP * (self.drift != 0)
         self.mixture_ = ClassMixture.prior(log_prior, tracking.fading(self.drift), step)
         self.runs_ = Runs.prior(self._straight.stop - 1) if self.drift == "auto" else None
@@ -161,11 +128,9 @@ class KalmanCL(Learner):
         labels, classes = y.numpy(), np.arange(len(self.labels_))
         self.bank_ = self.bank_.with_targets(len(classes))
         self.mixture_ = self.mixture_.with_classes(len(classes))
-
-        def one_hot(part: slice) -> Doubles:
-            return np.asarray(labels[part, None] == classes, dtype=np.float64)
-
-        for part, Z, forecasts in tracking.filtered(self, X, one_hot):
+        for part, standardised in self._stretches(X):
+            Z, one_hot = self._features(standardised), 1.0 * (labels[part, None] == classes)
+            self.bank_, forecasts = self.bank_.learn(Z, one_hot, self._horizon(len(X)))
             self.mixture_, p, shares = self.mixture_.learn(forecasts.means, labels[part])
             if self.runs_ is not None:
                 runs = self.runs_.with_classes(len(classes))
@@ -176,7 +141,7 @@ class KalmanCL(Learner):
     @self_contained
     def _predictor(self, task: int | None) -> Predictor:
         def log_probabilities(X: Tensor) -> Tensor:
-            Z = tracking.features_of(self, X)
+            Z = self._features(self._standardised(X))
             p = self.mixture_.probabilities(self.bank_.means(Z))
             p = p if self.runs_ is None else self.runs_.probabilities(p, Z[:, self._straight])
             return torch.from_numpy(np.log(p + 1e-300))
@@ -185,5 +150,5 @@ class KalmanCL(Learner):
 
     def _row_by_row(self, X: Any, y: Any) -> tuple[Doubles, Doubles]:
         """Learn the rows. Return the probabilities of `classes_`, and the drift, before each."""
-        p, drift = tracking.traced(self, X, y, task=len(self.task_classes_) - 1)
+        p, drift = self._traced(lambda: self.partial_fit(X, y, task=len(self.task_classes_) - 1))
         return p[:, np.argsort(self.labels_)], drift

@@ -8,9 +8,8 @@ __all__ = []
 # %% ../../../nbs/methods/kalman/regressor.ipynb #aaf158fe
 import copy
 import warnings
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Literal, Self, overload
+from typing import Any, Literal, Self, overload
 
 import numpy as np
 import torch
@@ -20,34 +19,34 @@ from torch import Tensor
 
 from bayescl.core.compiling import Doubles
 from bayescl.core.estimator import (
-    Estimator,
     Predictor,
     reads_in_chunks,
     reads_state,
     self_contained,
 )
 from bayescl.encoders.unit_checks import ENOUGH_TO_COMPARE
-from bayescl.encoders.units import Scaler
 from bayescl.inputs.rows import as_source
 from bayescl.inputs.sources import Source
 from bayescl.inputs.targets import as_targets, student_interval
 from bayescl.methods.kalman import tracking
-from bayescl.methods.kalman.bank import Bank
+from bayescl.methods.kalman.bank import WATCHED
 from bayescl.methods.kalman.local_noise import LocalNoise
 from bayescl.methods.kalman.student_mixture import StudentMixture
+from bayescl.methods.kalman.support import Support, extrapolated
 
 # %% ../../../nbs/methods/kalman/regressor.ipynb #a4f7d2fd
 _HARDLY_TRUSTED = 0.02
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class KalmanRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
+class KalmanRegressor(RegressorMixin, tracking.Tracker):  # type: ignore[misc]
     """A Kalman filter on a linear head, which infers its noise and how fast to forget.
 
     Rows are in time order, as in a time series, and each has one number to predict. The filters
-    always run on the CPU. Wild targets are all but ignored, with a warning, until they persist for
-    some dozens of rows. Frequent ones that are only tens of deviations out count as noise. For a
-    long forecast of a trend, use `drift=0, features="identity", scale=False`.
+    always run on the CPU. A wild target that is alone, or the same each time, is all but ignored,
+    with a warning. Large targets that recur and vary count towards the mean. Until a target has
+    been negative, no prediction or interval is. Beyond a column's learnt range, a trend carries on
+    only if it is clear, and the interval widens.
 
     Parameters
     ----------
@@ -108,32 +107,8 @@ class KalmanRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
     True
     """
 
-    features: Any = "auto"
-    n_features: int = 128
-    drift: float | str = "auto"
-    horizon: int | str = "auto"
-    prior_variance: float = 10.0
-    warm_up: int = 128
-
-    _dtype = torch.float64
-    _scales_rows = False
     _revises_units = True
-    _module_setting = "features"
-    _extrapolates = True
-    _trains_module = False
-    _divergence_advice = None
-    _grows_with_tasks = False
-    _rules = tracking.RULES
-    _tiny_settings: ClassVar[Mapping[str, Any]] = {"n_features": 16, "warm_up": 16}
-    _oversized_settings: ClassVar[Mapping[str, Any]] = {"n_features": 10**6}
-    _trace: ClassVar[list[tuple[Doubles, Doubles]] | None] = None
-    _state_names = (*tracking.STATE, "origin_", "first_spread_", "noise_")
-
-    @property
-    def drift_(self) -> float:
-        """The drift that the recent rows favour: 0 in a still world, and up to 10."""
-        self._check_fitted()
-        return float(tracking.median_drift(self.bank_, self.mixture_.shares[None])[0])
+    _state_names = (*tracking.Tracker._state_names, "origin_", "first_spread_", "noise_")
 
     @property
     def n_rows_(self) -> int:
@@ -194,7 +169,11 @@ class KalmanRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         coverage
             The probability that a target lies within its interval.
         """
-        return student_interval(self._student(X), coverage)
+        return self._interval(X, coverage)
+
+    @reads_state
+    def _interval(self, X: Any, coverage: float) -> Doubles:
+        return student_interval(self._student(X), coverage).clip(self._floor)
 
     @reads_state
     def _means(self, X: Any) -> Doubles:
@@ -203,21 +182,33 @@ class KalmanRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
     @reads_state
     def _student(self, X: Any) -> Doubles:
         """For each row: the mean, the standard deviation and the degrees of freedom."""
+        return self._map(X, lambda: lambda X: torch.from_numpy(self._said(self._standardised(X))))
 
-        def student(X: Tensor) -> Tensor:
-            Z = tracking.features_of(self, X)
-            said = self.mixture_.student(self.bank_.forecast(Z))
-            said = said if self.noise_ is None else self.noise_.adjusted(Z, said)
-            return torch.from_numpy(self._from_origin(said))
+    def _shares(self) -> Doubles:
+        return self.mixture_.shares
 
-        return self._map(X, lambda: student)
+    @property
+    def _floor(self) -> float:
+        return -np.inf if self.mixture_.support is None else self.mixture_.support.floor
 
-    def _from_origin(self, said: Doubles) -> Doubles:
-        said[:, 0] += self.origin_
-        return said
+    def _are_beyond(self, z: Doubles) -> NDArray[np.bool_]:
+        if (support := self.mixture_.support) is None:
+            return np.zeros(len(z), bool)
+        return support.is_beyond(z, self._stream.scaler)
 
-    def _units(self) -> Scaler:
-        return tracking.fixed_units(self)
+    def _said(self, z: Doubles) -> Doubles:
+        """The Student-t of each standardised row, if it is the next."""
+        Z, trend, variance = self._features(z), np.zeros(len(z)), np.zeros(len(z))
+        if (support := self.mixture_.support) and (far := self._are_beyond(z)).any():
+            edge, inner, distance = support.reflection(z[far], self._stream.scaler)
+            Z[far] = self._features(edge)
+            rises = self.bank_.forecast(Z[far] - self._features(inner))
+            mixed, overall = self.mixture_.contrast(rises), rises.means[:, 0, 0]
+            trend[far], variance[far] = extrapolated(*mixed, overall, distance)
+        said = self.mixture_.student(self.bank_.forecast(Z))
+        mean, std, degrees = (said if self.noise_ is None else self.noise_.adjusted(Z, said)).T
+        mean = (self.origin_ + mean + trend).clip(self._floor)
+        return np.column_stack([mean, np.hypot(std, np.sqrt(variance)), degrees])
 
     def _targets_vary(self, y: NDArray[Any]) -> bool:
         return len(y) >= self.warm_up
@@ -227,9 +218,11 @@ class KalmanRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
         drifts, log_prior = tracking.drifts_and_prior(self.drift)
         if self.drift != 0:
             drifts, log_prior = tracking.with_scout(drifts, log_prior)
-        tracking.start(self, rows, drifts)
-        self.bank_: Bank = self.bank_.with_targets(1)
-        self.mixture_ = StudentMixture.prior(log_prior, tracking.fading(self.drift))
+        self._start(rows, drifts)
+        self.bank_ = self.bank_.with_targets(1)
+        columns = self._stream.columns if self._has_column_units else 0
+        mixture = StudentMixture.prior(log_prior, tracking.fading(self.drift))
+        self.mixture_ = replace(mixture, support=Support.prior(self._stream.scaler, columns))
         self.noise_ = LocalNoise.prior(self.bank_.settled.shape[1]) if self.drift != 0 else None
 
     def _preview_targets(self, y: NDArray[Any]) -> None:
@@ -241,34 +234,58 @@ class KalmanRegressor(RegressorMixin, Estimator):  # type: ignore[misc]
     @reads_in_chunks
     @self_contained
     def _learn(self, X: Tensor, y: Tensor, task: int) -> None:
-        targets, is_robust = y.numpy() - self.origin_, self.drift != 0 and self.scale == "auto"
-        watch = self.bank_.watch or (self.first_spread_, 0.0, 0.0, 0.0)
+        watch = (*(self.bank_.watch or [self.first_spread_]), *[0.0] * WATCHED)[:WATCHED]
+        is_robust = self.drift != 0 and self.scale == "auto"
         self.bank_ = replace(self.bank_, watch=watch if is_robust else ())
-        horizon = tracking.horizon_for(self, len(X))
         wild = []
-        for part, Z, forecasts in tracking.filtered(self, X, lambda part: targets[part, None]):
-            self.mixture_, said, shares = self.mixture_.learn(forecasts, targets[part])
-            trust = forecasts.trust
-            if self.noise_ is not None:
-                self.noise_, said = self.noise_.learn(Z, said, targets[part], trust, horizon)
-            wild += y.numpy()[part][(trust > 0) & (trust < _HARDLY_TRUSTED)].tolist()
-            if self._trace is not None:
-                self._trace.append((self._from_origin(said), shares))
+        for part, z in self._stretches(X):
+            targets = y.numpy()[part]
+            while len(z):  # a row that may move the support is a run of its own
+                moves = self._are_beyond(z) | (targets < self._floor)
+                count = 1 if moves[0] else int(np.append(moves, True).argmax())
+                trust = self._learn_run(z[:count], targets[:count], self._horizon(len(X)))
+                wild += targets[:count][(trust > 0) & (trust < _HARDLY_TRUSTED)].tolist()
+                z, targets = z[count:], targets[count:]
         if wild and self.n_rows_ >= ENOUGH_TO_COMPARE:
             warnings.warn(
                 f"The target {wild[0]:g} lies far from what was expected, and is all but ignored "
-                "unless such errors persist. With scale=True, all are taken as they are.",
+                "unless such errors recur. With scale=True, all are taken as they are.",
                 stacklevel=1,
             )
+
+    def _learn_run(self, z: Doubles, y: Doubles, horizon: int) -> Doubles:
+        """Learn standardised rows, and return how far each was trusted."""
+        Z, targets = self._features(z), y - self.origin_
+        is_beyond = self._are_beyond(z[:1])[0]
+        beyond = self._said(z) if is_beyond and self._trace is not None else None
+        self.bank_, forecasts = self.bank_.learn(Z, targets[:, None], horizon)
+        self.mixture_, said, shares = self.mixture_.learn(forecasts, targets)
+        if self.noise_ is not None:
+            self.noise_, said = self.noise_.learn(Z, said, targets, forecasts.trust, horizon)
+        if self._trace is not None:
+            said[:, 0] = (said[:, 0] + self.origin_).clip(self._floor)
+            floors = np.full(len(z), self._floor)
+            self._trace.append((np.c_[said if beyond is None else beyond, floors], shares))
+        if (support := self.mixture_.support) is not None:
+            if is_beyond:
+                support = support.including(z[0], self._stream.scaler)
+            if y[0] < 0 and forecasts.trust[0] > _HARDLY_TRUSTED:
+                support = replace(support, floor=-np.inf)
+            self.mixture_ = replace(self.mixture_, support=support)
+        return forecasts.trust
 
     @self_contained
     def _predictor(self, task: int | None) -> Predictor:
         def mean(X: Tensor) -> Tensor:
-            each = self.bank_.means(tracking.features_of(self, X))[..., 0]
-            return torch.from_numpy(self.origin_ + each @ self.mixture_.shares)
+            z = self._standardised(X)
+            each = self.bank_.means(self._features(z))[..., 0]
+            means = (self.origin_ + each @ self.mixture_.shares).clip(self._floor)
+            if (far := self._are_beyond(z)).any():
+                means[far] = self._said(z[far])[:, 0]
+            return torch.from_numpy(means)
 
         return mean
 
     def _row_by_row(self, X: Any, y: Any) -> tuple[Doubles, Doubles]:
-        """Learn the rows. Return the Student-t, and the drift, before each."""
-        return tracking.traced(self, X, y)
+        """Learn the rows. Return the Student-t with its floor, and the drift, before each."""
+        return self._traced(lambda: self.partial_fit(X, y))

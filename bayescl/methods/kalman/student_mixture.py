@@ -6,14 +6,15 @@
 __all__ = []
 
 # %% ../../../nbs/methods/kalman/student_mixture.ipynb #56f21edd
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 
 from bayescl.core.compiling import Doubles, compiled
-from bayescl.core.records import storable
+from bayescl.core.records import LATER, storable
 from bayescl.methods.kalman.bank import Forecasts
+from bayescl.methods.kalman.support import Support
 
 # %% ../../../nbs/methods/kalman/student_mixture.ipynb #a15ac286
 _TINY = 1e-200  # stands for a variance of zero, while the target has been constant
@@ -66,6 +67,7 @@ class StudentMixture:
     squares: Doubles
     fading: float
     count: float = -1.0  # -1 before the first row
+    support: Support | None = field(default=None, metadata=LATER)  # None if it is not kept
 
     @classmethod
     def prior(cls, log_prior: Doubles, fading: float) -> Self:
@@ -82,6 +84,12 @@ class StudentMixture:
     def student(self, forecasts: Forecasts) -> Doubles:
         """For each row: the mean, the standard deviation and the degrees of freedom."""
         return self.learn(forecasts, np.full(len(forecasts.means), np.nan))[1]
+
+    def contrast(self, forecasts: Forecasts) -> tuple[Doubles, Doubles]:
+        """The mean and the variance of sums of the weights, which have no noise."""
+        noiseless = forecasts._replace(variances=(forecasts.variances - 1).clip(0))
+        mean, std, _ = self.student(noiseless).T
+        return mean, std**2
 
     @property
     def shares(self) -> Doubles:

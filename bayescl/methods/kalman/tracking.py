@@ -7,24 +7,25 @@ __all__ = []
 
 # %% ../../../nbs/methods/kalman/tracking.ipynb #fa012962
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import replace
-from typing import Any, cast
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from bayescl.core.compiling import Doubles
+from bayescl.core.estimator import Estimator
 from bayescl.core.runtime import Stream, private_generator
-from bayescl.core.settings import NON_NEGATIVE, POSITIVE, Rule, check_size, one_of, whole
+from bayescl.core.settings import NON_NEGATIVE, POSITIVE, check_size, one_of, whole
 from bayescl.encoders.auto import Request, features_rule, fit_map, map_name
 from bayescl.encoders.encoder import Encoder
 from bayescl.encoders.streams import StreamMap
 from bayescl.encoders.unit_checks import CHECK_EVERY, UnitWatch
 from bayescl.encoders.units import Scaled, Scaler
 from bayescl.inputs.sources import Source, array_source
-from bayescl.methods.kalman.bank import Bank, Forecasts
+from bayescl.methods.kalman.bank import Bank
 
 # %% ../../../nbs/methods/kalman/tracking.ipynb #54444e78
 DRIFTS = ((0.0, 0.0), (1e-4, 0.0), (3e-3, 0.0), (0.1, 0.0), (1e-3, 0.3), (1e-3, 10.0))
@@ -32,15 +33,6 @@ SCOUT = (1e-4, 0.0)
 FADING = 0.995  # what is left of a record after each row
 _IMPOSSIBLE = -1e30
 _LONGEST_HORIZON = 256
-RULES: Mapping[str, Rule] = {
-    "features": features_rule("stream", "waves"),  # two names for one map
-    "n_features": whole(0),
-    "drift": NON_NEGATIVE | one_of("auto"),
-    "horizon": whole(1) | one_of("auto"),
-    "prior_variance": POSITIVE,
-    "warm_up": whole(0),
-}
-STATE = ("first_drift_", "watch_", "bank_", "mixture_")
 
 
 def drifts_and_prior(drift: float | str) -> tuple[Doubles, Doubles]:
@@ -94,24 +86,6 @@ def _units(front: Encoder, sample: Doubles) -> Scaler:
     return Scaler(0.0, math.sqrt(np.mean(sample**2) / _SQUARED_LENGTH) or 1.0)
 
 
-def _fit_encoder(model: Any, rows: Source) -> Encoder:
-    front: Encoder = model.get_encoder()
-    name = map_name(front, rows, for_columns="stream")
-    if name not in ("stream", "waves", "table", "identity"):
-        count = 0 if name == "embedding" else model.n_features  # there is no ridge to widen for
-        generator = private_generator(model.seed_, Stream.LEARNING, 0)
-        mapping = fit_map(name, Request(front, rows, count, bool(model.scale), generator))
-        front = front if mapping.kind == "identity" else front.then(mapping)
-    sample = _sample(front, rows)
-    kinds = {} if front.maps else front.columns
-    columns = len(kinds) or sample.shape[1]
-    slots = _TABLE_SLOTS if set(kinds.values()) - {"number"} else 0
-    count = 0 if front.maps or name == "identity" else model.n_features
-    _check_size(1 + columns + slots + count)
-    units = _units(front, sample) if model.scale else _NO_UNITS
-    return front.then(StreamMap.fit(sample[:, :columns], units, count, slots, model.seed_ % 2**32))
-
-
 def _check_size(size: int) -> None:
     what = f"With {size:,} features, the filters' covariances"
     check_size(2 * len(DRIFTS) * size**2, what, "Lower n_features, or choose narrower `features`.")
@@ -122,87 +96,139 @@ def _finite(Z: Doubles) -> Doubles:
         raise ValueError("The features contain NaN or huge values. Check X and `features`.")
     return Z
 
-
-def features_of(model: Any, X: Tensor) -> Doubles:
-    encoder = model.get_encoder()
-    stream = encoder.maps[-1]
-    return _finite(stream.of_standardised(stream.standardised(_mapped(encoder.front, X))))
-
-
-def start(model: Any, rows: Source, drifts: Doubles) -> None:
-    """Set all of a new model's state, except its mixture."""
-    model.first_drift_ = model.drift
-    model._keep_encoder(_fit_encoder(model, rows))
-    stream = model.get_encoder().maps[-1]
-    revisable = model.scale == "auto" and model.drift != 0 and np.ndim(stream.scaler.spread) > 0
-    model.watch_ = UnitWatch.of_size(stream.columns) if revisable else None
-    size = features_of(model, model._scaled(rows)[:1]).shape[1]
-    model.bank_ = Bank.prior(drifts, size, model.prior_variance)
-
-
-def fixed_units(model: Any) -> Scaler:
-    """The units of raw rows that will not be revised, so that a misfit needs a warning."""
-    *front, stream = model.get_encoder().maps
-    if front:
-        return cast(Scaler, front[0].units)
-    is_fixed = len(model.input_shape_) == 1 and model.watch_ is None
-    return stream.scaler if is_fixed else _NO_UNITS
-
 # %% ../../../nbs/methods/kalman/tracking.ipynb #060cfd1c
 _MOST_WIDENING = 10.0  # beyond it, the slope was learnt on squashed values
 
 
-def _check_units(model: Any) -> None:
-    encoder = model.get_encoder()
-    stream = encoder.maps[-1]
-    model.watch_, scaler, changed = model.watch_.check(stream.scaler)
-    if changed.any():
-        size = model.bank_.settled.shape[1]
-        factors, widening = np.ones(size), (scaler.spread / stream.scaler.spread)[: stream.columns]
-        factors[1 : 1 + stream.columns] = np.where(widening < _MOST_WIDENING, widening, 1.0).clip(1)
-        added = model.prior_variance * stream.depends_on(changed, size)
-        model._keep_encoder(encoder.front.then(replace(stream, scaler=scaler)))
-        model.bank_ = model.bank_.rescaled(factors).loosened(added)
+@dataclass(kw_only=True, eq=False, repr=False)
+class Tracker(Estimator):
+    """A bank of filters on a stream's features. A subclass mixes what they say."""
 
+    features: Any = "auto"
+    n_features: int = 128
+    drift: float | str = "auto"
+    horizon: int | str = "auto"
+    prior_variance: float = 10.0
+    warm_up: int = 128
 
-def horizon_for(model: Any, rows: int) -> int:
-    if model.drift == 0:
-        return 1
-    if model.horizon != "auto":
-        return int(model.horizon)
-    return 1 if model._trace is not None else min(rows, _LONGEST_HORIZON)
+    _dtype = torch.float64
+    _scales_rows = False
+    _module_setting = "features"
+    _extrapolates = True
+    _trains_module = False
+    _divergence_advice = None
+    _grows_with_tasks = False
+    _rules: ClassVar[Mapping[str, Any]] = {
+        "features": features_rule("stream", "waves"),  # two names for one map
+        "n_features": whole(0),
+        "drift": NON_NEGATIVE | one_of("auto"),
+        "horizon": whole(1) | one_of("auto"),
+        "prior_variance": POSITIVE,
+        "warm_up": whole(0),
+    }
+    _tiny_settings: ClassVar[Mapping[str, Any]] = {"n_features": 16, "warm_up": 16}
+    _oversized_settings: ClassVar[Mapping[str, Any]] = {"n_features": 10**6}
+    _trace: ClassVar[list[tuple[Doubles, Doubles]] | None] = None
+    _state_names = ("first_drift_", "watch_", "bank_", "mixture_")
 
+    @property
+    def drift_(self) -> float:
+        """The drift that the recent rows favour: 0 in a still world, and up to 10."""
+        self._check_fitted()
+        return float(median_drift(self.bank_, self._shares()[None])[0])
 
-def filtered(
-    model: Any, X: Tensor | Scaled, targets: Any
-) -> Iterator[tuple[slice, Doubles, Forecasts]]:
-    """Update the filters with the rows, and yield features and forecasts.
+    def _shares(self) -> Doubles:
+        """How much each filter counts now."""
+        raise NotImplementedError
 
-    `targets` maps a slice to Y.
-    """
-    if model.drift != model.first_drift_:
-        raise ValueError("`drift` cannot change. Call fit to start afresh.")
-    horizon, done = horizon_for(model, len(X)), 0
-    while done < len(X):
-        part = slice(done, min(done + CHECK_EVERY - model.bank_.rows % CHECK_EVERY, len(X)))
-        encoder = model.get_encoder()
-        standardised = encoder.maps[-1].standardised(_mapped(encoder.front, X[part]))
-        Z = _finite(encoder.maps[-1].of_standardised(standardised))
-        model.bank_, forecasts = model.bank_.learn(Z, targets(part), horizon)
-        if model.watch_ is not None:
-            model.watch_ = model.watch_.after(standardised)
-            if model.bank_.rows % CHECK_EVERY == 0:
-                _check_units(model)
-        yield part, Z, forecasts
-        done = part.stop
+    @property
+    def _stream(self) -> StreamMap:
+        return cast(StreamMap, self.get_encoder().maps[-1])
 
+    def _fitted_encoder(self, rows: Source) -> Encoder:
+        front = self.get_encoder()
+        name = map_name(front, rows, for_columns="stream")
+        if name not in ("stream", "waves", "table", "identity"):
+            count = 0 if name == "embedding" else self.n_features  # there is no ridge to widen for
+            generator = private_generator(self.seed_, Stream.LEARNING, 0)
+            mapping = fit_map(name, Request(front, rows, count, bool(self.scale), generator))
+            front = front if mapping.kind == "identity" else front.then(mapping)
+        sample = _sample(front, rows)
+        kinds = {} if front.maps else front.columns
+        columns = len(kinds) or sample.shape[1]
+        slots = _TABLE_SLOTS if set(kinds.values()) - {"number"} else 0
+        count = 0 if front.maps or name == "identity" else self.n_features
+        _check_size(1 + columns + slots + count)
+        units = _units(front, sample) if self.scale else _NO_UNITS
+        seed = self.seed_ % 2**32
+        return front.then(StreamMap.fit(sample[:, :columns], units, count, slots, seed))
 
-def traced(model: Any, X: Any, y: Any, **options: Any) -> tuple[Doubles, Doubles]:
-    """Learn the rows as if one a call. Return what was said before each, and the drift then."""
-    model._trace = trace = list[tuple[Doubles, Doubles]]()
-    try:
-        model.partial_fit(X, y, **options)
-    finally:
-        del model._trace
-    said, shares = (np.concatenate(parts) for parts in zip(*trace, strict=True))
-    return said, median_drift(model.bank_, shares)
+    def _start(self, rows: Source, drifts: Doubles) -> None:
+        """Set all of a new model's state, except its mixture."""
+        self.first_drift_ = self.drift
+        self._keep_encoder(self._fitted_encoder(rows))
+        is_revisable = self._has_column_units and self.drift != 0
+        self.watch_ = UnitWatch.of_size(self._stream.columns) if is_revisable else None
+        size = self._features(self._standardised(self._scaled(rows)[:1])).shape[1]
+        self.bank_ = Bank.prior(drifts, size, self.prior_variance)
+
+    @property
+    def _has_column_units(self) -> bool:
+        return self.scale == "auto" and np.ndim(self._stream.scaler.spread) > 0
+
+    def _standardised(self, X: Tensor) -> Doubles:
+        return self._stream.standardised(_mapped(self.get_encoder().front, X))
+
+    def _features(self, standardised: Doubles) -> Doubles:
+        return _finite(self._stream.of_standardised(standardised))
+
+    def _units(self) -> Scaler:
+        """The units of raw rows that will not be revised, so that a misfit needs a warning."""
+        if front := self.get_encoder().maps[:-1]:
+            return front[0].units
+        is_fixed = len(self.input_shape_) == 1 and self.watch_ is None
+        return self._stream.scaler if is_fixed else _NO_UNITS
+
+    def _check_units(self, watch: UnitWatch) -> None:
+        stream, size = self._stream, self.bank_.settled.shape[1]
+        self.watch_, scaler, changed = watch.check(stream.scaler)
+        if changed.any():
+            widening = (np.asarray(scaler.spread) / stream.scaler.spread)[: stream.columns]
+            factors = np.ones(size)
+            factors[1 : 1 + stream.columns] = np.where(widening < _MOST_WIDENING, widening, 1).clip(
+                1
+            )
+            added = self.prior_variance * stream.depends_on(changed, size)
+            self._keep_encoder(self.get_encoder().front.then(replace(stream, scaler=scaler)))
+            self.bank_ = self.bank_.rescaled(factors).loosened(added)
+
+    def _horizon(self, rows: int) -> int:
+        if self.drift == 0:
+            return 1
+        if self.horizon != "auto":
+            return int(self.horizon)
+        return 1 if self._trace is not None else min(rows, _LONGEST_HORIZON)
+
+    def _stretches(self, X: Tensor | Scaled) -> Iterator[tuple[slice, Doubles]]:
+        """The standardised rows up to each check of the units. Learn each before the next."""
+        if self.drift != self.first_drift_:
+            raise ValueError("`drift` cannot change. Call fit to start afresh.")
+        done = 0
+        while done < len(X):
+            part = slice(done, min(done + CHECK_EVERY - self.bank_.rows % CHECK_EVERY, len(X)))
+            yield part, (standardised := self._standardised(X[part]))
+            if self.watch_ is not None:
+                self.watch_ = self.watch_.after(standardised)
+                if self.bank_.rows % CHECK_EVERY == 0:
+                    self._check_units(self.watch_)
+            done = part.stop
+
+    def _traced(self, learn: Callable[[], object]) -> tuple[Doubles, Doubles]:
+        """Learn rows as if one a call. Return what was said before each, and the drift then."""
+        vars(self)["_trace"] = trace = list[tuple[Doubles, Doubles]]()
+        try:
+            learn()
+        finally:
+            del vars(self)["_trace"]
+        said, shares = (np.concatenate(parts) for parts in zip(*trace, strict=True))
+        return said, median_drift(self.bank_, shares)
