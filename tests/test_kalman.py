@@ -132,6 +132,46 @@ def test_demand_that_is_mostly_zero_is_not_taken_for_wild():
     assert regressor().fit(X, y).predict(X).mean() == pytest.approx(y.mean(), rel=0.4)
 
 
+@pytest.mark.filterwarnings("ignore:The target")
+@pytest.mark.parametrize("kind", ["claims", "bulk orders"])
+def test_large_targets_that_recur_count_towards_the_mean(kind):
+    rng = np.random.default_rng(3)
+    bulk = rng.poisson(5, 3000) + (rng.random(3000) < 0.04) * rng.integers(200, 900, 3000)
+    y = rng.gamma(0.1, 300, 3000) if kind == "claims" else bulk
+    stream = prequential(regressor(), np.tile(X, (2, 1)), y, batch_size=40)[1000:]
+    assert stream.predicted.mean() == pytest.approx(y.mean(), rel=0.15)
+
+
+@pytest.mark.filterwarnings("ignore:The target")
+def test_nothing_is_negative_until_a_target_is():
+    y = np.maximum(0, X[:, 0] + NOISE / 4)
+    y[700] = -9999
+    stream = prequential(regressor(), X, y)
+    model = stream.learner
+    said = stream.predicted, stream.interval[5:], model.predict(9 * X), model.predict_interval(X)
+    assert [each.min() for each in said] == [0, 0, 0, 0]
+    assert model.partial_fit(X, X[:, 0]).predict([[-2, 0, 0]])[0] < -1.5
+
+
+@pytest.mark.parametrize("slope", [0, 0.3])
+def test_later_dates_carry_on_a_real_trend_and_no_other(slope):
+    days = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=1500), "x": X[:, 0]})
+    y = 50 + X[:, 0] + slope * np.arange(1500) + NOISE
+    for seed in range(3):
+        model = KalmanRegressor(features="table", random_state=seed).fit(days[:400], y[:400])
+        low, high = model.predict_interval(days[1000:]).T
+        assert np.abs(model.predict(days[1000:]) - y[1000:]).mean() < 1.3 + 30 * slope
+        assert np.mean((low < y[1000:]) & (y[1000:] < high)) > 0.9
+
+
+@pytest.mark.parametrize("far", [-400, 15, 1e6])
+def test_far_from_the_rows_the_interval_holds_the_line(far):
+    model = regressor().fit(X[:300], Y[:300])
+    near, (low, high) = model.predict_interval([[0, 0, 0], [0, far, 0]])
+    assert low < 5 - 2 * far < high
+    assert high - low > 3 * np.ptp(near)
+
+
 def test_a_missing_target_lets_time_pass():
     Z, y = np.c_[np.ones(40), X[:40]], np.where(np.arange(40) < 10, Y[:40], np.nan)[:, None]
     prior = Bank.prior(np.array([[0.1, 0.0]]), 4, 2.0).with_targets(1)

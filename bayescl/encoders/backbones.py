@@ -26,9 +26,8 @@ from tqdm import tqdm
 from bayescl.core.records import LATER, storable
 from bayescl.core.runtime import as_device
 from bayescl.core.settings import Rule, check_settings, one_of
-from bayescl.encoders.pretrained import Pretrained, find_folder, hash_files, model_files
+from bayescl.encoders.pretrained import Pretrained, Recipe, find_folder, hash_files, model_files
 from bayescl.encoders.readers import RAW_TAGS, Context, Reader
-from bayescl.encoders.recipes import Recipe
 from bayescl.inputs.digests import row_digests
 from bayescl.inputs.pictures import is_picture
 from bayescl.inputs.rows import Like, as_source

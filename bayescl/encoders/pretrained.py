@@ -8,10 +8,12 @@ __all__ = []
 # %% ../../nbs/encoders/pretrained.ipynb #2eee7ab4
 import copy
 import hashlib
+import json
 import re
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from itertools import chain
 from pathlib import Path
@@ -22,8 +24,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from bayescl.core.records import storable
 from bayescl.core.runtime import borrowed, full_precision, without_tf32
-from bayescl.encoders.recipes import Recipe, read_recipe
 from bayescl.inputs.pictures import as_photograph
 from bayescl.inputs.sources import DataError
 
@@ -97,6 +99,59 @@ def fingerprint(folder: Path) -> str:
 def hash_files(folder: Path) -> str:
     """A short hash of all the model's files, which formats 2 and 3 took for its fingerprint."""
     return _digest(model_files(folder))
+
+# %% ../../nbs/encoders/pretrained.ipynb #8c11e60e
+@storable("recipe")
+@dataclass(frozen=True)
+class Recipe:
+    normalise: bool = False
+    longest: int | None = None  # tokens, or None for as many as the network takes
+    prompt: str = ""  # goes before each text
+    pools_prompt: bool = True
+    lower_case: bool = False
+    dimensions: int | None = None  # how many of the vector's to keep
+
+    def as_in_format_3(self) -> Self:
+        """The part that older releases followed."""
+        return replace(self, prompt="", pools_prompt=True, lower_case=False, dimensions=None)
+
+    def prepared(self, text: str) -> str:
+        text = self.prompt + text
+        return text.lower() if self.lower_case else text
+
+
+def _read_json(path: Path, default: Any) -> Any:
+    return json.loads(path.read_text(encoding="utf-8")) if path.exists() else default
+
+
+def read_recipe(folder: Path) -> tuple[str, Recipe]:
+    """A text model's pooling, or a last step that bayescl lacks, and the rest of its recipe."""
+    steps = {
+        step["type"].split(".")[-1]: step["path"]
+        for step in _read_json(folder / "modules.json", [])
+    }
+    pool = _read_json(folder / steps.get("Pooling", "1_Pooling") / "config.json", {})
+    modes = [
+        key.removeprefix("pooling_mode_")
+        for key, on in pool.items()
+        if key.startswith("pooling_mode_") and on
+    ]
+    modes = pool.get("pooling_mode") or modes or ["mean"]
+    mode = modes if isinstance(modes, str) else "+".join(modes)
+    other = sorted(steps.keys() - {"Transformer", "Pooling", "Normalize"})
+    pooling = other[0] if other else {"mean_tokens": "mean", "cls_token": "cls"}.get(mode, mode)
+
+    whole = _read_json(folder / "config_sentence_transformers.json", {})
+    network = _read_json(folder / "sentence_bert_config.json", {})
+    prompt = (whole.get("prompts") or {}).get(whole.get("default_prompt_name")) or ""
+    return pooling, Recipe(
+        normalise="Normalize" in steps,
+        longest=network.get("max_seq_length"),
+        prompt=prompt,
+        pools_prompt=not prompt or pool.get("include_prompt", True),
+        lower_case=bool(network.get("do_lower_case")),
+        dimensions=whole.get("truncate_dim"),
+    )
 
 # %% ../../nbs/encoders/pretrained.ipynb #ec83441a
 def _pool(output: Any, mask: Tensor | None, pooling: str) -> Tensor:

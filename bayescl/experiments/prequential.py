@@ -282,17 +282,19 @@ class _Targets:
     def __init__(self, y: NDArray[Any]) -> None:
         self.y, self.student = y, np.full((len(y), 3), np.nan)
         self.interval = np.full((len(y), 2), np.nan)  # from a model that gives no Student-t
+        self.floor = np.full((len(y), 1), -np.inf)  # below which no interval reaches
 
     def ask(self, model: OnlineLearner, X: Any, rows: slice) -> None:
         if hasattr(model, "_student"):
-            self.keep(model, model._student(X), rows)
+            self.student[rows] = model._student(X)
+            self.floor[rows] = getattr(model, "_floor", -np.inf)
         else:
             self.student[rows, 0] = model.predict(X)
             if hasattr(model, "predict_interval"):
                 self.interval[rows] = model.predict_interval(X, _COVERAGE)
 
-    def keep(self, model: OnlineLearner, student: NDArray[Any], rows: slice) -> None:
-        self.student[rows] = student
+    def keep(self, model: OnlineLearner, said: NDArray[Any], rows: slice) -> None:
+        self.student[rows], self.floor[rows] = said[:, :3], said[:, 3:]
 
     def scores(self, **shared: Any) -> AmountStream:
         student = np.where(np.isinf(self.student), np.nan, self.student)
@@ -301,7 +303,7 @@ class _Targets:
         return AmountStream(
             predicted=student[:, 0],
             log_probability=log_density,
-            interval=np.fmin(self.interval, student_interval(student, _COVERAGE)),
+            interval=np.fmin(self.interval, student_interval(student, _COVERAGE).clip(self.floor)),
             **shared,
         )
 

@@ -20,7 +20,7 @@ from bayescl.core.records import LATER, storable
 _SAFETY = 1e-10
 _MOST_NOTED = 16
 _WILD, _QUANTILE, _PACE = 6.0, 0.7, 0.1
-_BEYOND_PEAK, _PEAK_FADING = 3.0, 0.999
+_LIGHT_TAIL, _HEAVY_TAIL, _PEAK_FADING = 3.0, 10.0, 0.999
 WATCHED = 8  # numbers; see `_noise`
 _SETTLING, _CREDIT = 16, 3  # rows
 
@@ -65,12 +65,13 @@ def _noise(errors: Doubles, s: Doubles, target: float, watch: Doubles) -> float:
     step = _QUANTILE if size > usual else 0.0 if target == watch[2] else _QUANTILE - 1
     watch[0], watch[2] = usual * np.exp(_PACE * step), target
     watch[4] *= _PEAK_FADING
-    limit = max(_WILD * usual, _BEYOND_PEAK * watch[4])
+    reach = min(max(np.sqrt(watch[4] / (usual or 1.0)), _LIGHT_TAIL), _HEAVY_TAIL)
+    limit = max(_WILD * usual, reach * watch[4])
     if size <= limit:
         watch[3], watch[4] = max(abs(errors[-1]), (1 - _PACE) * watch[3]), max(size, watch[4])
         return 1.0
     if not (watch[5:] == target).any():
-        watch[4] = min(size, 2 * limit / _BEYOND_PEAK)
+        watch[4] = min(size, 2 * limit / reach)
         watch[5], watch[6], watch[7] = target, watch[5], watch[6]
     foreseen = max(abs(errors[-1]), watch[3]) < np.abs(errors[:-1]).min() / 2
     watch[1] = min(watch[1] + 1, _CREDIT + 1) if foreseen else watch[1] / 2

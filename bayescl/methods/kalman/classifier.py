@@ -95,7 +95,11 @@ class KalmanCL(tracking.Tracker, Learner):
     """
 
     _revises_units = True
-    _state_names = (*tracking.Tracker._state_names, "runs_")
+    _state_names = ("runs_",)
+
+    def fit(self, X: Any, y: Any = None, *, classes: Any = None) -> Self:  # type: ignore[override]
+        """Forget everything, then learn these rows in their order. In place; returns the model."""
+        return super().fit(X, y, classes=classes)
 
     def _shares(self) -> Doubles:
         return self.mixture_.shares

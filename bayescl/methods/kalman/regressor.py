@@ -108,7 +108,7 @@ class KalmanRegressor(RegressorMixin, tracking.Tracker):  # type: ignore[misc]
     """
 
     _revises_units = True
-    _state_names = (*tracking.Tracker._state_names, "origin_", "first_spread_", "noise_")
+    _state_names = ("origin_", "first_spread_", "noise_")
 
     @property
     def n_rows_(self) -> int:

@@ -129,7 +129,7 @@ class Tracker(Estimator):
     _tiny_settings: ClassVar[Mapping[str, Any]] = {"n_features": 16, "warm_up": 16}
     _oversized_settings: ClassVar[Mapping[str, Any]] = {"n_features": 10**6}
     _trace: ClassVar[list[tuple[Doubles, Doubles]] | None] = None
-    _state_names = ("first_drift_", "watch_", "bank_", "mixture_")
+    _state_names: ClassVar[tuple[str, ...]] = ("first_drift_", "watch_", "bank_", "mixture_")
 
     @property
     def drift_(self) -> float:
@@ -198,7 +198,7 @@ class Tracker(Estimator):
             factors[1 : 1 + stream.columns] = np.where(widening < _MOST_WIDENING, widening, 1).clip(
                 1
             )
-            added = self.prior_variance * stream.depends_on(changed, size)
+            added = np.where(stream.depends_on(changed, size), self.prior_variance, 0.0)
             self._keep_encoder(self.get_encoder().front.then(replace(stream, scaler=scaler)))
             self.bank_ = self.bank_.rescaled(factors).loosened(added)
 
@@ -225,10 +225,10 @@ class Tracker(Estimator):
 
     def _traced(self, learn: Callable[[], object]) -> tuple[Doubles, Doubles]:
         """Learn rows as if one a call. Return what was said before each, and the drift then."""
-        vars(self)["_trace"] = trace = list[tuple[Doubles, Doubles]]()
+        self.__dict__["_trace"] = trace = list[tuple[Doubles, Doubles]]()
         try:
             learn()
         finally:
-            del vars(self)["_trace"]
+            del self.__dict__["_trace"]
         said, shares = (np.concatenate(parts) for parts in zip(*trace, strict=True))
         return said, median_drift(self.bank_, shares)
