@@ -164,6 +164,12 @@ def test_later_dates_carry_on_a_real_trend_and_no_other(slope):
         assert np.mean((low < y[1000:]) & (y[1000:] < high)) > 0.9
 
 
+def test_a_step_is_no_trend():
+    rows, y = np.c_[np.arange(1500), X[:, 0]], 20 + 5 * (np.arange(1500) > 400) + NOISE
+    model = KalmanRegressor(random_state=0).fit(rows[:800], y[:800])
+    assert model.predict(rows[1200:]).mean() == pytest.approx(25, abs=1)
+
+
 @pytest.mark.parametrize("far", [-400, 15, 1e6])
 def test_far_from_the_rows_the_interval_holds_the_line(far):
     model = regressor().fit(X[:300], Y[:300])

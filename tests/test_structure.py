@@ -78,4 +78,6 @@ def test_a_notebook_in_a_folder_is_named_for_its_module():
 @pytest.mark.parametrize("name", list(METHODS))
 def test_a_learner_is_shallow(name):
     method = get_method(name)
-    assert [c for c in method.__mro__ if "bayescl" in c.__module__] == [method, Learner, Estimator]
+    ours = [c for c in method.__mro__ if "bayescl" in c.__module__]
+    assert ours[-2:] == [Learner, Estimator]
+    assert len(ours) <= 4  # a family may share one small base

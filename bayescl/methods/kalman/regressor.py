@@ -196,15 +196,21 @@ class KalmanRegressor(RegressorMixin, tracking.Tracker):  # type: ignore[misc]
             return np.zeros(len(z), bool)
         return support.is_beyond(z, self._stream.scaler)
 
+    def _contrast(self, Z: Doubles) -> tuple[Doubles, Doubles, Doubles]:
+        """The mean and variance of sums of the weights, and their mean with no forgetting."""
+        forecasts = self.bank_.forecast(Z)
+        noiseless = forecasts._replace(variances=(forecasts.variances - 1).clip(0))
+        mean, std, _ = self.mixture_.student(noiseless).T
+        return mean, std**2, forecasts.means[:, 0, 0]
+
     def _said(self, z: Doubles) -> Doubles:
         """The Student-t of each standardised row, if it is the next."""
         Z, trend, variance = self._features(z), np.zeros(len(z)), np.zeros(len(z))
         if (support := self.mixture_.support) and (far := self._are_beyond(z)).any():
-            edge, inner, distance = support.reflection(z[far], self._stream.scaler)
-            Z[far] = self._features(edge)
-            rises = self.bank_.forecast(Z[far] - self._features(inner))
-            mixed, overall = self.mixture_.contrast(rises), rises.means[:, 0, 0]
-            trend[far], variance[far] = extrapolated(*mixed, overall, distance)
+            path, distance = support.reflection(z[far], self._stream.scaler)
+            along = np.stack([self._features(points) for points in path])
+            Z[far] = along[0]
+            trend[far], variance[far] = extrapolated(along, distance, self._contrast)
         said = self.mixture_.student(self.bank_.forecast(Z))
         mean, std, degrees = (said if self.noise_ is None else self.noise_.adjusted(Z, said)).T
         mean = (self.origin_ + mean + trend).clip(self._floor)

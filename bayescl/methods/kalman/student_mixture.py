@@ -85,12 +85,6 @@ class StudentMixture:
         """For each row: the mean, the standard deviation and the degrees of freedom."""
         return self.learn(forecasts, np.full(len(forecasts.means), np.nan))[1]
 
-    def contrast(self, forecasts: Forecasts) -> tuple[Doubles, Doubles]:
-        """The mean and the variance of sums of the weights, which have no noise."""
-        noiseless = forecasts._replace(variances=(forecasts.variances - 1).clip(0))
-        mean, std, _ = self.student(noiseless).T
-        return mean, std**2
-
     @property
     def shares(self) -> Doubles:
         """How much each filter counts now."""

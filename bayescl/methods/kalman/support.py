@@ -6,6 +6,7 @@
 __all__ = []
 
 # %% ../../../nbs/methods/kalman/support.ipynb #f1307353
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -17,13 +18,13 @@ from bayescl.encoders.units import Scaler
 
 # %% ../../../nbs/methods/kalman/support.ipynb #862c2abf
 _GRID, _LEAST_GROWTH = 0.25, 4.0  # spreads
-_SIGNIFICANT, _BEND = 3.0, 0.25
-_NEAR, _FARTHEST = 0.5, 1e30  # ranges; the second keeps a variance finite
+_SIGNIFICANT, _BEND, _CROOKED = 3.0, 0.25, 10.0
+_ALONG = np.linspace(0, 1, 9)
+_NEAR, _FARTHEST = 0.2, 1e30  # ranges; the second keeps a variance finite
 
 
 class Reflection(NamedTuple):
-    edge: Doubles  # standardised rows, as is `inner`
-    inner: Doubles
+    path: Doubles  # (points, rows, columns), standardised, from the edge inwards
     distance: Doubles  # from the edge, in ranges
 
 
@@ -61,23 +62,34 @@ class Support:
         (low, high), edge = self._edges(units), z.copy()
         edge[:, : len(low)] = z[:, : len(low)].clip(low, high)
         distance = (np.abs(z - edge)[:, : len(low)] / (high - low)).max(1)
-        inner = edge - (z - edge) / distance.clip(1)[:, None]
-        return Reflection(edge, inner, distance.clip(max=_FARTHEST))
+        path = edge - _ALONG[:, None, None] * (z - edge) / distance.clip(1)[:, None]
+        return Reflection(path, distance.clip(max=_FARTHEST))
 
 
 def _of_columns(units: Scaler, columns: int) -> tuple[Doubles, Doubles]:
     return np.ravel(units.centre)[:columns], np.ravel(units.spread)[:columns]
 
 
-def extrapolated(
-    rise: Doubles, variance: Doubles, overall: Doubles, distance: Doubles
-) -> tuple[Doubles, Doubles]:
-    """What to add to the mean and to the variance at the edge.
+def _unclear(term: Doubles, variance: Doubles) -> Doubles:
+    """The part of a term that may be chance."""
+    needed = _SIGNIFICANT**2 * variance
+    doubt = np.divide(needed, term**2, out=np.ones(len(term)), where=term**2 > needed)
+    return np.asarray(term * doubt**2)
 
-    `rise` is from the inner point to the edge, and `overall` is the same without forgetting.
+
+def extrapolated(
+    path: Doubles, distance: Doubles, ask: Callable[[Doubles], tuple[Doubles, Doubles, Doubles]]
+) -> tuple[Doubles, Doubles]:
+    """What to add to the mean and to the variance at the edge, from the path's features.
+
+    `ask` gives the mean of sums of the weights, their variance, and their mean with no forgetting.
     """
-    needed, remoteness = _SIGNIFICANT**2 * variance, (distance / _NEAR).clip(max=1) ** 2
-    doubt = np.divide(needed, rise**2, out=np.ones(len(rise)), where=rise**2 > needed)
-    dropped, ratio = rise * doubt**2 * remoteness, distance.clip(1)
-    risk = remoteness * ((_BEND * rise) ** 2 + (overall - rise) ** 2)
-    return ratio * (rise - dropped), ratio**2 * (variance + dropped**2 + risk)
+    centred = _ALONG.mean() - _ALONG
+    rise, variance, overall = ask(np.tensordot(centred / (centred @ centred), path, 1))
+    heights = np.stack([ask(points - path.mean(0))[2] for points in path])
+    crookedness = _CROOKED * np.mean((heights - np.outer(centred, overall)) ** 2, axis=0)
+    remoteness, ratio = (distance / _NEAR).clip(max=1) ** 2, distance.clip(1)
+    bump = remoteness * _unclear(*ask(path[0] - path.mean(0))[:2])
+    dropped = remoteness * _unclear(rise, variance + crookedness)
+    risk = remoteness * ((_BEND * rise) ** 2 + (overall - rise) ** 2 + crookedness)
+    return ratio * (rise - dropped) - bump, ratio**2 * (variance + dropped**2 + risk) + bump**2
