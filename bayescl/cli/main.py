@@ -367,6 +367,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         args = _parser().parse_args(argv)
         with _as_a_program(), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Image size")  # Pillow's limit is not ours
             warnings.showwarning = _print_warning  # type: ignore[assignment]
             status: int = args.command(args) or 0
         sys.stdout.flush()

@@ -97,8 +97,9 @@ _DURATION = (
 )
 _CLOCK = r"(\d{1,3}):([0-5]\d)(?::([0-5]\d(?:\.\d+)?))?"
 _HALF_DAY = "[ \u202f]?([AaPp])\\.?[Mm]\\.?"
+_ZONE = r"Z| UTC|\+\d\d:\d\d"
 _MONEY = r"[A-Z]{0,2}\$|[€£¥₹]|USD|EUR|GBP|CHF|INR|Rs\.?"
-_MEASURE = rf"[%$°]|°?{LETTER}{{1,10}}(?:[ /]{LETTER}{{1,4}})?[23²³]?\.?|£|¥"
+_MEASURE = rf"(?:[%$£¥°µ\"]|/?{LETTER})[^ ,]{{0,9}}(?: [^\d ,]{{1,5}})?"
 _DIGITS = rf"(?:[\d.,]|{_GAP})*\d"
 _AMOUNT = (
     rf"(?P<sign>{_SIGN})(?P<before>{_MONEY})?[ \xa0]?(?P<number>-?{_DIGITS})"
@@ -125,10 +126,10 @@ FORMS = {
     "padded": rf"{_SIGN}0\d",
     "code": r"0\d+",
     "other number": rf"(?i:true|false|{_SIGN}inf(?:inity)?)|{_SIGN}\d+{_POWER}|{_DURATION}",
-    "clock": rf"{_CLOCK}(?:{_HALF_DAY})?|\d\d?{_HALF_DAY}",
+    "clock": rf"{_CLOCK}(?:{_HALF_DAY}|{_ZONE})?|\d\d?{_HALF_DAY}",
     "word": r"[^\d\[{]*",
     "date": DATE,
-    "unit": rf"{_SIGN}(?:(?:{_MONEY}){_GAP}?-?{_DIGITS}|{_DIGITS}{_GAP}?(?:{_MEASURE}))",
+    "unit": rf"{_SIGN}(?:(?:{_MONEY}){_GAP}?-?{_DIGITS}|[$€£]?{_DIGITS}{_GAP}?{_MEASURE})",
     "list": r"(?s:\[.*\]|\{.*\})",
     "letters and digits": r"(?s:.*[A-Za-z].*)|\d[-/\d ]+",
     "other": r"(?s:.*)",
@@ -161,7 +162,7 @@ def without_units(column: pa.Array, missing: Sequence[str]) -> pa.Array:
 
 
 def _other_number(text: str) -> float:
-    if clock := re.fullmatch(rf"(?:{_CLOCK}|(\d\d?)(?=\D))(?:{_HALF_DAY})?", text):
+    if clock := re.fullmatch(rf"(?:{_CLOCK}|(\d\d?)(?=\D))(?:{_HALF_DAY}|{_ZONE})?", text):
         hour, half = int(clock[1] or clock[4]), clock[5]
         hour = hour % 12 + 12 * (half in "Pp") if half else hour
         return 3600 * hour + 60 * int(clock[2] or 0) + float(clock[3] or 0)

@@ -6,6 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/inputs/survey.ipynb #ba45d15e
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -63,6 +64,7 @@ _NUMBERS = _WHOLE | _FRACTIONS | {"other number"}
 _NO_THOUSANDS = "That may be over a thousand or not. Write numbers with no thousands separator"
 _FEWEST_CODES, _CODE_SHARE, _MANY_FRACTIONS = 3, 0.02, 10
 _FEW_VALUES, _FEW_UNITS, _FEWEST_TO_COUNT, _SENTENCE_WORDS = 12, 3, 20, 3
+_WORD = re.compile(r"[\u3040-\u9fff]{1,2}|\S+")  # Chinese and Japanese have no spaces
 _WITH_POINTS = ("$", "£", "¥", "₹", "usd", "gbp")  # in which a comma marks thousands
 
 
@@ -212,7 +214,8 @@ class Survey:
         units = self._units(name)
         if 1 < len(units) <= _FEW_UNITS and found["unit"] > given / 2:
             raise self._odd_form(name, {"unit"}, f"Its units differ: {sorted(units)}. Use one")
-        are_codes = found["letters and digits"] >= max(_FEWEST_CODES, _CODE_SHARE * given)
+        codes = found["letters and digits"] + found["unit"] * (len(units) > _FEW_UNITS)
+        are_codes = codes >= max(_FEWEST_CODES, _CODE_SHARE * given)
         if "code" in found or (are_codes and not fractions and numbers):
             return Reading("category")
         are_amounts = fractions >= _MANY_FRACTIONS and numbers + found["word"] == given
@@ -224,7 +227,7 @@ class Survey:
         for form, noun in (("date", "date"), ("clock", "time")):
             if found[form] > given / 2:
                 raise self._odd_form(name, FORMS.keys() - {form}, fix.format(noun))
-        words = np.median([len(value.split()) for value in values] or [0])
+        words = np.median([len(_WORD.findall(value)) for value in values] or [0])
         if not recur and len(values) > _FEW_VALUES and words >= _SENTENCE_WORDS:
             fix = "Few of its texts recur. Read it as text (--text), or leave it out (--ignore)"
             raise self._odd_form(name, FORMS.keys(), fix)
