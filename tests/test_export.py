@@ -141,7 +141,9 @@ def test_pictures_through_a_backbone(tmp_path):
     clear = pictures[0].copy()
     clear.putalpha(Image.linear_gradient("L").resize(clear.size))
     deep = Image.fromarray(np.asarray(pictures[1].convert("L"), np.uint16) * 250)
-    pictures = [*pictures[30:], clear, clear.convert("LA"), deep]
+    icon, dim = Image.new("RGBA", (50, 60)), Image.fromarray(np.asarray(deep) // 16)
+    icon.paste("white", (10, 10, 30, 40))
+    pictures = [*pictures[30:], clear, clear.convert("LA"), clear.quantize(), icon, deep, dim]
     assert_served_alike(model, path, pixels(path, pictures), pictures)
 
 

@@ -148,7 +148,7 @@ def _pixels(picture: Picture, shape: tuple[int, ...] | None, colour: bool | None
         if is_deep_colour and np.ptp(np.asarray(image)) < _LOW_CONTRAST:
             values = 256.0 * np.asarray(image, np.float32) + _lower_bytes(picture)
             return _deep_pixels(values if colour else values @ _LUMINANCE, shape)
-        if image.mode in ("RGBA", "LA", "PA") or "transparency" in image.info:
+        if image.has_transparency_data:
             image = _flattened(image)
         return _fitted(image.convert("RGB" if colour else "L"), shape)
 
