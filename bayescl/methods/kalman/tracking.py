@@ -143,7 +143,7 @@ class Tracker(Estimator):
 
     @property
     def _stream(self) -> StreamMap:
-        return cast(StreamMap, self.get_encoder().maps[-1])
+        return cast(StreamMap, self.__dict__["encoder_"].maps[-1])  # quicker than get_encoder
 
     def _fitted_encoder(self, rows: Source) -> Encoder:
         front = self.get_encoder()
