@@ -27,12 +27,12 @@ from .experiments.sweep import sweep as sweep
 from .methods.baselines import FineTune as FineTune
 from .methods.baselines import Joint as Joint
 from .methods.baselines import Replay as Replay
-from .methods.conjugate.answers import Answers as Answers
+from .methods.conjugate.classifier import Answers as Answers
 from .methods.conjugate.classifier import ConjugateCL as ConjugateCL
 from .methods.conjugate.kept_rows import neighbours as neighbours
 from .methods.conjugate.kept_rows import suspects as suspects
-from .methods.conjugate.linear.regressor import ConjugateRegressor as ConjugateRegressor
-from .methods.conjugate.linear.tagger import ConjugateTagger as ConjugateTagger
+from .methods.conjugate.regressor import ConjugateRegressor as ConjugateRegressor
+from .methods.conjugate.tagger import ConjugateTagger as ConjugateTagger
 from .methods.baselines import DERPlusPlus as DERPlusPlus
 from .methods.curvature.ewc import EWC as EWC
 from .methods.curvature.fromp import FROMP as FROMP

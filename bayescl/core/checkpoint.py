@@ -118,7 +118,7 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[str, Tensor], bool]:
             f"This one reads formats up to {FORMAT}: upgrade it."
         )
     if header["format"] < FORMAT:
-        header = import_module("bayescl.compat.migrations").upgrade_header(header)
+        header = import_module("bayescl.formats.migrations").upgrade_header(header)
     if header["format"] == 1 and "sha256" not in metadata:
         return header, tensors, True
     return header, tensors, metadata.get("sha256") == _checksum(metadata["bayescl"], tensors)
@@ -199,7 +199,6 @@ def load(path: str | os.PathLike[str], **settings: Any) -> Any:
     learner = saved.method(**saved.settings).set_params(**settings)
     learner._take_state(saved.state, header["format"], str(path))
     learner._check_loaded(has_new_settings=bool(settings))
-    learner._after_loading()
     for name, description in saved.objects.items():
         _warn_if_changed(name, settings[name], description)
     return learner

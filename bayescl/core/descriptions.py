@@ -15,7 +15,7 @@ _TEXT = """\
 scale : "auto" or bool
     Whether to standardise the inputs. The units are learnt early and then kept: with `"auto"`
     as soon as there are enough rows, and with `True` on the first call. While `"auto"` waits,
-    the model and its checkpoint hold the first rows. Images get one mean and spread, and each
+    the model holds the first rows; a saved model does not, and its units are final. Images get one mean and spread, and each
     column its own. If you have normalised the rows yourself, pass `False`.
 random_state : int or None
     The seed. With `None`, each fit gives another model.
@@ -60,6 +60,30 @@ draws : int
     How many networks from the posterior a prediction averages over.
 fisher_rows : int or None
     The most rows of a task from which to estimate the curvature. `None` uses them all.
+features : str, Backbone or torch.nn.Module
+    How a row becomes features, as for `ConjugateCL`. The name of a pretrained network embeds texts
+    or pictures, and `"auto"` gives a table `"splines"`. Models that were learnt apart can be merged
+    if they have `"table"`, or one has the other's `feature_map_`.
+n_features : int or "auto"
+    How many random features to make. The model's size grows as their square. `"auto"` is 2,048
+    for `"splines"` and 4,096 for embeddings. The first answer after a change then takes a second
+    or two, so learn in batches.
+ledger : "counts", bool or "vectors"
+    What is noted of each row. `"counts"` keeps its digest and how often it came, so that `unlearn`
+    refuses rows that were never learnt, and copies are not taken for new evidence. `True` also
+    keeps ids and targets: a known id corrects its row, and a text or a picture that was learnt
+    before is skipped. `"vectors"` also keeps each row's numbers, such as its embedding, so the
+    model then holds your data. `unlearn` then needs only ids, the probabilities owe nothing to the
+    history, and `neighbours` works. With `False`, the model does not grow with its rows.
+calibrate : bool
+    Whether to fit a temperature, and a classifier's `typicality`, while learning. They are the
+    only parts that depend on the order of the calls, and with kept vectors not even they do. With
+    a few dozen rows the temperature is mostly its prior, and typicality is rough.
+temperature_ : float
+    The number that the logits are divided by.
+feature_map_ : FeatureMap
+    The fitted map to features. Give it to another model as `features`, so that the two can be
+    merged. A model that has few rows will still revise its map, unless it has `scale=True`.
 classes_ : array
     The labels learnt so far, sorted. The columns of `predict_proba` follow them.
 n_features_in_ : int

@@ -14,7 +14,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .records import storable
 from ..inputs.sources import Source, array_source
 
 # %% ../../nbs/core/early_rows.ipynb #95c70ddf
@@ -26,7 +25,6 @@ MOST_NUMBERS = 2**21
 _NOT_KEPT = ("device", "progress", "random_state", "scale")
 
 
-@storable("call")
 @dataclass(frozen=True, eq=False)
 class Call:
     """The checked arguments of one `partial_fit`."""

@@ -203,8 +203,11 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _upgrade(self, version: int) -> None:
         """Add the state that a checkpoint of an older format lacks."""
 
-    def _after_loading(self) -> None:
-        """Work out the state that `save` left out of a checkpoint."""
+    def _pack_state(self, for_answering: bool) -> None:
+        """On a copy, put the state in the form in which it is stored, with or without caches."""
+
+    def _unpack_state(self) -> None:
+        """Undo `_pack_state`."""
 
     # The hooks of a kind of estimator, such as the classifier.
 
@@ -227,38 +230,55 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     @reads_state
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model to one safetensors file, which `load` reads."""
-        self._write_checkpoint(path, summarise(self))
+        """Write the model to one safetensors file, which `load` reads.
 
-    def _write_checkpoint(self, path: str | os.PathLike[str], summary: dict[str, Any]) -> None:
+        The file holds no early rows, so in the model that it gives back the units are final.
+        """
         if (module := self.get_encoder().module) is not None:
             forget_hash(module)  # a full look, before its identity is written down
         self.get_encoder().check_module()
-        checkpoint.save(self, path, summary)
+        checkpoint.save(self._as_stored(for_answering=True), path, summarise(self))
+
+    def _as_stored(self, for_answering: bool) -> Self:
+        stored = copy.copy(self)
+        stored.early_calls_ = []
+        stored._pack_state(for_answering)
+        return stored
 
     def stored_bytes(self) -> int:
         """The size of everything that the model carries to its next task."""
         tensors: dict[str, Tensor] = {}
-        rest = json.dumps(encode_state(self, tensors))
-        return len(rest) + sum(tensor.nbytes for tensor in tensors.values())
+        if not self.__sklearn_is_fitted__():
+            return 0
+        rest = json.dumps(encode_state(self._as_stored(for_answering=False), tensors))
+        early = sum(call.X.nbytes + call.y.nbytes for call in self.early_calls_)
+        return early + len(rest) + sum(tensor.nbytes for tensor in tensors.values())
 
     def __copy__(self) -> Self:
         duplicate = object.__new__(type(self))
         duplicate.__dict__.update(self.__dict__)
         return duplicate
 
+    @classmethod
+    def state_names(cls) -> list[str]:
+        """The attributes that every fitted model has."""
+        return [name for each in cls.__mro__[::-1] for name in vars(each).get("_state_names", ())]
+
     def _take_state(self, state: dict[str, Any], version: int, origin: str) -> None:
-        self.__dict__.update(state)
         try:
             if version < FORMAT:
-                import_module("bayescl.compat.migrations").upgrade_state(self, version)
+                state = import_module("bayescl.formats.migrations").upgrade_state(
+                    state, version, self
+                )
+            self.__dict__.update(state)
+            if version < FORMAT:
                 self._upgrade(version)
+            if missing := [name for name in self.state_names() if name not in vars(self)]:
+                raise KeyError(", ".join(missing))
+            self._unpack_state()
         except (AttributeError, KeyError) as error:
             lacking = error.name if isinstance(error, AttributeError) else error.args[0]
             raise ValueError(f"{origin} is damaged: its state lacks {lacking}.") from None
-        needed = [name for names in self._declared("_state_names") for name in names]
-        if missing := [name for name in needed if name not in vars(self)]:
-            raise ValueError(f"{origin} is damaged: its state lacks {', '.join(missing)}.")
 
     def _check_loaded(self, has_new_settings: bool) -> None:
         """Make sure that the encoder and the settings that `load` was given can run."""

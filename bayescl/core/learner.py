@@ -17,14 +17,17 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from torch import Tensor
 
+from .descriptions import documented
 from .early_rows import ENOUGH_OTHERS, Call
 from .estimator import Estimator, Predictor, reads_state
 from .settings import whole
 from ..inputs.labels import as_labels, extend_labels, number_labels, warn_if_measured
 from ..inputs.lookalikes import warn_of_lookalikes
 from ..inputs.rows import as_examples, labels_of
+from ..inputs.sources import Source
 
 # %% ../../nbs/core/learner.ipynb #b8093d32
+@documented
 @dataclass(kw_only=True, eq=False, repr=False)
 class Learner(ClassifierMixin, Estimator):  # type: ignore[misc]
     """A scikit-learn classifier that learns one task after another.
@@ -33,24 +36,15 @@ class Learner(ClassifierMixin, Estimator):  # type: ignore[misc]
 
     Parameters
     ----------
-    scale : "auto" or bool, default="auto"
-        Whether to standardise the inputs. The units are learnt early and then kept: with `"auto"`
-        as soon as there are enough rows, and with `True` on the first call. While `"auto"` waits,
-        the model and its checkpoint hold the first rows. Images get one mean and spread, and each
-        column its own. If you have normalised the rows yourself, pass `False`.
-    random_state : int or None, default=None
-        The seed. With `None`, each fit gives another model.
-    device : str, default="cpu"
-        Where to compute, such as `"cpu"`, `"cuda"` or `"mps"`. What is learnt is kept on the CPU.
-    progress : bool, default=False
-        Whether to show progress bars on standard error.
+    {scale}
+    {random_state}
+    {device}
+    {progress}
 
     Attributes
     ----------
-    classes_ : array
-        The labels learnt so far, sorted. The columns of `predict_proba` follow them.
-    n_features_in_ : int
-        The values in a row, or a table's columns. A frame also leaves `feature_names_in_`.
+    {classes_}
+    {n_features_in_}
     encoder_ : Encoder
         What turns your data into the rows that the method learns from. `transform(X)` gives those.
         `read(X)` only embeds or encodes `X`, so that several predictions can share that work.
@@ -113,15 +107,19 @@ class Learner(ClassifierMixin, Estimator):  # type: ignore[misc]
         """
         self._check_settings()
         rows, labels = as_examples(X, y, self._like())
+        self._commit_call(self._labelled_call(rows, labels, sample_weight, classes, task))
+        return self
+
+    def _labelled_call(
+        self, rows: Source, labels: NDArray[Any], weights: Any, classes: Any, task: int | None
+    ) -> Call:
         known = getattr(self, "labels_", labels[:0])
         warn_of_lookalikes(labels, known)
         if classes is None:
             warn_if_measured(labels, known)
         else:
             classes = np.unique(as_labels(classes, "classes"))
-        call = self._checked_call(rows, labels, sample_weight, classes=classes, task=task)
-        self._commit_call(call)
-        return self
+        return self._checked_call(rows, labels, weights, classes=classes, task=task)
 
     @reads_state
     def predict_log_proba(self, X: Any, *, task: int | None = None) -> NDArray[np.float64]:

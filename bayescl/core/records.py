@@ -72,12 +72,7 @@ def encode(value: Any, tensors: dict[str, Tensor], name: str) -> Any:
 
 
 def _record(tag: str, fields: dict[str, Any]) -> Any:
-    record = _RECORDS[tag]
-    if record.__module__.startswith("bayescl."):  # your own records may gain fields
-        needed = {field.name for field in dataclasses.fields(record) if field.metadata != LATER}
-        for name in needed - fields.keys():
-            raise KeyError(f"{tag}.{name}")
-    value = record(**fields)
+    value = _RECORDS[tag](**fields)
     return value.from_storage() if hasattr(value, "from_storage") else value
 
 

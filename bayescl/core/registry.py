@@ -116,11 +116,11 @@ NOT_CLASSIFIERS = {
         "bayescl.methods.kalman.regressor:KalmanRegressor", "the same for regression; not for 'run'"
     ),
     "conjugate-regressor": Method(
-        "bayescl.methods.conjugate.linear.regressor:ConjugateRegressor",
+        "bayescl.methods.conjugate.regressor:ConjugateRegressor",
         "exact Bayes for amounts, with intervals; not for 'run'",
     ),
     "conjugate-tagger": Method(
-        "bayescl.methods.conjugate.linear.tagger:ConjugateTagger",
+        "bayescl.methods.conjugate.tagger:ConjugateTagger",
         "exact Bayes for several tags a row; not for 'run'",
     ),
 }

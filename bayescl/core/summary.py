@@ -46,8 +46,8 @@ def _upkeep(model: Any) -> dict[str, Any]:
     """What a model that is made of sums keeps, and what it promises."""
     facts: dict[str, Any] = {}
     if (ledger := model.ledger_) is not None:
-        digest = "digest" + " and id" * (ledger.ids is not None)
-        facts["keeps"] = digest if ledger.vectors is None else "id, label and vector"
+        digest = "digest" + " and id" * bool(ledger.entries.named.any())
+        facts["keeps"] = "id, label and vector" if ledger.keeps_vectors else digest
     if (threshold := getattr(model, "threshold_", None)) is not None:
         facts["promise"] = [threshold.share, threshold.max_error, threshold.outdated]
     return facts
@@ -70,5 +70,4 @@ def summarise(model: Any) -> dict[str, Any]:
         summary["counts"] = counts and [counts.get(label, 0) for label in classes]
     if summary["kind"] != "classifier" and hasattr(model, "n_rows_"):
         summary["rows"] = float(model.n_rows_)
-    is_sums = any("ledger_" in names for names in model._declared("_state_names"))
-    return summary | (_upkeep(model) if is_sums and hasattr(model, "unlearn") else {})
+    return summary | (_upkeep(model) if hasattr(type(model), "ledger_") else {})

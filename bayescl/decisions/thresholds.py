@@ -6,14 +6,15 @@
 __all__ = []
 
 # %% ../../nbs/decisions/thresholds.ipynb #b9abe646
+import math
+import warnings
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import binom
-
-from bayescl.core.records import storable
 
 # %% ../../nbs/decisions/thresholds.ipynb #cefd388d
 TYPICALITY_WEIGHT = 0.5
@@ -34,7 +35,6 @@ _STEPS = 100
 _ROUNDING = 1e-3  # a row's confidence varies by less than this with the rows scored beside it
 
 
-@storable("threshold")
 @dataclass(frozen=True)
 class Threshold:
     max_error: float
@@ -44,9 +44,12 @@ class Threshold:
     outdated: bool = False  # whether the model has changed since
 
     def accepts(self, log_p: NDArray[Any], typicality: NDArray[Any]) -> NDArray[np.bool_]:
-        return confidence(log_p, typicality, self.weight) >= (
-            np.inf if self.least is None else self.least
-        )
+        return confidence(log_p, typicality, self.weight) >= self.bar
+
+    @property
+    def bar(self) -> float:
+        """The confidence that an answer needs. A promise that has lapsed is not made."""
+        return math.inf if self.least is None or self.outdated else self.least
 
 
 def fit_threshold(
@@ -72,3 +75,23 @@ def fit_threshold(
     if best is None:
         return Threshold(max_error, None, 0.0)
     return Threshold(max_error, float(cuts[best]), float(answered[best] / rows))
+
+# %% ../../nbs/decisions/thresholds.ipynb #5d7e0e76
+def check_max_error(max_error: Any) -> None:
+    if max_error is not None and not (isinstance(max_error, Real) and 0 < float(max_error) < 1):
+        raise ValueError(f"max_error must be a number between 0 and 1, not {max_error!r}.")
+
+
+def threshold_for(
+    log_p: NDArray[Any], typicality: NDArray[Any], wrong: NDArray[np.bool_], max_error: float
+) -> Threshold:
+    threshold = fit_threshold(confidence(log_p, typicality, TYPICALITY_WEIGHT), wrong, max_error)
+    if threshold.least is None:
+        needed = math.ceil(math.log(0.1) / math.log1p(-max_error))
+        warnings.warn(
+            f"No threshold keeps the error under {max_error:g} with 90% confidence, so nothing is "
+            f"accepted. That takes {needed:,} rows or more with no error, and there are "
+            f"{len(wrong):,} with {wrong.sum():,}. Give more rows, or allow a larger error.",
+            stacklevel=3,
+        )
+    return threshold

@@ -18,7 +18,7 @@ from bayescl.encoders.conv import ConvMap, are_images
 from bayescl.encoders.deep_conv import DeepConvMap
 from bayescl.encoders.embeddings import EmbeddingMap, look_like_embeddings
 from bayescl.encoders.encoder import READERS, Encoder
-from bayescl.encoders.feature_maps import FeatureMap, IdentityMap, ModuleMap
+from bayescl.encoders.feature_maps import WIDE, FeatureMap, IdentityMap, ModuleMap
 from bayescl.encoders.fourier import FourierMap
 from bayescl.encoders.modules import MODULE
 from bayescl.encoders.splines import SplineMap
@@ -26,7 +26,6 @@ from bayescl.encoders.table_features import TableMap
 from bayescl.inputs.sources import Source
 
 # %% ../../nbs/encoders/auto.ipynb #bd4afa0c
-WIDE = 256  # values in a row, from which the larger numbers apply
 _FEW, _MANY_COSINES, _TABLE_COSINES, _SQUARES = 1024, 2048, 768, 4096
 _COLOUR_FILTERED, _GREY_FILTERED = 4608, 3840  # patches of one channel need fewer filters
 _TWO_LAYERS = 9216
@@ -77,7 +76,8 @@ def _deep_conv(asked: Request) -> FeatureMap:
 
 
 def _embedding(asked: Request) -> FeatureMap:
-    return EmbeddingMap.of_size(asked.rows.width, asked.count(_SQUARES, beside=asked.rows.width))
+    width, is_a_guess = asked.rows.width, asked.encoder.context.value == "auto"
+    return EmbeddingMap.of_size(width, asked.count(_SQUARES, beside=width), keeps_length=is_a_guess)
 
 
 def _table(asked: Request) -> FeatureMap:
@@ -115,7 +115,7 @@ def features_rule(*own: str) -> Rule:
     return names | BACKBONE | MODULE | given
 
 
-def map_name(encoder: Encoder, rows: Source, for_columns: str = "fourier") -> str | None:
+def map_name(encoder: Encoder, rows: Source, for_columns: str | None = None) -> str | None:
     """The name of the map that `features` asks for, or None if the user gave their own."""
     setting = encoder.context.value
     if isinstance(setting, FeatureMap):
@@ -124,9 +124,11 @@ def map_name(encoder: Encoder, rows: Source, for_columns: str = "fourier") -> st
         return gives
     if setting != "auto":
         return setting if isinstance(setting, str) else None
-    return (
-        "conv" if are_images(rows) else "embedding" if look_like_embeddings(rows) else for_columns
-    )
+    if are_images(rows):
+        return "conv"
+    if look_like_embeddings(rows):
+        return "embedding"
+    return for_columns or ("splines" if rows.width < WIDE else "fourier")
 
 
 def fit_map(name: str | None, asked: Request) -> FeatureMap:

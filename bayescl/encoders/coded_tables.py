@@ -15,6 +15,7 @@ from sklearn.utils import murmurhash3_32
 
 from bayescl.core.records import storable
 from bayescl.encoders.embeddings import look_like_embeddings
+from bayescl.encoders.feature_maps import WIDE
 from bayescl.encoders.readers import Context, Numbers
 from bayescl.encoders.tables import TableEncoding, neutral_like
 from bayescl.inputs.cells import Kinds
@@ -50,8 +51,6 @@ class CodedTable(TableEncoding):
 # %% ../../nbs/encoders/coded_tables.ipynb #aebafdcc
 @dataclass(frozen=True)
 class TableOrNumbers(Numbers):
-    numbers_too: bool = False
-
     @property
     def like(self) -> Like:
         return self._read
@@ -61,7 +60,7 @@ class TableOrNumbers(Numbers):
             return CodedTable()(X)
         rows = as_source(X)
         is_frame = rows.columns is not None and not isinstance(X, Source)
-        if self.numbers_too and is_frame and not look_like_embeddings(rows):
+        if is_frame and rows.width < WIDE and not look_like_embeddings(rows):
             return CodedTable()(X)
         return rows
 

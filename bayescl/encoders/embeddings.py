@@ -22,11 +22,17 @@ from bayescl.inputs.sources import Source
 
 # %% ../../nbs/encoders/embeddings.ipynb #f56af4e7
 class UnitLength(nn.Module):
+    def __init__(self, keeps_length: bool = False) -> None:
+        super().__init__()
+        self.keeps_length = keeps_length
+
     def forward(self, X: Tensor) -> Tensor:
-        return nn.functional.normalize(X, eps=1e-300 if X.dtype == torch.float64 else 1e-30)
-
-
-_UNIT_LENGTH = UnitLength()
+        length = X.norm(dim=1, keepdim=True).clamp(
+            min=1e-300 if X.dtype == torch.float64 else 1e-30
+        )
+        if not self.keeps_length:
+            return X / length
+        return torch.cat([X / length, length.clamp(min=1e-12).log() / 2], dim=1)
 
 
 class Widening(nn.Module):
@@ -34,14 +40,14 @@ class Widening(nn.Module):
 
     projections: Tensor
 
-    def __init__(self, projections: Tensor, linear_scale: float, square_scale: float) -> None:
+    def __init__(self, projections: Tensor, scale: float) -> None:
         super().__init__()
         self.register_buffer("projections", projections)
-        self.linear_scale, self.square_scale = linear_scale, square_scale
+        self.scale = scale
 
     def forward(self, z: Tensor) -> Tensor:
-        squares = (z @ self.projections.to(z)).square_().mul_(self.square_scale)
-        return torch.cat([self.linear_scale * z, squares], dim=1)
+        projected = z[:, : len(self.projections)] @ self.projections.to(z)
+        return torch.cat([z, projected.square_().mul_(self.scale)], dim=1)
 
 
 @storable("embedding-map")
@@ -50,34 +56,48 @@ class EmbeddingMap(FeatureMap):
     """Rows of unit length."""
 
     projections: Tensor  # (D, squares), int8
-    linear_scale: float  # large beside the squares, so that the ridge hardly shrinks these
-    square_scale: float
+    linear_scale: float
+    square_scale: float  # only its ratio to that matters
+    keeps_length: bool = False
 
     kind = "embedding"
+    isotropic = True
 
     @classmethod
-    def of_size(cls, size: int, squares: int) -> Self:
+    def of_size(cls, size: int, squares: int, keeps_length: bool = False) -> Self:
         """The map for `size` columns."""
         projections = torch.tensor(drawn_bytes(size, squares, True))
-        return cls(projections, math.sqrt(squares / 4), 0.2 / BYTE_SCALE**2)
+        return cls(projections, math.sqrt(squares / 4), 0.2 / BYTE_SCALE**2, keeps_length)
 
     def for_storage(self) -> Self:
         return replace(self, projections=as_drawn(self.projections, True))
 
     def __call__(self, X: Tensor) -> Tensor:
-        return _UNIT_LENGTH.forward(X.flatten(1))
+        return self._unit_length.forward(X.flatten(1))
+
+    @cached_property
+    def _unit_length(self) -> UnitLength:
+        return UnitLength(self.keeps_length)
 
     @cached_property
     def widening(self) -> Widening | None:
         if not self.projections.numel():
             return None
-        return Widening(self.projections, self.linear_scale, self.square_scale)
+        return Widening(self.projections, self.square_scale / self.linear_scale)
+
+    def own_features(self, size: int) -> int:
+        return len(self.projections) + self.keeps_length
+
+    density_features = own_features
 
     def groups(self, size: int) -> Tensor:
-        return in_groups(torch.arange(size) < len(self.projections))
+        place = torch.arange(size)
+        return in_groups(
+            (place >= len(self.projections)).long() + (place >= self.own_features(size))
+        )
 
     def exported(self) -> nn.Module:
-        return UnitLength()
+        return UnitLength(self.keeps_length)
 
 # %% ../../nbs/encoders/embeddings.ipynb #6b3456cb
 _LEAST_SIZE, _MOST_SIZE = 128, 4096

@@ -21,6 +21,7 @@ from bayescl.encoders.units import Scaler
 from bayescl.inputs.sources import Source
 
 # %% ../../nbs/encoders/feature_maps.ipynb #abfe0c08
+WIDE = 256  # values in a row, from which more features are made of it, and no splines
 _NO_UNITS = Scaler()
 
 
@@ -30,6 +31,7 @@ class FeatureMap:
     kind: ClassVar[str] = "features"  # what they are like, by which a learner chooses its priors
     may_round: ClassVar[bool] = False  # whether it may run in float32
     one_unit: ClassVar[bool] = True  # whether the features' sizes can be compared
+    isotropic: ClassVar[bool] = False  # whether they are a direction, with no axes of their own
 
     def __call__(self, X: Tensor) -> Tensor:
         raise NotImplementedError
@@ -75,6 +77,14 @@ class FeatureMap:
     def widening(self) -> nn.Module | None:
         """A function from its features to many more, for a linear rule, if it has one."""
         return None
+
+    def widened(self, z: Tensor) -> Tensor:
+        """Its features, followed by any that only the regression sees."""
+        return z if self.widening is None else cast(Tensor, self.widening.forward(z))
+
+    def density_features(self, size: int) -> int:
+        """How many of its `size` widened features, from the first, say what is strange."""
+        return size
 
     def exported(self) -> nn.Module:
         """The part of the map that an exported model repeats on the features that it is given."""

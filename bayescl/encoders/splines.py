@@ -40,10 +40,19 @@ def _softened(x: Doubles, knee: float) -> Doubles:
 def _inner_knots(column: Doubles, intervals: int) -> Doubles:
     """Quantiles of the rows. Where ties make those few, quantiles of the distinct values too."""
     if len(distinct := np.unique(column)) <= intervals + 1:
-        return distinct if len(distinct) else np.zeros(1)
+        return distinct
     knots = np.unique(np.quantile(column, np.linspace(0, 1, intervals + 1), method="lower"))
     more = np.quantile(distinct, np.linspace(0, 1, intervals + 3 - len(knots)), method="lower")
     return np.union1d(knots, more)
+
+
+def _coarse(knots: Doubles) -> Doubles:
+    """Each knot, rounded to the power of ten below half the gap to its nearest neighbour."""
+    if len(knots) == 1:
+        return knots
+    gaps = np.minimum(np.diff(knots, prepend=-np.inf), np.diff(knots, append=np.inf))
+    steps = 10 ** np.floor(np.log10(gaps / 2))
+    return np.asarray((knots / steps).round() * steps)
 
 
 def _with_tails(inner: Doubles, intervals: int) -> Doubles:
@@ -151,7 +160,13 @@ class SplineMap(FeatureMap):
         numbers = [j for j, kind in enumerate(each) if kind != "category"]
         z = _softened((values - scaler.centre) / scaler.spread, _KNEE)
         intervals = int(np.clip(_ALL_INTERVALS // max(1, len(numbers)), 1, _INTERVALS))
-        inner = [_inner_knots(z[gaps[:, j] == 0, j], intervals) for j in numbers]
+        inner = []
+        for j, centre_j, spread_j in zip(
+            numbers, *(np.asarray(v)[numbers] for v in (scaler.centre, scaler.spread)), strict=True
+        ):
+            given = values[gaps[:, j] == 0, j]
+            raw = _coarse(_inner_knots(given, intervals)) if len(given) else np.array([centre_j])
+            inner.append(np.unique(_softened((raw - centre_j) / spread_j, _KNEE)))
         knots = [_with_tails(own, intervals) for own in inner]
         slots = [
             SLOTS_A_COLUMN * j + k for j, kind in enumerate(each) for k in range(_SLOTS_USED[kind])
@@ -220,6 +235,9 @@ class SplineMap(FeatureMap):
 
     def own_features(self, size: int) -> int:
         return size - len(self.phases)
+
+    def density_features(self, size: int) -> int:
+        return self.own_features(size)
 
     def groups(self, size: int) -> Tensor:
         columns, variables = self.columns_with_gaps, len(self.directions)

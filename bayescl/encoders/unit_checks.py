@@ -6,7 +6,6 @@
 __all__ = []
 
 # %% ../../nbs/encoders/unit_checks.ipynb #ae272743
-import warnings
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -22,6 +21,7 @@ from bayescl.inputs.sources import Source
 _FAR = 20.0  # spreads from the centre
 _NEAR = 0.02  # spreads between the extremes
 _CHECKED_ROWS = 64
+ENOUGH_TO_COMPARE = 20  # rows
 
 
 def misfit(scaler: Scaler, rows: Source) -> str | None:
@@ -39,24 +39,6 @@ def misfit(scaler: Scaler, rows: Source) -> str | None:
     column = int(distance.argmax())
     name = names[column] if names else column
     return f"In column {name!r} these rows lie far from" if distance[column] > _FAR else None
-
-# %% ../../nbs/encoders/unit_checks.ipynb #dedd72c0
-_SWAMPED = 10.0  # a column's deviation, over the range of its usual values
-ENOUGH_TO_COMPARE = 20  # rows
-
-
-def warn_if_swamped(before: Doubles, after: Doubles, sample: Doubles) -> None:
-    """Warn if rows like the sample took a column's deviation from `before` to far beyond it."""
-    usual = before
-    if len(sample) >= ENOUGH_TO_COMPARE:
-        low, high = np.quantile(sample, [0.1, 0.9], axis=0)
-        usual = np.maximum(usual, high - low) * (high > low)
-    for column in np.flatnonzero((usual > 0) & (after > _SWAMPED * usual))[:1]:
-        warnings.warn(
-            f"A few wild values swamp the variance of column {column}, and features='identity' "
-            "takes them as they are. Remove those rows, or use features='fourier'.",
-            stacklevel=1,
-        )
 
 # %% ../../nbs/encoders/unit_checks.ipynb #9d5d8737
 CHECK_EVERY = 128

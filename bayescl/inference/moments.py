@@ -8,15 +8,12 @@ __all__ = ['pool', 'Moments']
 # %% ../../nbs/inference/moments.ipynb #6574f17d
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..core.packing import packed_scatter
-from ..core.records import storable
 from .triangular import add_products, mirrored
 
 # %% ../../nbs/inference/moments.ipynb #ef154536
@@ -47,7 +44,6 @@ _ROUNDING = 1e-13  # a generous bound on the relative error of these sums in flo
 _AT_ONCE = {torch.float32: 3000, torch.float64: 1000}  # rows; one product is quicker than several
 
 
-@storable("moments")
 @dataclass(frozen=True)
 class Moments:
     """Sufficient statistics of Gaussian classes that share a covariance, in float64."""
@@ -58,7 +54,7 @@ class Moments:
     pending: Tensor  # (a few, D)
     peak: Tensor | None = None  # (D,), the largest `spread` from which rows were removed
     orphans: float = 0.0  # rows in the scatter whose class has been dropped, less one a class
-    rounded: bool = False  # whether the scatter is saved and factorised in float32
+    rounded: bool = False  # whether the scatter has been through float32, and is saved so
 
     @classmethod
     def empty(cls, size: int) -> Self:
@@ -81,28 +77,49 @@ class Moments:
         counts[numbers[kept]], means[numbers[kept]] = self.counts[kept], self.means[kept]
         return replace(self, counts=counts, means=means)
 
-    @cached_property
-    def cache(self) -> dict[Any, Any]:
-        """Room for what is derived from these moments. It is never saved."""
-        return {}
+    def leading(self, size: int) -> Self:
+        """The moments of the first `size` features."""
+        return self.chosen(slice(size))
 
-    def at_rest(self) -> Self:
-        """The moments with nothing pending, in the precision in which they are kept."""
-        settled = self.settled()
-        return replace(settled, scatter=settled.scatter.float()) if self.rounded else settled
+    def chosen(self, columns: Tensor | slice) -> Self:
+        """The moments of these features. Where `columns` has -1, the feature is always 0."""
 
-    def for_storage(self) -> Self:
-        """What a checkpoint holds."""
-        kept = self.at_rest()
-        return replace(kept, scatter=cast(Any, packed_scatter(kept.scatter, self.rows)))
+        def of(values: Tensor) -> Tensor:
+            if isinstance(columns, slice):
+                return values[..., columns]
+            return torch.nn.functional.pad(values, (0, 1))[..., columns]
+
+        means, pending = of(self.means), of(self.pending)
+        scatter = self.empty(means.shape[1]).scatter if self.is_root else of(of(self.scatter).T)
+        peak = None if self.peak is None else of(self.peak)
+        return replace(
+            self, means=means, scatter=scatter.contiguous(), pending=pending.contiguous(), peak=peak
+        )
+
+    def scaled(self, share: float) -> Self:
+        """The moments that the rows would have with this share of their weight."""
+        if share == 1:
+            return self
+        counts, scatter, pending = (
+            share * self.counts,
+            share * self.scatter,
+            share**0.5 * self.pending,
+        )
+        return replace(
+            self, counts=counts, scatter=scatter, pending=pending, orphans=share * self.orphans
+        )
+
+    def products(self, column: int) -> Tensor:
+        """One column of W."""
+        return self.scatter[column] + self.pending[:, column] @ self.pending
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self.settled()).items() if name != "cache"}
+        return vars(self.settled())
 
-    def to(self, device: torch.device) -> Self:
-        """The moments on `device`."""
-        tensors = {k: v.to(device) for k, v in vars(self).items() if isinstance(v, Tensor)}
-        return replace(self, **cast(dict[str, Any], tensors))
+    @property
+    def is_root(self) -> bool:
+        """Whether the pending rows are all of W."""
+        return not self.scatter.diagonal().any()
 
     @property
     def size(self) -> int:
@@ -146,7 +163,6 @@ class Moments:
         classes: int,
         products: torch.dtype = torch.float64,  # float32 is twice as fast
         device: torch.device | str = "cpu",  # where to work; the result is on the CPU
-        most_pending: int | None = None,  # by default, a thirty-second of the features
     ) -> Self:
         """These moments with more rows. Only a few chunks are in memory at a time."""
         grown = self.renumbered(torch.arange(len(self.counts)), classes)
@@ -155,7 +171,8 @@ class Moments:
 
         def fold(most: int) -> None:
             nonlocal scatter, waiting
-            if sum(map(len, waiting)) > most:
+            is_root = scatter is None and self.is_root
+            if sum(map(len, waiting)) > max(most, is_root * self.size // 4):
                 scatter = self.scatter.to(device, copy=True) if scatter is None else scatter
                 add_products(scatter, torch.cat([rows.to(products) for rows in waiting]))
                 waiting = [waiting[0][:0]]
@@ -172,7 +189,7 @@ class Moments:
             offsets = new_means[y].sub_(z).mul_(-weight.sqrt().to(z)[:, None])
             waiting += [offsets if spread_out.all() else offsets[spread_out], gaps]
             fold(most=_AT_ONCE[products])
-        fold(most=self.size // 32 if most_pending is None else most_pending)
+        fold(most=self.size // 32)
         return replace(
             self,
             counts=counts.cpu(),
@@ -189,45 +206,44 @@ class Moments:
         rounded = self.rounded or other.rounded
         return type(self)(counts, means, scatter, pending, peak, orphans, rounded).settled()
 
-    def without(self, other: Self, tolerance: float | None = 1e-9) -> Self:
-        """These moments less those of `other`, whose rows must be among them.
-
-        With no `tolerance`, that is taken on trust.
-        """
-        whole, other = self.settled(), other.settled()
+    def __sub__(self, other: Self) -> Self:
+        """These moments less those of `other`, whose rows are among them."""
         # Weights that are added in another order need not cancel exactly.
-        emptied = torch.isclose(other.counts, whole.counts, rtol=1e-10, atol=0)
-        removed = torch.where(emptied, whole.counts, other.counts)
-        counts, means, gaps = pool(whole.counts, whole.means, -removed, other.means)
-        scatter = whole.scatter - _plus_gram(other.scatter, gaps)
+        emptied = torch.isclose(other.counts, self.counts, rtol=1e-10, atol=0)
+        removed = torch.where(emptied, self.counts, other.counts)
+        counts, means, gaps = pool(self.counts, self.means, -removed, other.means)
+        scatter = self.scatter - other.scatter
+        add_products(scatter, self.pending)
+        add_products(scatter, torch.cat([other.pending, gaps]), sign=-1)
+        rest = replace(self, counts=counts, means=means, scatter=mirrored(scatter))
+        return replace(rest, pending=gaps[:0].clone(), peak=self.spread.maximum(self._peak()))
 
-        if tolerance is None:
-            return replace(whole, counts=counts, means=means, scatter=scatter)
-        # Rows that were never learnt often betray themselves: they leave a negative variance,
-        # or empty a class whose mean was not theirs.
-        peak = whole.spread.maximum(whole._peak())
-        inherited = _ROUNDING * peak
-        rounding = inherited + (1e-14 * whole.centre).square() * whole.counts.sum()
-        slack = tolerance * (whole.spread + 1e-3 * whole.spread.median()) + rounding + 1e-300
-        misfit = (whole.means - other.means)[(counts == 0) & (other.counts > 0)].square()
-        if torch.linalg.cholesky_ex(scatter + slack.diag()).info or (misfit > slack).any():
-            raise ValueError("These rows are not among those learnt. Pass them as they were given.")
+# %% ../../nbs/inference/moments.ipynb #65d8cae8
+NOT_AMONG = "These rows are not among those learnt. Pass them as they were given."
 
-        rest = replace(whole, counts=counts, means=means, scatter=scatter, peak=peak)
-        if counts.sum() > 0:  # a feature that is now constant must not keep rounding errors
-            constant = rest.spread < 1e-9 * whole.spread + inherited
-            # Only the classes that lost rows have new rounding errors in their means.
-            largest = torch.where(other.counts[:, None] > 0, peak, whole._peak())[counts > 0]
-            noise = 1e-4 * tolerance * (largest.sqrt() + means[counts > 0].abs()) + 1e-300
-            highest, lowest = (
-                (means[counts > 0] - noise).amax(0),
-                (means[counts > 0] + noise).amin(0),
-            )
-            if (constant & (highest > lowest)).any():
-                raise ValueError(
-                    "These rows are so extreme that they swamped the others' variance in float64, "
-                    "and cannot be removed exactly. Fit again without them."
-                )
-            means[:, constant] = rest.centre[constant]
-            scatter[constant], scatter[:, constant] = 0, 0
-        return rest
+
+def check_among(whole: Moments, removed: Moments, rest: Moments, tolerance: float) -> None:
+    """Refuse a removal whose `rest` cannot be the moments of any rows."""
+    rounding = _ROUNDING * rest._peak() + (1e-14 * whole.centre).square() * whole.counts.sum()
+    slack = tolerance * (whole.spread + 1e-3 * whole.spread.median()) + rounding + 1e-300
+    misfit = (whole.means - removed.means)[(rest.counts == 0) & (removed.counts > 0)].square()
+    is_sound = (rest.counts >= 0).all() and (misfit <= slack).all()
+    if not is_sound or torch.linalg.cholesky_ex(rest.scatter + slack.diag()).info:
+        raise ValueError(NOT_AMONG)
+
+
+_WILD = 1e6  # times a feature's size
+
+
+def without_residue(rest: Moments) -> Moments:
+    """The difference of two moments, with its constant features made exactly so, in place."""
+    peak, centre = rest._peak(), rest.centre
+    constant = rest.spread < 10 * _ROUNDING * peak
+    if (constant & (peak.sqrt() > _WILD * (1 + centre.abs()))).any():
+        raise ValueError(
+            "These rows are so extreme that they swamped the others' variance in float64, "
+            "and cannot be removed exactly. Fit again without them."
+        )
+    rest.means[:, constant] = centre[constant]
+    rest.scatter[constant], rest.scatter[:, constant] = 0, 0
+    return rest

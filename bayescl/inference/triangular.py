@@ -18,6 +18,8 @@ def lower_times(lower: Tensor, x: Tensor) -> Tensor:
     """A lower-triangular matrix times each row of x. Each band needs only the leading columns."""
     if not len(lower):
         return x
+    if torch.compiler.is_compiling():  # to be exported
+        return x @ lower.T
     if len(x) > _BAND and _suits_lapack(lower, x):
         upper = lower.numpy().T
         return torch.from_numpy(
@@ -33,15 +35,15 @@ def _suits_lapack(*matrices: Tensor) -> bool:
     return plain and len({m.dtype for m in matrices}) == 1 and len(matrices[0]) > 2 * _BAND
 
 
-def add_products(symmetric: Tensor, rows: Tensor) -> None:
-    """Add RᵀR in place. Only the lower triangle is then right."""
+def add_products(symmetric: Tensor, rows: Tensor, sign: float = 1.0) -> None:
+    """Add RᵀR in place, or with -1 subtract it. Only the lower triangle is then right."""
     if len(rows) and _suits_lapack(symmetric, rows):
         total = symmetric.numpy().T  # in Fortran's order, where the triangle is the upper one
-        get_blas_funcs("syrk", [total])(1.0, rows.numpy().T, 1.0, total, overwrite_c=True)
+        get_blas_funcs("syrk", [total])(sign, rows.numpy().T, 1.0, total, overwrite_c=True)
         return
     for end in range(_BAND, len(symmetric) + _BAND, _BAND):
         band = slice(end - _BAND, end)
-        symmetric[band, :end].add_(rows[:, band].T @ rows[:, :end])
+        symmetric[band, :end].add_(rows[:, band].T @ rows[:, :end], alpha=sign)
 
 
 def mirrored(matrix: Tensor) -> Tensor:

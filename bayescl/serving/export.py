@@ -62,7 +62,7 @@ def _inputs(model: ConjugateCL) -> Inputs:
         network = backbone._network("cpu")
         labels = model.classes_.tolist()
         return text_inputs(network, labels) if network.takes_text else picture_inputs(network)
-    mapping, means = model._mapping, model.sums_.moments.means
+    mapping, means = model.fitted.mapping, model.sums_.moments.means
     generator = torch.Generator().manual_seed(0)
     if mapping.may_round:
         scaled = torch.randn(_TRIAL_ROWS, *model.input_shape_, generator=generator)
@@ -92,12 +92,12 @@ def _check(onnx_bytes: bytes, inputs: Inputs, model: ConjugateCL) -> None:
 
 
 def _warn_of_limits(model: ConjugateCL, graph: Graph) -> None:
-    if graph.beyond.isnan().any():
+    if graph.beyond is None:
         warnings.warn("The model has no typicality yet, so the export gives NaN.", stacklevel=3)
     if model.threshold_ is not None and model.threshold_.outdated:
         warnings.warn(
-            "The model has changed since its threshold was set, so `accepted` promises no error "
-            "rate. Recalibrate with max_error, and export again.",
+            "The model has changed since its threshold was set, so the export accepts "
+            "nothing. Recalibrate with max_error, and export again.",
             stacklevel=3,
         )
 

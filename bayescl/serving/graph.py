@@ -17,22 +17,14 @@ import torch
 from torch import Tensor, nn
 
 from bayescl.decisions.thresholds import LEAST_TYPICALITY, Threshold
-from bayescl.methods.conjugate import calibrating
-from bayescl.methods.conjugate.calibrator import REACH
+from bayescl.methods.conjugate import density
+from bayescl.methods.conjugate.calibration import typicality
 from bayescl.methods.conjugate.classifier import ConjugateCL
+from bayescl.methods.conjugate.head import Buffers
 from bayescl.serving.inputs import Inputs
 from bayescl.serving.maps import Function
 
 # %% ../../nbs/serving/graph.ipynb #b944c8cd
-def _typicality(strangeness: Tensor, beyond: Tensor) -> Tensor:
-    """What `Calibrator.typicality` gives, from the share beyond each edge of its histogram."""
-    bins = len(beyond) - 1
-    place = ((strangeness + REACH) / (2 * REACH) * bins).clamp(0, bins)
-    below = place.floor().clamp(max=bins - 1)
-    low, high = beyond[below.long()], beyond[below.long() + 1]
-    return low + (place - below) * (high - low)
-
-
 def _accepted(log_p: Tensor, typicality: Tensor, threshold: Threshold) -> Tensor:
     """What `Threshold.accepts` gives."""
     confidence = threshold.weight * (typicality + LEAST_TYPICALITY).log()
@@ -40,28 +32,32 @@ def _accepted(log_p: Tensor, typicality: Tensor, threshold: Threshold) -> Tensor
         ordered = log_p.sort(1, descending=True).values
         rivals = (ordered[:, 1:] - ordered[:, 1:2]).exp().sum(1).log() + ordered[:, 1]
         confidence = confidence + ordered[:, 0] - rivals
-    return confidence >= (torch.inf if threshold.least is None else threshold.least)
+    return confidence >= threshold.bar
 
 
 class Graph(nn.Module):
     def __init__(self, model: ConjugateCL, inputs: Inputs, features: Function) -> None:
         super().__init__()
-        mapping = model._mapping
-        self.are_embeddings = mapping.kind == "embedding"
-        self.dtype = torch.float32 if self.are_embeddings or mapping.may_round else torch.float64
+        mapping = model.fitted.mapping
+        self.dtype = torch.float32 if mapping.isotropic or mapping.may_round else torch.float64
         self.network, self.to_rows, self.features = inputs.network, inputs.to_rows, features
-        self.panel, self.threshold = model._exported().to(self.dtype), model.threshold_
-        self.beyond = torch.tensor(calibrating.current(model).shares_beyond(), dtype=self.dtype)
+        self.head, self.threshold = model.head_module().to(self.dtype), model.threshold_
+        self.density, beyond = Buffers(model.fitted.density).to(self.dtype), model.shares_beyond()
+        self.beyond = None if beyond is None else beyond.to(self.dtype)
         self.output_names = ["probabilities", "typicality"] + ["accepted"] * bool(self.threshold)
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
-        z = self.features(self.to_rows(*inputs).to(self.dtype))
-        log_p, strangeness = self.panel.with_strangeness(z)
-        if self.are_embeddings:  # an empty vector has no direction
-            strangeness = torch.where((z * z).sum(1) > 0, strangeness, REACH)
-        typicality = _typicality(strangeness, self.beyond)
-        accepted = [_accepted(log_p, typicality, self.threshold)] if self.threshold else []
-        return log_p.exp().float(), typicality.float(), *accepted
+        z = self.head.widening(self.features(self.to_rows(*inputs).to(self.dtype)))
+        q = density.distances(self.density(), z)
+        log_p, strangeness = (
+            self.head.log_probabilities(z, q),
+            density.strangeness(self.density(), z, q),
+        )
+        typical = (
+            torch.nan * strangeness if self.beyond is None else typicality(self.beyond, strangeness)
+        )
+        accepted = [_accepted(log_p, typical, self.threshold)] if self.threshold else []
+        return log_p.exp().float(), typical.float(), *accepted
 
 # %% ../../nbs/serving/graph.ipynb #adeab26a
 _OPSET = 18

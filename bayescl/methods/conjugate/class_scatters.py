@@ -5,18 +5,20 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../../nbs/methods/conjugate/class_scatters.ipynb #cb7f72a2
-from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+# %% ../../../nbs/methods/conjugate/class_scatters.ipynb #ad3f85e0
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Self, cast
 
 import torch
 from torch import Tensor, nn
 
-from bayescl.core.records import LATER, storable
-from bayescl.inference.moments import Moments, class_means, pool
+from bayescl.inference.moments import NOT_AMONG, Moments, class_means, pool
 
-# %% ../../../nbs/methods/conjugate/class_scatters.ipynb #e22a2fb9
+# %% ../../../nbs/methods/conjugate/class_scatters.ipynb #553ac1d1
+_NEGLIGIBLE = 1e-13  # an eigenvalue, beside the largest
+
+
 def _principal(gram: Tensor, basis: Tensor, floor: Tensor | float | None = None) -> Tensor:
     """The root of basisᵀ gram basis, for a `basis` with orthonormal rows."""
     values, vectors = torch.linalg.eigh(gram)
@@ -34,46 +36,44 @@ def principal_root(rows: Tensor) -> Tensor:
     kept = values > _NEGLIGIBLE * values[-1]
     return cast(Tensor, (vectors[:, kept].T @ rows).flip(0))
 
-
-_NEGLIGIBLE = 1e-13  # an eigenvalue, beside the largest
+# %% ../../../nbs/methods/conjugate/class_scatters.ipynb #5396756f
+MOST_SCATTER_NUMBERS = 2**26
 _SINGLE_ROUNDING = 1e-4  # a generous bound on what float32 leaves unexplained of a scatter
 
-# %% ../../../nbs/methods/conjugate/class_scatters.ipynb #4197bcee
-def _gap(n_a: Tensor, mean_a: Tensor, n_b: Tensor, mean_b: Tensor) -> Tensor:
-    return pool(n_a[None], mean_a[None], n_b[None], mean_b[None])[2]
 
-
-@storable("class-scatters")
 @dataclass(frozen=True)
 class ClassScatters:
-    """For each class number, the root of its scatter: (rank, D), in float64."""
+    """For each class number, the root of its scatter in the first `size` features."""
 
-    roots: list[Tensor]
-    rounded: bool = field(default=False, metadata=LATER)  # to float32, in a checkpoint
+    size: int
+    roots: list[Tensor]  # each (rank, size), in float64
+    rounded: bool = False  # to float32, in a checkpoint
 
-    def renumbered(self, numbers: Tensor, classes: int, size: int) -> Self:
+    def renumbered(self, numbers: Tensor, classes: int) -> Self:
         """Class j becomes `numbers[j]` of `classes`, or is dropped if that is negative."""
         moved = dict(zip(numbers.tolist(), self.roots, strict=True))
-        none = torch.zeros(0, size, dtype=torch.float64)
+        none = torch.zeros(0, self.size, dtype=torch.float64)
         return replace(self, roots=[moved.get(j, none) for j in range(classes)])
 
-    def to(self, dtype: torch.dtype) -> Self:
-        """These scatters in another type. Only a checkpoint holds float32."""
-        rounded = self.rounded or dtype != torch.float64
-        return type(self)([root.to(dtype) for root in self.roots], rounded)
+    def numbers_with(self, y: Tensor) -> int:
+        """How many numbers the roots may hold once rows of these classes are added."""
+        ranks = y.bincount(minlength=len(self.roots)) + torch.tensor([*map(len, self.roots)])
+        return self.size * int(ranks.clamp(max=self.size).sum())
 
-    def extended(self, before: Moments, z: Tensor, y: Tensor, weight: Tensor) -> Self:
-        """These scatters with more rows. Call `compressed` on the changed classes afterwards."""
+    def extended(self, counts: Tensor, means: Tensor, z: Tensor, y: Tensor, weight: Tensor) -> Self:
+        """These scatters with more rows, to be `compressed`. `counts` and `means` follow in place."""
         classes, y, sizes = y.unique(return_inverse=True, return_counts=True)
-        (counts, means), old = class_means(z, y, weight, len(classes)), before.counts[classes]
-        gaps = (old * counts / (old + counts)).sqrt()[:, None] * (means - before.means[classes])
-        deviations = (weight.sqrt()[:, None] * (z - means[y]))[y.argsort(stable=True)]
-        roots = list(self.roots)
-        for j, own, gap in zip(
-            classes.tolist(), deviations.split(sizes.tolist()), gaps, strict=True
-        ):
+        new_counts, new_means = class_means(z, y, weight, len(classes))
+        old = counts[classes]
+        gaps = (old * new_counts / (old + new_counts)).sqrt()[:, None] * (
+            new_means - means[classes]
+        )
+        counts[classes], means[classes], _ = pool(old, means[classes], new_counts, new_means)
+        deviations = (weight.sqrt()[:, None] * (z - new_means[y]))[y.argsort(stable=True)]
+        roots, by_class = list(self.roots), deviations.split(sizes.tolist())
+        for j, own, gap in zip(classes.tolist(), by_class, gaps, strict=True):
             rows = torch.cat([roots[j], own if len(own) > 1 else own[:0], gap[None]])
-            roots[j] = principal_root(rows) if len(rows) > 2 * z.shape[1] else rows
+            roots[j] = principal_root(rows) if len(rows) > 2 * self.size else rows
         return replace(self, roots=roots)
 
     def compressed(self, classes: Iterable[int]) -> Self:
@@ -82,30 +82,47 @@ class ClassScatters:
             roots[j] = principal_root(roots[j])
         return replace(self, roots=roots)
 
+    def pooled(self, j: int, k: int, gap: Tensor) -> Self:
+        """These scatters with the rows of class k given to class j."""
+        roots = list(self.roots)
+        roots[j], roots[k] = torch.cat([roots[j], roots[k], gap[:, : self.size]]), roots[k][:0]
+        return replace(self, roots=roots).compressed([j])
+
+    def _with_gaps(self, own: Moments, whole: Moments, sign: int) -> Iterator[tuple[int, Tensor]]:
+        """Each class that has rows here, and the root of what they add to the `whole`, or take."""
+        for j in own.counts.nonzero()[:, 0].tolist():
+            ours, theirs = (each.means[j, None, : self.size] for each in (own, whole))
+            gap = pool(whole.counts[j, None], theirs, sign * own.counts[j, None], ours)[2]
+            yield j, torch.cat([self.roots[j], gap])
+
     def joined(self, own: Moments, other: Self, theirs: Moments) -> Self:
         """The scatters of both sets of rows, whose moments are `own` and `theirs`."""
         roots = list(self.roots)
-        for j in theirs.counts.nonzero()[:, 0].tolist():
-            gap = _gap(own.counts[j], own.means[j], theirs.counts[j], theirs.means[j])
-            roots[j] = principal_root(torch.cat([roots[j], other.roots[j], gap]))
-        return type(self)(roots, self.rounded or other.rounded)
+        for j, added in other._with_gaps(theirs, own, 1):
+            roots[j] = principal_root(torch.cat([roots[j], added]))
+        return replace(self, roots=roots, rounded=self.rounded or other.rounded)
 
-    def without(self, own: Moments, other: Self, theirs: Moments, tolerance: float | None) -> Self:
+    def without(self, own: Moments, other: Self, theirs: Moments) -> Self:
         """These scatters less those of `other`, whose rows must be among them."""
-        roots, share = list(self.roots), max(tolerance or 1e-9, self.rounded * _SINGLE_ROUNDING)
-        for j in theirs.counts.nonzero()[:, 0].tolist():
+        roots, rounding = list(self.roots), 1e-7 if self.rounded else 1e-12
+        for j, taken in other._with_gaps(theirs, own, -1):
             root, left = roots[j], own.counts[j] - theirs.counts[j]
             if left <= 1e-10 * own.counts[j] or len(root) == 0:
                 roots[j] = root[:0].clone()
                 continue
-            gap = _gap(own.counts[j], own.means[j], -theirs.counts[j], theirs.means[j])
-            basis, taken = nn.functional.normalize(root), torch.cat([other.roots[j], gap])
-            within, slack = taken @ basis.T, share * root.square().sum()
-            # A row that was learnt lies in the span of its class.
-            if tolerance and taken.square().sum() - within.square().sum() > slack:
-                raise ValueError(
-                    "These rows are not among those learnt. Pass them as they were given."
-                )
-            gram = root.square().sum(1).diag() - within.T @ within
-            roots[j] = _principal(gram, basis, floor=1e-3 * slack)
+            basis, variances = nn.functional.normalize(root), root.square().sum(1)
+            within = taken @ basis.T
+            gram = variances.diag() - within.T @ within
+            roots[j] = _principal(gram, basis, floor=rounding * variances.sum())
         return replace(self, roots=roots)
+
+    def check_among(self, own: Moments, other: Self, theirs: Moments, tolerance: float) -> None:
+        """Refuse rows that lie outside the span of their class, as no learnt row does."""
+        share = max(tolerance, self.rounded * _SINGLE_ROUNDING)
+        for j, taken in other._with_gaps(theirs, own, -1):
+            root, left = self.roots[j], own.counts[j] - theirs.counts[j]
+            outside = (
+                taken.square().sum() - (taken @ nn.functional.normalize(root).T).square().sum()
+            )
+            if left > 1e-10 * own.counts[j] and len(root) and outside > share * root.square().sum():
+                raise ValueError(NOT_AMONG)

@@ -5,217 +5,180 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../../nbs/methods/conjugate/ledger.ipynb #a53e8bb8
+# %% ../../../nbs/methods/conjugate/ledger.ipynb #0487c992
+import math
 from dataclasses import dataclass, field, replace
-from numbers import Integral
-from typing import Any, Self, cast
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
-from bayescl.core.packing import as_sparse
-from bayescl.core.records import LATER, storable
-from bayescl.inputs.digests import label_digests, target_digests
-from bayescl.inputs.labels import number_labels
-from bayescl.inputs.sources import Source, array_source
+from bayescl.methods.conjugate.entries import (
+    NO_ENTRIES,
+    Copies,
+    Entries,
+    Integers,
+    as_ids,
+    count_copies,
+)
 
-# %% ../../../nbs/methods/conjugate/ledger.ipynb #5dff98ee
-_UNNAMED = "(row "
+# %% ../../../nbs/methods/conjugate/ledger.ipynb #b567f688
+@dataclass(frozen=True, eq=False)
+class Settled:
+    entries: Entries = NO_ENTRIES  # sorted by key
 
+    @cached_property
+    def by_id(self) -> dict[str, int]:
+        ids = () if self.entries.ids is None else self.entries.ids.tolist()
+        return {id: position for position, id in enumerate(ids) if id}
 
-def as_ids(ids: Any, rows: int | None = None) -> tuple[NDArray[np.str_], bool]:
-    """The ids as strings, and whether they were given as whole numbers."""
-    given = np.asarray(list(ids) if isinstance(ids, set | range) else ids, dtype=object)
-    if given.ndim != 1 or rows not in (None, len(given)):
-        wanted = "a list" if rows is None else f"one for each of the {rows} rows"
-        raise ValueError(f"ids has shape {given.shape}. Pass {wanted}.")
-    for i, id in enumerate(given):
-        if not (isinstance(id, Integral) or (isinstance(id, str) and id.strip())):
-            raise ValueError(
-                f"An id must be a string or a whole number, and number {i + 1} is {id!r}."
-            )
-    names = np.array([str(id) for id in given], dtype=str)
-    distinct, counts = np.unique(names, return_counts=True)
-    for name in distinct[counts > 1][:1].tolist():
-        raise ValueError(f"The id {name!r} is given more than once. Keep one row for each id.")
-    return names, all(isinstance(id, Integral) for id in given)
-
-
-def _occurrence(keys: NDArray[np.int64]) -> NDArray[np.int64]:
-    """For each key, how many equal ones come before it."""
-    order, earlier = np.argsort(keys, kind="stable"), np.empty(len(keys), np.int64)
-    earlier[order] = np.arange(len(keys)) - np.searchsorted(keys[order], keys[order])
-    return earlier
-
-
-@storable("ledger")
-@dataclass(frozen=True)
-class Ledger:
-    keys: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))  # row and label
-    labels: NDArray[np.int64] = field(default_factory=lambda: np.empty(0, np.int64))
-    weights: NDArray[np.float64] = field(default_factory=lambda: np.empty(0))
-    ids: NDArray[np.str_] | None = None  # "" for a row that has none
-    vectors: NDArray[Any] | None = None
-    numbered: bool = True  # whether every id was given as a whole number
-    targets: NDArray[Any] | None = field(default=None, metadata=LATER)  # unless they are classes
-
-    @classmethod
-    def of(
-        cls,
-        rows: NDArray[np.int64],
-        labels: NDArray[Any],
-        weights: NDArray[np.float64],
-        ids: Any = None,
-        are_classes: bool = True,
-    ) -> Self:
-        """Entries for rows with these digests, in the order given."""
-        digests = label_digests(labels) if are_classes else target_digests(labels)
-        names, numbered = (None, True) if ids is None else as_ids(ids, len(rows))
-        return cls(
-            rows ^ digests, digests, weights, names, None, numbered, None if are_classes else labels
+    def like(self, asked: Entries) -> Integers:
+        """The positions of the entries that have one of these keys or ids."""
+        keys = np.unique(asked.keys)
+        starts, ends = (
+            np.searchsorted(self.entries.keys, keys, side) for side in ("left", "right")
         )
+        sizes = ends - starts
+        by_key = np.repeat(ends - sizes.cumsum(), sizes) + np.arange(sizes.sum())
+        by_id = [self.by_id[id] for id in asked.column("ids")[asked.named] if id in self.by_id]
+        return np.union1d(by_key, np.array(by_id, np.int64))
+
+# %% ../../../nbs/methods/conjugate/ledger.ipynb #3db639fd
+def _not_held(count: int, example: int) -> ValueError:
+    return ValueError(
+        f"{count} of these rows, such as row {example}, are not among those learnt. They were "
+        "never learnt with these labels and weights, or have been unlearnt already."
+    )
+
+
+_UNNAMED = "(row {})"
+
+
+@dataclass(frozen=True, eq=False)
+class Ledger:
+    keeps_vectors: bool = False
+    numbered: bool = True  # whether every id was given as a whole number
+    arrived: int = 0  # how many kept rows have come with no id
+    settled: Settled = field(default_factory=Settled)
+    recent: Entries = NO_ENTRIES
+    gone: Integers = field(default_factory=lambda: np.empty(0, np.int64))  # of the settled
 
     def __len__(self) -> int:
-        return len(self.keys)
+        return len(self.settled.entries) - len(self.gone) + len(self.recent)
 
-    def __getitem__(self, entries: NDArray[Any]) -> Self:
-        arrays = {k: v[entries] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
-        return replace(self, **arrays)
+    @cached_property
+    def entries(self) -> Entries:
+        """All of them, sorted by key."""
+        settled = self.settled.entries
+        if not (len(self.gone) or len(self.recent)):
+            return settled
+        return (settled[np.delete(np.arange(len(settled)), self.gone)] + self.recent).sorted()
 
-    def __add__(self, other: Self) -> Self:
-        """The entries of both, sorted by key. Vectors are kept if both have them."""
-        both = [each for each in (self, other) if len(each)] or [self]
-        keys, labels, weights = (
-            np.concatenate([vars(each)[name] for each in both])
-            for name in ("keys", "labels", "weights")
+    @cached_property
+    def copies(self) -> Copies:
+        return count_copies(self.entries)
+
+    def holding(self, entries: Entries) -> Self:
+        """The ledger with these entries in place of its own."""
+        return type(self)(
+            self.keeps_vectors, self.numbered, self.arrived, Settled(entries.sorted())
         )
-        ids = np.concatenate([each._ids for each in both])
-        vectors = [each.vectors for each in both if each.vectors is not None]
-        kept = np.concatenate(vectors) if len(vectors) == len(both) else None
-        numbered = all(each.numbered for each in both)
-        targets = None if both[0].targets is None else np.concatenate([e.targets for e in both])
-        names = ids if (ids != "").any() else None
-        joined = type(self)(keys, labels, weights, names, kept, numbered, targets)
-        return joined[np.argsort(joined.keys, kind="stable")]
 
-    def without(self, positions: NDArray[Any]) -> Self:
-        return self[np.delete(np.arange(len(self)), positions)]
+    def at(self, positions: Integers) -> Entries:
+        settled, order = self.settled.entries, np.argsort(positions)
+        early, late = np.split(positions[order], [(positions < len(settled)).sum()])
+        return (settled[early] + self.recent[late - len(settled)])[np.argsort(order)]
 
-    def for_storage(self) -> Self:
-        return self if self.vectors is None else replace(self, vectors=as_sparse(self.vectors))
+    def changed(self, removed: Integers, added: Entries = NO_ENTRIES) -> Self:
+        """The ledger less the entries at these positions, and with some others."""
+        size = len(self.settled.entries)
+        staying = np.delete(np.arange(len(self.recent)), removed[removed >= size] - size)
+        gone = np.union1d(self.gone, removed[removed < size])
+        ledger = replace(self, recent=self.recent[staying] + added, gone=gone)
+        is_tidy = len(ledger.recent) + len(gone) <= 2 * math.isqrt(size)
+        return ledger if is_tidy else self.holding(ledger.entries)
 
-    # Rows and labels.
+    def like(self, asked: Entries) -> Integers:
+        """The positions of some entries, among which are all that have one of these keys or ids."""
+        recent = len(self.settled.entries) + np.arange(len(self.recent))
+        return np.append(np.setdiff1d(self.settled.like(asked), self.gone), recent)
 
-    @property
-    def row_digests(self) -> NDArray[np.int64]:
-        return self.keys ^ self.labels
+    # With ledger="counts".
 
-    @property
-    def rows(self) -> Source:
-        """The kept vectors, as a model takes them."""
-        return replace(array_source(cast(NDArray[Any], self.vectors)), embedded=True)
+    def recounted(self, entries: Entries, sign: int = 1) -> Self:
+        """The ledger with the weights of these rows added, or with -1 taken away."""
+        near = self.like(entries)
+        near = near[np.isin(self.at(near).keys, entries.keys)]
+        total = (self.at(near) + replace(entries, weights=sign * entries.weights)).pooled()
+        rounding = 1e-10 * (self.at(near) + entries).pooled().weights
+        if len(short := total.keys[total.weights < -rounding]):
+            absent = np.flatnonzero(np.isin(entries.keys, short))
+            raise _not_held(len(absent), absent[0])
+        return self.changed(near, total[total.weights > rounding])
 
-    def class_numbers(self, labels: NDArray[Any]) -> Tensor:
-        """Each entry's position among these labels."""
-        return torch.from_numpy(number_labels(label_digests(labels), self.labels))
+    # With an entry for each row.
 
-    def labels_among(self, model: Any) -> NDArray[Any]:
-        """Each entry's label or target, in the ledger of this model."""
-        if self.targets is not None:
-            return self.targets
-        return cast(NDArray[Any], model.labels_[self.class_numbers(model.labels_).numpy()])
+    def extended(self, entries: Entries, numbered: bool = True) -> Self:
+        """The ledger with more rows. Kept ones that have no id are numbered as they arrive."""
+        arrived = self.arrived
+        if self.keeps_vectors:
+            unnamed = ~entries.named
+            places = unnamed.cumsum() - 1 if entries.places is None else entries.places
+            entries = replace(entries, places=np.where(unnamed, arrived + places, -1))
+            arrived += int(places[unnamed].max(initial=-1)) + 1
+        ledger = replace(self, numbered=self.numbered and numbered, arrived=arrived)
+        return ledger.changed(np.empty(0, np.int64), entries)
 
-    def with_targets(self, targets: NDArray[Any]) -> Self:
-        """The ledger with these amounts or tags in place of its own."""
-        return replace(self, targets=targets)._with_label_digests(target_digests(targets))
+    def match(self, asked: Entries, equal_rows: bool) -> Integers:
+        """For each entry, the position of the one that has its id, or -1.
 
-    def relabelled(self, old: NDArray[Any], new: NDArray[Any]) -> Self:
-        """The ledger with each of the `old` labels replaced by the `new` one in its place."""
-        return self._with_label_digests(label_digests(new)[self.class_numbers(old).numpy()])
+        With `equal_rows`, an entry also matches an equal row, unless both have ids.
+        """
+        held = self.at(near := self.like(asked))
+        by_id = {id: i for i, id in enumerate(held.column("ids").tolist()) if id}
+        found = np.array([by_id.get(id, -1) for id in asked.column("ids").tolist()], np.int64)
+        turns = [(asked.named & (found < 0), ~held.named), (~asked.named, np.ones(len(held), bool))]
+        for asking, offered in turns if equal_rows else ():
+            free = np.setdiff1d(np.flatnonzero(offered), found)
+            found[asking] = np.append(free, -1)[held[free].find(asked.keys[asking])]
+        return np.append(near, -1)[found]
 
-    def _with_label_digests(self, labels: NDArray[np.int64]) -> Self:
-        ledger = replace(self, keys=self.row_digests ^ labels, labels=labels)
-        return ledger[np.argsort(ledger.keys, kind="stable")]
-
-    def find(self, other: Self) -> NDArray[np.int64]:
-        """The position in this sorted ledger of each of `other`'s entries, or -1."""
-        position = np.searchsorted(self.keys, other.keys) + _occurrence(other.keys)
-        return np.where(position < np.searchsorted(self.keys, other.keys, "right"), position, -1)
-
-    # Ids.
-
-    @property
-    def _ids(self) -> NDArray[np.str_]:
-        return np.full(len(self), "") if self.ids is None else self.ids
-
-    @property
-    def named(self) -> NDArray[np.bool_]:
-        """Which entries have an id from the user."""
-        return np.asarray((self._ids != "") & ~np.char.startswith(self._ids, _UNNAMED))
-
-    @property
-    def _places(self) -> NDArray[np.int64]:
-        """The place in the order of arrival of each entry that is named by it."""
-        ids = self._ids[np.char.startswith(self._ids, _UNNAMED)].tolist()
-        return np.array([int(id[len(_UNNAMED) : -1]) for id in ids], np.int64)
-
-    def named_after(self, earlier: Self) -> Self:
-        """These entries, with those that have no id numbered on from the earlier ones."""
-        unnamed = ~self.named
-        places = self._places if len(self._places) else np.arange(unnamed.sum())
-        ids = self._ids.astype(object)
-        ids[unnamed] = [
-            f"{_UNNAMED}{place})" for place in places + earlier._places.max(initial=-1) + 1
-        ]
-        return replace(self, ids=ids.astype(str))
+    def positions_of(self, asked: Entries) -> Integers:
+        """Where these very rows are, with their labels."""
+        found = self.match(asked, equal_rows=True)
+        is_held = found >= 0
+        is_held[is_held] = self.at(found[is_held]).keys == asked.keys[is_held]
+        if not is_held.all():
+            raise _not_held(int((~is_held).sum()), int(is_held.argmin()))
+        return found
 
     def names(self) -> NDArray[Any]:
-        """Each entry's id, as a user knows it."""
-        if not self.named.any():
-            return self._places
-        whole = self.numbered and self.named.all()
-        return np.array([int(id) for id in self._ids.tolist()]) if whole else self._ids
+        """The id of each of the `entries`, as a user knows it."""
+        entries = self.entries
+        ids, places, named = entries.column("ids"), entries.column("places"), entries.named
+        if not named.any():
+            return places
+        if self.numbered and named.all():
+            return np.array([int(id) for id in ids.tolist()])
+        return np.array([id or _UNNAMED.format(at) for id, at in zip(ids, places, strict=True)])
 
-    def find_ids(self, ids: NDArray[np.str_]) -> NDArray[np.int64]:
-        """The position of each of these ids, or -1."""
-        position = {id: i for i, id in enumerate(self._ids.tolist()) if id}
-        return np.array([position.get(id, -1) for id in ids.tolist()], np.int64)
-
-    def locate(self, ids: Any) -> NDArray[np.int64]:
-        """The positions of the entries that `names` calls so."""
+    def locate(self, ids: Any) -> tuple[Self, Integers]:
+        """A ledger like this one, and the positions in it of the rows that `names` calls so."""
         wanted = as_ids(ids)[0]
-        by_place = np.char.add(np.char.add(_UNNAMED, wanted), ")")
-        positions = self.find_ids(wanted if self.named.any() else by_place)
-        for id in wanted[positions < 0][:1].tolist():
+        blank = np.zeros(len(wanted), np.int64)
+        ledger, found = self, self.match(Entries(blank, blank, blank + 0.0, wanted), False)
+        if (found < 0).any():  # they may be places, which have no index
+            ledger = self.holding(self.entries)
+            by_name = {str(name): i for i, name in enumerate(ledger.names().tolist())}
+            found = np.array([by_name.get(id, -1) for id in wanted], np.int64)
+        for id in wanted[found < 0][:1]:
             raise ValueError(
                 f"The model has no row with the id {id!r}. It was never learnt, or is unlearnt."
             )
-        return positions
-
-    def match(self, entries: Self) -> NDArray[np.int64]:
-        """For each entry, the position of the one that it repeats or replaces, or -1.
-
-        An entry with an id matches that id, or else an equal row that has none. An entry with no
-        id matches any equal row.
-        """
-        found, named = np.where(entries.named, self.find_ids(entries._ids), -1), entries.named
-        for asking, offered in (
-            (named & (found < 0), ~self.named),
-            (~named, np.ones(len(self), bool)),
-        ):
-            free = np.append(np.setdiff1d(np.flatnonzero(offered), found), -1)
-            found[asking] = free[self[free[:-1]].find(entries[asking])]
-        return found
-
-    def with_ids(self, positions: NDArray[np.int64], entries: Self) -> Self:
-        """The ledger with the ids of these entries at these positions."""
-        ids = self._ids.astype(object)
-        ids[positions] = entries._ids
-        return replace(self, ids=ids.astype(str), numbered=self.numbered and entries.numbered)
+        return ledger, found
 
     def replaced_since(self, earlier: Self) -> int:
         """How many ids now have another row or label than they had."""
-        then = earlier.find_ids(self._ids)
-        return int((earlier.keys[then[then >= 0]] != self.keys[then >= 0]).sum())
+        then = earlier.match(self.entries, equal_rows=False)
+        return int((earlier.at(then[then >= 0]).keys != self.entries.keys[then >= 0]).sum())
