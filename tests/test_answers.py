@@ -16,7 +16,6 @@ from sklearn.datasets import load_digits
 
 from bayescl import ConjugateCL
 from bayescl.encoders.encoder import Encoder
-from bayescl.methods.conjugate.experts import table_covariance
 from tests.commands import SMALL, answers, orders
 
 X, y = load_digits(return_X_y=True)

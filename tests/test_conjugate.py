@@ -15,7 +15,6 @@ from sklearn.datasets import load_digits, load_wine
 from torch import nn
 
 from bayescl import ConjugateCL, load
-from bayescl.methods.conjugate.experts.shared_covariance import SharedCovariance
 
 RNG = np.random.default_rng(0)
 Y = RNG.integers(4, size=60)

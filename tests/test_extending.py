@@ -1,4 +1,4 @@
-"""A new encoder or expert is one class and one row of a table."""
+"""A new encoder is one class and one row of a table."""
 
 from dataclasses import dataclass
 
@@ -12,9 +12,6 @@ from bayescl.core import records
 from bayescl.core.registry import METHODS, get_method
 from bayescl.encoders import auto
 from bayescl.encoders.feature_maps import FeatureMap
-from bayescl.methods.conjugate.experts import panel
-from bayescl.methods.conjugate.experts.base import Expert, LeftOut, Scores
-from bayescl.methods.conjugate.experts.shared_covariance import SharedCovariance
 from bayescl.testing.materials import FIRST, QUERIES
 from tests.test_encoders import tiny
 
@@ -40,22 +37,6 @@ def test_a_new_map_serves_every_learner_with_fixed_features(method, squares, tmp
     model = load(tmp_path / "model")
     assert model.encoder_.name == "squares"
     assert model.score(X[300:], Y[300:]) > 0.95
-
-
-def test_the_calibrator_passes_over_a_new_expert_that_is_no_use(squares, monkeypatch):
-    @dataclass(frozen=True)
-    class Contrary(Expert):
-        def scores(self, given, z):
-            return Scores(-SharedCovariance().scores(given, z).values)
-
-        def left_out(self, given, chunk, enough):
-            return LeftOut(torch.arange(len(chunk[1])), chunk[2], self.scores(given, chunk[0]))
-
-    both = panel.Panel((SharedCovariance(), Contrary()), mixes=((0.0, 1.0), (1.0, 0.0)))
-    monkeypatch.setitem(panel.PANELS, "squares", (both, None))
-    for calibrate, accuracy in (True, 1), (False, 0):
-        model = ConjugateCL(features="squares", calibrate=calibrate).fit(X[:300], Y[:300])
-        assert model.score(X[300:], Y[300:]) == pytest.approx(accuracy, abs=0.05)
 
 
 @pytest.mark.parametrize("name", list(METHODS))

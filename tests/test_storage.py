@@ -16,8 +16,7 @@ from sklearn.datasets import load_wine
 
 from bayescl import ConjugateCL, load
 from bayescl.core.header import intact_header
-from bayescl.methods.conjugate import storage
-from bayescl.methods.conjugate.experts import ridge
+from bayescl.methods.conjugate import classifier
 from tests.frozen import LARGE, TASKS
 from tests.frozen import QUERIES as FROZEN_QUERIES
 
@@ -35,8 +34,7 @@ FORMS = {
 
 @pytest.fixture(autouse=True)
 def small_sums_count_as_large(monkeypatch):
-    monkeypatch.setattr(storage, "_LEAST_ROUNDED", 0)
-    monkeypatch.setattr(storage, "_LEAST_PACKED", 0)
+    monkeypatch.setattr(classifier, "_LEAST_ROUNDED", 0)
 
 
 def embedding_model(rows=600, **settings):

@@ -58,8 +58,10 @@ def _describe_object(value: Any, frozen: bool) -> dict[str, Any]:
     return entry
 
 
-def save(learner: Any, path: str | os.PathLike[str], summary: dict[str, Any] | None = None) -> None:
-    """Write `learner` to `path`."""
+def save(
+    learner: Any, state: dict[str, Any], path: str | os.PathLike[str], summary: dict[str, Any]
+) -> None:
+    """Write a learner with this state to `path`."""
     tensors: dict[str, Tensor] = {}
     settings, objects = {}, {}
     for name, value in learner.get_params(deep=False).items():
@@ -79,9 +81,9 @@ def save(learner: Any, path: str | os.PathLike[str], summary: dict[str, Any] | N
         "method": method_name(type(learner)),
         "settings": settings,
         "objects": objects,
-        "state": encode_state(learner, tensors),
+        "state": encode_state(state, tensors),
+        "summary": summary,
     }
-    header |= {} if summary is None else {"summary": summary}
     tensors = _apart(tensors)
     text = json.dumps(header)
     metadata = {"bayescl": text, "sha256": _checksum(text, tensors)}

@@ -203,11 +203,12 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _upgrade(self, version: int) -> None:
         """Add the state that a checkpoint of an older format lacks."""
 
-    def _pack_state(self, for_answering: bool) -> None:
-        """On a copy, put the state in the form in which it is stored, with or without caches."""
+    def _packed_state(self, with_caches: bool) -> dict[str, Any]:
+        """The attributes that are stored in another form, in that form."""
+        return {}
 
     def _unpack_state(self) -> None:
-        """Undo `_pack_state`."""
+        """Undo `_packed_state`."""
 
     # The hooks of a kind of estimator, such as the classifier.
 
@@ -237,21 +238,19 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         if (module := self.get_encoder().module) is not None:
             forget_hash(module)  # a full look, before its identity is written down
         self.get_encoder().check_module()
-        checkpoint.save(self._as_stored(for_answering=True), path, summarise(self))
+        checkpoint.save(self, self.stored_state(with_caches=True), path, summarise(self))
 
-    def _as_stored(self, for_answering: bool) -> Self:
-        stored = copy.copy(self)
-        stored.early_calls_ = []
-        stored._pack_state(for_answering)
-        return stored
+    def stored_state(self, with_caches: bool = False) -> dict[str, Any]:
+        """What a checkpoint holds of the attributes whose names end in `_`."""
+        if not self.__sklearn_is_fitted__():
+            return {}
+        return learnt_state(self) | {"early_calls_": []} | self._packed_state(with_caches)
 
     def stored_bytes(self) -> int:
         """The size of everything that the model carries to its next task."""
         tensors: dict[str, Tensor] = {}
-        if not self.__sklearn_is_fitted__():
-            return 0
-        rest = json.dumps(encode_state(self._as_stored(for_answering=False), tensors))
-        early = sum(call.X.nbytes + call.y.nbytes for call in self.early_calls_)
+        rest = json.dumps(encode_state(self.stored_state(), tensors))
+        early = sum(call.X.nbytes + call.y.nbytes for call in vars(self).get("early_calls_", ()))
         return early + len(rest) + sum(tensor.nbytes for tensor in tensors.values())
 
     def __copy__(self) -> Self:

@@ -105,6 +105,6 @@ def learnt_state(learner: object) -> dict[str, Any]:
     return {k: v for k, v in vars(learner).items() if k.endswith("_") and not k.startswith("_")}
 
 
-def encode_state(learner: object, tensors: dict[str, Tensor]) -> dict[str, Any]:
+def encode_state(state: dict[str, Any], tensors: dict[str, Tensor]) -> dict[str, Any]:
     """The learnt state as JSON data, with its arrays added to `tensors`."""
-    return {name: encode(value, tensors, name) for name, value in learnt_state(learner).items()}
+    return {name: encode(value, tensors, name) for name, value in state.items()}

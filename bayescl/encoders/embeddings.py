@@ -27,7 +27,7 @@ class UnitLength(nn.Module):
         self.keeps_length = keeps_length
 
     def forward(self, X: Tensor) -> Tensor:
-        length = X.norm(dim=1, keepdim=True).clamp(
+        length: Tensor = X.norm(dim=1, keepdim=True).clamp(
             min=1e-300 if X.dtype == torch.float64 else 1e-30
         )
         if not self.keeps_length:

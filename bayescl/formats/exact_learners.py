@@ -130,10 +130,17 @@ def _with_entries(call: Call, kind: Any) -> Call:
     return replace(call, options=call.options | {"entries": entries, "numbered": True})
 
 
+_GATHERED = {
+    *("sums_", "panel_", "calibrator_", "memory_"),
+    *("ledger_", "descriptions_", "threshold_", "n_inputs_"),
+}
+
+
 def upgrade_exact_learner(state: Arrays) -> Arrays:
     """The attributes of an exact learner of formats 4 to 7, in format 8."""
     kind = "classes" if "n_inputs_" not in state else "tags" if "classes_" in state else "amounts"
-    labels, encoder = state.get("labels_", state.get("classes_", np.empty(0))), state["encoder_"]
+    labels: Any = state.get("labels_", state.get("classes_", np.empty(0)))
+    encoder: Encoder = state["encoder_"]
     mapping, unit = encoder.maps[-1], 1.0
     if isinstance(mapping, EmbeddingMap) and mapping.widening is not None:
         unit = mapping.linear_scale
@@ -155,7 +162,6 @@ def upgrade_exact_learner(state: Arrays) -> Arrays:
     }
     # Early calls are learnt again when the units change, which would empty a ledger of their ids.
     early = [] if ledger else [_with_entries(call, kind) for call in state["early_calls_"]]
-    retired = "sums_ panel_ calibrator_ memory_ ledger_ descriptions_ threshold_ n_inputs_".split()
-    new = {name: value for name, value in state.items() if name not in retired}
+    new = {name: value for name, value in state.items() if name not in _GATHERED}
     new |= {"labels_": labels, "gives_matrix_": False} if kind == "tags" else {}
     return new | {"state_": arrays, "encoder_": encoder, "early_calls_": early}

@@ -34,5 +34,5 @@ def own_axes(classes: Gaussians, roots: Tensor) -> OwnAxes:
 
 def own_distances(own: OwnAxes, w: Tensor, q: Tensor) -> Tensor:
     """The distances under each Σ_j, from the whitened rows and their distances under Σ."""
-    along = (w @ own.axes.T).unflatten(1, own.shifts.shape) - own.shifts
+    along: Tensor = (w @ own.axes.T).unflatten(1, own.shifts.shape) - own.shifts
     return (q - (along * along).sum(2)).clamp(min=0)

@@ -172,7 +172,7 @@ class Moments:
         def fold(most: int) -> None:
             nonlocal scatter, waiting
             is_root = scatter is None and self.is_root
-            if sum(map(len, waiting)) > max(most, is_root * self.size // 4):
+            if sum(map(len, waiting)) > max(most, is_root * 2 * self.size // 5):
                 scatter = self.scatter.to(device, copy=True) if scatter is None else scatter
                 add_products(scatter, torch.cat([rows.to(products) for rows in waiting]))
                 waiting = [waiting[0][:0]]

@@ -430,7 +430,7 @@ def _growth(learner: Learner) -> None:
     linear = learner._grows_with_tasks or getattr(learner, "multi_head", False)
     expect(late <= 1.1 * max(early, 0) * linear + 32, f"It grows by {late:.0f} bytes a task.")
     tensors: dict[str, Tensor] = {}
-    encode_state(model, tensors)
+    encode_state(model.stored_state(), tensors)
     for name, tensor in tensors.items():
         expect(not tensor.requires_grad, f"{name} needs gradients: detach it.")
         expect(tensor.untyped_storage().nbytes() <= tensor.nbytes, f"{name} is a view: clone it.")

@@ -75,7 +75,7 @@ def refused(pattern: str) -> Iterator[None]:
 
 def snapshot(model: Learner) -> tuple[str, dict[str, list[Any]]]:
     tensors: dict[str, Tensor] = {}
-    text = json.dumps(encode_state(model, tensors))
+    text = json.dumps(encode_state(model.stored_state(), tensors))
     # Wall times differ between equal runs, so leave out entries whose keys end in "seconds".
     text = re.sub(r'(seconds_?"[,:]) [-+.\de]+', r"\1 0", text)
     return text, {name: tensor.tolist() for name, tensor in tensors.items()}

@@ -68,7 +68,6 @@ class ExactLearner(Estimator):
     _module_setting = "features"
     _trains_module = False
     _divergence_advice = None  # nothing can diverge, and a trial prediction would take a fit
-    _grows_with_tasks = False
     _state_names: ClassVar[tuple[str, ...]] = ("state_",)
     _former_values: ClassVar[Mapping[str, Any]] = {"ledger": False}
     _tiny_settings: ClassVar[Mapping[str, Any]] = {"n_features": 24}
@@ -359,9 +358,9 @@ class ExactLearner(Estimator):
             differs = old.row_digests != entries.row_digests[replaced]
             if differs.any() and not ledger.keeps_vectors:
                 raise ValueError(
-                    f"The id {old.column('ids')[differs][0]!r} was learnt with other content, which "
-                    "the model has not kept. Unlearn the old row first, or start a model with "
-                    "ledger='vectors'."
+                    f"The id {old.column('ids')[differs][0]!r} was learnt with other content, "
+                    "which the model has not kept. Unlearn the old row first, or start a model "
+                    "with ledger='vectors'."
                 )
             self._remove_listed(ledger, found[replaced], rows.take(replaced))
         found[replaced] = -1
@@ -476,8 +475,8 @@ class ExactLearner(Estimator):
 
     # Saving.
 
-    def _pack_state(self, for_answering: bool) -> None:
-        vars(self)["state_"] = storage.as_arrays(self.state_)
+    def _packed_state(self, with_caches: bool) -> dict[str, Any]:
+        return {"state_": storage.as_arrays(self.state_)}
 
     def _unpack_state(self) -> None:
         self.state_ = storage.from_arrays(vars(self)["state_"])

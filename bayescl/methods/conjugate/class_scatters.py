@@ -61,7 +61,7 @@ class ClassScatters:
         return self.size * int(ranks.clamp(max=self.size).sum())
 
     def extended(self, counts: Tensor, means: Tensor, z: Tensor, y: Tensor, weight: Tensor) -> Self:
-        """These scatters with more rows, to be `compressed`. `counts` and `means` follow in place."""
+        """These scatters with more rows, to be `compressed`. It updates `counts` and `means`."""
         classes, y, sizes = y.unique(return_inverse=True, return_counts=True)
         new_counts, new_means = class_means(z, y, weight, len(classes))
         old = counts[classes]

@@ -181,10 +181,10 @@ class LabelLearner(ExactLearner):
         shift = torch.stack([0 * shift, shift], dim=1) if self._kind == "tags" else shift[None]
         return self.fitted.head._replace(temperature=temperature, shift=shift)
 
-    def _pack_state(self, for_answering: bool) -> None:
-        state = self._current_state() if for_answering else self.state_
-        linear = self.fitted.linear if for_answering and len(self.labels_) else None
-        vars(self)["state_"] = storage.as_arrays(self._rounded(state), linear)
+    def _packed_state(self, with_caches: bool) -> dict[str, Any]:
+        state = self._current_state() if with_caches else self.state_
+        linear = self.fitted.linear if with_caches and len(self.labels_) else None
+        return {"state_": storage.as_arrays(self._rounded(state), linear)}
 
     def _rounded(self, state: State) -> State:
         """The state, with those sums marked that a checkpoint may hold in float32."""

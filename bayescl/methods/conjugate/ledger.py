@@ -167,7 +167,10 @@ class Ledger:
         """A ledger like this one, and the positions in it of the rows that `names` calls so."""
         wanted = as_ids(ids)[0]
         blank = np.zeros(len(wanted), np.int64)
-        ledger, found = self, self.match(Entries(blank, blank, blank + 0.0, wanted), False)
+        ledger, found = (
+            self,
+            self.match(Entries(blank, blank, np.zeros(len(wanted)), wanted), False),
+        )
         if (found < 0).any():  # they may be places, which have no index
             ledger = self.holding(self.entries)
             by_name = {str(name): i for i, name in enumerate(ledger.names().tolist())}

@@ -191,7 +191,7 @@ def all_labels(known: NDArray[Any], more: NDArray[Any]) -> NDArray[Any]:
         return more if len(more) else known
     both = extend_labels(known, more)
     in_order = number_labels(both, more)
-    return both[np.r_[: len(known), in_order[in_order >= len(known)]]]
+    return both[np.append(np.arange(len(known)), in_order[in_order >= len(known)])]
 
 # %% ../../../nbs/methods/conjugate/state.ipynb #c42553dd
 def _joined_ledger(ours: Ledger | None, theirs: Ledger | None, counts_only: bool) -> Ledger | None:

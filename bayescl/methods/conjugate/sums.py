@@ -120,7 +120,7 @@ class Sums:
 
 # %% ../../../nbs/methods/conjugate/sums.ipynb #fdc8b261
 def affordable(sums: Sums, y: Tensor, insists: bool) -> Sums:
-    """The sums, without the classes' scatters if rows of these classes would make them too large."""
+    """The sums, without the classes' scatters if these rows would make them too large."""
     if sums.scatters is None:
         if insists:
             raise ValueError(
