@@ -109,7 +109,7 @@ website:
               - auto: "methods/conjugate/*.ipynb"
           - section: Amounts and tags
             contents:
-              - auto: "methods/conjugate/linear/*.ipynb"
+              - auto: "methods/conjugate/*.ipynb"
           - section: The experts
             contents:
               - auto: "methods/conjugate/experts/*.ipynb"

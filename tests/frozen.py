@@ -129,12 +129,12 @@ def freeze(case, path):
     for X, y in TASKS[: case.tasks]:
         model.partial_fit(case.inputs(X[: case.rows]), y[: case.rows])
     model.save(path)
-    expected = model.predict_proba(case.inputs(QUERIES)).tolist()
-    path.with_suffix(".json").write_text(json.dumps(expected) + "\n")
+    if method is not ConjugateCL:  # whose head may improve
+        expected = model.predict_proba(case.inputs(QUERIES)).tolist()
+        path.with_suffix(".json").write_text(json.dumps(expected) + "\n")
 
 
 REGRESSORS, BACKBONES = FOLDER.parent / "regressor", FOLDER.parent / "backbone"
-TEXT_QUERIES = ["card tea", "rain"]
 
 
 def freeze_texts(path, features):
@@ -144,8 +144,6 @@ def freeze_texts(path, features):
     model.recalibrate(["lost card", "wind"] * 10, ["card", "rain"] * 10, max_error=0.5)
     with patch("bayescl.core.packing._LEAST_FACTORED", 0):  # which keeps the file small
         model.save(path)
-    expected = model.predict_log_proba(TEXT_QUERIES).tolist()
-    path.with_suffix(".json").write_text(json.dumps(expected) + "\n")
 
 
 def freeze_regressor(path):
@@ -161,19 +159,15 @@ def freeze_regressor(path):
 LINEAR = FOLDER.parent / "linear"
 
 
-def linear_answers(model):
-    rows = as_table(QUERIES)[model.feature_names_in_]
-    is_tagger = isinstance(model, ConjugateTagger)
-    return model.predict_proba(rows) if is_tagger else model.predict_interval(rows)
+def linear_examples(are_tags):
+    X = np.vstack([X for X, _ in TASKS])
+    tags = [["right"] * (a > 0) + ["far"] * (abs(b) > 1) for a, b, _ in X.tolist()]
+    return as_table(X)[["a"]], tags if are_tags else np.exp(X @ [0.1, 0.2, 0.3])
 
 
 def freeze_linear(path, method):
-    X = np.vstack([X for X, _ in TASKS])
-    tags = [["right"] * (a > 0) + ["far"] * (abs(b) > 1) for a, b, _ in X.tolist()]
-    y = tags if method is ConjugateTagger else np.exp(X @ [0.1, 0.2, 0.3])
     model = method(n_features=4, ledger=True, scale=True, random_state=0)
-    model.fit(as_table(X)[["a"]], y, ids=range(len(X))).save(path)
-    path.with_suffix(".json").write_text(json.dumps(linear_answers(model).tolist()) + "\n")
+    model.fit(*linear_examples(method is ConjugateTagger), ids=range(48)).save(path)
 
 
 LARGE = FOLDER.parent / "large"
@@ -186,13 +180,10 @@ def freeze_large(path, settings):
     for X, y in TASKS[:2]:
         model.partial_fit(X, y)
     with (
-        patch.multiple("bayescl.methods.conjugate.storage", _LEAST_PACKED=0, _LEAST_ROUNDED=0),
+        patch("bayescl.methods.conjugate.classifier._LEAST_ROUNDED", 0),
         patch.multiple("bayescl.core.packing", _WORTH_DRAWING=0, _LEAST_FACTORED=0),
     ):
         model.save(path)
-    before = model.predict_proba(QUERIES).tolist()
-    expected = [before, model.partial_fit(*TASKS[2]).predict_proba(QUERIES).tolist()]
-    path.with_suffix(".json").write_text(json.dumps(expected) + "\n")
 
 
 if __name__ == "__main__":

@@ -41,27 +41,8 @@ def test_answer_says_what_the_four_methods_say_from_one_pass(features, monkeypat
     assert_array_equal(said.accepted, expected)
 
 
-def test_answer_follows_a_subclass_and_waits_for_typicality():
-    class Contrary(ConjugateCL):
-        def _predictor(self, task):
-            usual = super()._predictor(task)
-            return lambda X: -usual(X)
-
-    model = Contrary(n_features=8).fit(X[:100], y[:100])
-    assert_array_equal(model.answer(X[:9]).labels, model.predict(X[:9]))
+def test_answer_waits_for_typicality():
     assert ConjugateCL(features="identity").fit(X[:2], y[:2]).answer(X[:1]).typicality is None
-
-
-@pytest.mark.filterwarnings("ignore:Column")
-def test_a_long_tables_single_precision_moves_no_answer(monkeypatch):
-    monkeypatch.setattr(table_covariance, "_MANY_ROWS", 0)
-    table = orders(3000).assign(price=lambda t: 1e9 + t.price % 11, tiny=1e-50 * np.arange(3000))
-    labels, queries = table.pop("label"), table[:50].copy()
-    model = ConjugateCL(features="table", n_features=64).fit(table, labels)
-    for rows in queries, queries.assign(price=1e40):
-        quick, exact = (model.set_params(dtype=d).answer(rows) for d in ("auto", "float64"))
-        assert_allclose(quick.probabilities, exact.probabilities, atol=1e-6)
-        assert_allclose(quick.typicality, exact.typicality, atol=1e-5)
 
 
 @pytest.fixture

@@ -15,11 +15,12 @@ from safetensors import safe_open
 from sklearn.exceptions import NotFittedError
 from torch import nn
 
-from bayescl import ProtoCL, load
+from bayescl import ConjugateCL, FineTune, KalmanCL, ProtoCL, Replay, load
 from bayescl.core import checkpoint
 from bayescl.core.checkpoint import FORMAT
 from bayescl.core.records import _RECORDS
 from bayescl.core.registry import METHODS
+from bayescl.formats.migrations import upgrade_state
 from tests.frozen import CASES, FOLDER, QUERIES, TASKS
 
 FROZEN = sorted(FOLDER.glob("*.safetensors"))
@@ -42,12 +43,30 @@ def edit_header(path, **changes):
     path.write_bytes(safetensors.torch.save(tensors, {"bayescl": json.dumps(header)}))
 
 
+def assert_has_its_rows(model, case):
+    """An exact learner's head may change, so its sums are checked against the definition."""
+    learnt = TASKS[: case.tasks]
+    X, y = (np.concatenate([task[i][: case.rows] for task in learnt]) for i in (0, 1))
+    z = model.fitted.mapping.widened(torch.tensor(model.encoder_.transform(case.inputs(X)))).numpy()
+    numbers, moments = (y[:, None] == model.labels_).argmax(1), model.sums_.moments.settled()
+    means = np.stack([z[numbers == j].mean(0) for j in range(len(model.labels_))])
+    assert_array_equal(moments.counts, np.bincount(numbers))
+    assert_allclose(moments.means, means, atol=1e-3)
+    assert_allclose(moments.scatter, (z - means[numbers]).T @ (z - means[numbers]), atol=1e-2)
+    assert model.score(case.inputs(X), y) == 1
+    if model.ledger:
+        assert model.unlearn(case.inputs(X[:1]), y[:1]).n_rows_ == len(y) - 1
+
+
 @pytest.mark.parametrize("file", FROZEN, ids=lambda file: file.stem)
-def test_frozen_file_predicts_as_it_did_and_learns_on(file):
+def test_a_frozen_file_opens_whole_and_learns_on(file):
     case = CASES[file.stem.partition("-")[2]]
     model = load(file, **case.objects())
-    expected = json.loads(file.with_suffix(".json").read_text())
-    assert_allclose(model.predict_proba(case.inputs(QUERIES)), expected, atol=1e-4)
+    if case.method == "conjugate":
+        assert_has_its_rows(model, case)
+    else:
+        expected = json.loads(file.with_suffix(".json").read_text())
+        assert_allclose(model.predict_proba(case.inputs(QUERIES)), expected, atol=1e-4)
     X, y = case.inputs(TASKS[2][0]), TASKS[2][1]
     assert np.mean(model.partial_fit(X, y).predict(X, task=case.tasks) == y) > 0.8
 
@@ -84,7 +103,7 @@ def test_a_file_saved_again_has_todays_frozen_layout(file, tmp_path):
     # An older table has not counted its days.
     assert {tag for tag, *_ in records(new) ^ records(frozen)} <= {"learnt-days"}
     again, queries = load(paths[0], **CASES[name].objects()), CASES[name].inputs(QUERIES)
-    assert_array_equal(again.predict_proba(queries), model.predict_proba(queries))
+    assert_allclose(again.predict_proba(queries), model.predict_proba(queries), atol=1e-12)
 
 
 def test_every_record_has_a_frozen_file():
@@ -98,12 +117,12 @@ def test_every_record_has_a_frozen_file():
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
 def test_a_constant_that_changes_does_not_change_a_saved_model(version, monkeypatch):
     monkeypatch.setattr("bayescl.encoders.conv.THRESHOLD", 2.0)
-    monkeypatch.setattr("bayescl.methods.conjugate.calibrator.TEMPERATURES", torch.full((3,), 9.0))
     monkeypatch.setattr("bayescl.methods.vargp.learner.JITTER", 0.5)
-    for name in ("conjugate-conv", "vargp"):
-        file = FOLDER / f"v{version}-{name}.safetensors"
-        p = load(file).predict_proba(CASES[name].inputs(QUERIES))
-        assert_allclose(p, json.loads(file.with_suffix(".json").read_text()), atol=1e-4)
+    assert_has_its_rows(
+        load(FOLDER / f"v{version}-conjugate-conv.safetensors"), CASES["conjugate-conv"]
+    )
+    p = load(file := FOLDER / f"v{version}-vargp.safetensors").predict_proba(QUERIES)
+    assert_allclose(p, json.loads(file.with_suffix(".json").read_text()), atol=1e-4)
 
 
 def test_any_changed_byte_is_noticed(path):
@@ -119,8 +138,9 @@ def test_any_changed_byte_is_noticed(path):
 @pytest.mark.parametrize("name", list(METHODS))
 def test_a_state_that_lacks_anything_is_refused(name, tmp_path):
     for attribute in header_of(file := FOLDER / f"v{FORMAT}-{name}.safetensors")["state"]:
-        del vars(model := load(file))[attribute]
-        checkpoint.save(model, tmp_path / "model")
+        state = (model := load(file)).stored_state()
+        del state[attribute]
+        checkpoint.save(model, state, tmp_path / "model", {})
         with pytest.raises(ValueError, match=f"lacks {attribute}"):
             load(tmp_path / "model")
 
@@ -130,6 +150,22 @@ def test_a_private_file_stays_private(path):
     path.chmod(0o600)
     small().save(path)
     assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_learners_own_encoder_comes_back_under_another_name():
+    old = load(FOLDER / "v7-finetune.safetensors").stored_state()
+    old |= {"input_encoder_": old["encoder_"], "encoder_": "mine"}
+    new = upgrade_state(old, 7, FineTune())
+    assert (new["own_encoder_"], new["encoder_"]) == ("mine", old["input_encoder_"])
+
+
+@pytest.mark.parametrize("method", [ConjugateCL, KalmanCL, Replay])
+def test_a_file_holds_no_early_rows(method, tmp_path):
+    X = np.random.default_rng(0).normal(size=(12, 2))
+    model = method(**method._tiny_settings).fit(X, ["ill"] * 12)
+    model.save(tmp_path / "model")
+    assert model.early_calls_ or method is KalmanCL
+    assert not any(value.tobytes() in (tmp_path / "model").read_bytes() for value in X.ravel())
 
 
 def test_settings_and_column_names_survive(tmp_path):

@@ -15,12 +15,13 @@ from sklearn.datasets import load_digits, load_wine
 from torch import nn
 
 from bayescl import ConjugateCL, load
+from bayescl.methods.conjugate import head
 
 RNG = np.random.default_rng(0)
 Y = RNG.integers(4, size=60)
 X = RNG.normal(size=(60, 6)) + 0.7 * np.eye(4, 6)[Y]
 QUERIES = RNG.normal(size=(20, 6))
-FOURIER = ConjugateCL(n_features=100, random_state=0).fit(X, Y).feature_map_
+FOURIER = ConjugateCL(features="fourier", n_features=100, random_state=0).fit(X, Y).feature_map_
 MAPS = {"identity": "identity", "fourier": FOURIER, "module": nn.Tanh()}
 each_map = pytest.mark.parametrize("features", MAPS.values(), ids=MAPS)
 quick = settings(max_examples=15, derandomize=True, deadline=None, database=None)
@@ -66,20 +67,11 @@ def test_order_does_not_matter_for_images_in_float64():
 
 def test_the_density_is_scipys_student_t():
     model = exact(prior_strength=2.0)
-    counts, centre = np.bincount(Y), X.mean(0)
-    kappa, psi, means = 1e-3 + counts, 2.0 * np.diag(X.var(0)), []
-    for j in range(4):  # the textbook's uncentred form
-        means.append((1e-3 * centre + X[j == Y].sum(0)) / kappa[j])
-        psi = psi + X[j == Y].T @ X[j == Y] + 1e-3 * np.outer(centre, centre)
-        psi = psi - kappa[j] * np.outer(means[j], means[j])
-    df = model.panel_.experts[0].fit(model._given()).posterior.nu - 6 + 1
-    joint = np.log((counts + 1) / 64) + np.column_stack(
-        [
-            stats.multivariate_t(means[j], psi * (1 + 1 / kappa[j]) / df, df).logpdf(QUERIES)
-            for j in range(4)
-        ]
-    )
-    assert_allclose(model.predict_proba(QUERIES), special.softmax(joint, axis=1), atol=1e-9)
+    counts, means = np.bincount(Y), np.stack([X[j == Y].mean(0) for j in range(4)])
+    df, within = 60 - 4 + 2.0, X - means[Y]
+    psi = 2.0 * np.diag(X.var(0)) + within.T @ within
+    each = (stats.multivariate_t(means[j], psi * (1 + 1 / counts[j]) / df, df) for j in range(4))
+    joint = np.log((counts + 1) / 64) + np.column_stack([t.logpdf(QUERIES) for t in each])
     assert_allclose(model.score_samples(QUERIES), special.logsumexp(joint, axis=1))
 
 
@@ -103,25 +95,34 @@ def test_unlearning_the_only_rows_in_which_a_column_varied():
     assert_same(model.fit(rows, Y).unlearn(rows[Y == 0], Y[Y == 0]), expected, flagged(QUERIES, 3))
 
 
+@pytest.mark.parametrize("ledger", ["counts", False])
 @pytest.mark.parametrize(
     ("rows", "labels", "message"),
     [
-        (np.vstack([X, X]), np.r_[Y, Y], "were learnt"),
-        (X[:1], [9], "class 9: only 0"),
+        (np.vstack([X, X]), np.r_[Y, Y], "not among"),
+        (X[:1], [9], "not among|no class 9"),
         (X[:1] + 50, Y[:1], "not among"),
         (X[Y == 0] + 0.01, Y[Y == 0], "not among"),
         (X[:2], Y[:1], "2 rows"),
     ],
 )
-def test_unlearning_what_was_not_learnt_changes_nothing(rows, labels, message):
-    model = exact()
+def test_unlearning_what_was_not_learnt_changes_nothing(rows, labels, message, ledger):
+    model = exact(ledger=ledger)
     with pytest.raises(ValueError, match=message):
         model.unlearn(rows, labels)
     assert_same(model, exact())
 
 
+def test_a_row_is_unlearnt_as_often_as_it_was_learnt_and_no_more():
+    model = exact().partial_fit(X[:5], Y[:5], sample_weight=np.full(5, 2))
+    model.unlearn(X[:5], Y[:5]).unlearn(X[:5], Y[:5], sample_weight=np.full(5, 2))
+    with pytest.raises(ValueError, match="unlearnt already"):
+        model.unlearn(X[4:9], Y[4:9])
+    assert_same(model, exact(rows=slice(5, None)))
+
+
 def test_an_unlearnt_class_leaves_the_memory_even_if_its_rows_were_rounded():
-    model = exact(memory_per_task=60).unlearn(X[Y == 1].round(12), Y[Y == 1])
+    model = exact(memory_per_task=60, ledger=False).unlearn(X[Y == 1].round(12), Y[Y == 1])
     assert len(model.memory_) == np.sum(Y != 1)
 
 
@@ -159,7 +160,7 @@ def test_merge_keeps_tasks_and_memories_and_changes_neither_model():
 
 
 def test_mismatched_models_are_not_merged():
-    other_map = ConjugateCL(n_features=100, random_state=1).fit(X, Y)
+    other_map = ConjugateCL(features="fourier", n_features=100, random_state=1).fit(X, Y)
     for a, b in [(exact(FOURIER), other_map), (exact(), exact(FOURIER))]:
         with pytest.raises(ValueError, match="different feature maps"):
             a.merge(b)
@@ -172,10 +173,11 @@ def test_mismatched_models_are_not_merged():
 
 
 def test_single_rows_neither_factorise_nor_copy_the_scatter(monkeypatch, tmp_path):
-    model = ConjugateCL(n_features=256, random_state=0).fit(X[:-3], Y[:-3])
+    model = ConjugateCL(features=FOURIER).fit(X[:-3], Y[:-3])
     scatter, temperature = model.sums_.moments.scatter, model.temperature_
     with monkeypatch.context() as patch:
-        patch.setattr(SharedCovariance, "fit", None)
+        patch.setattr(head, "regress", None)
+        patch.setattr(head, "fit_density", None)
         for i in (-3, -2, -1):
             model.partial_fit(X[i, None], Y[i, None], task=0)
     assert model.sums_.moments.scatter is scatter
@@ -227,18 +229,18 @@ def test_defaults_on_thirty_rows_of_an_unscaled_table():
     assert model.score(X[1::2], y[1::2]) > 0.85
 
 
-def test_the_temperature_lowers_the_loss_on_new_rows():
-    rng = np.random.default_rng(1)
-    y = rng.integers(3, size=3000)
-    X = rng.normal(size=(3000, 8)) + np.eye(3, 8)[y]
-    model = ConjugateCL(n_features=512, prior_strength=1, random_state=0).fit(X[:400], y[:400])
+def test_many_classes_are_told_apart_by_two_columns():
+    rng, y = np.random.default_rng(1), np.arange(1200) % 12
+    X = 8 * np.c_[y % 4, y // 4] + rng.normal(size=(1200, 2))
+    assert ConjugateCL(features="identity").fit(X[:600], y[:600]).score(X[600:], y[600:]) > 0.99
 
-    def loss():
-        return -model.predict_log_proba(X[400:])[np.arange(2600), y[400:]].mean()
 
-    calibrated = loss()
-    model.set_params(calibrate=False)
-    assert calibrated < np.log(3) < loss()
+def test_a_class_that_one_column_gives_away_does_not_cost_the_others():
+    rng = np.random.default_rng(2)
+    X = pd.DataFrame({"void": rng.choice(["y", "n"], 1200), "a": rng.normal(size=1200)})
+    y = np.where(X.void == "y", "void", np.where(np.sin(3 * X.a) > 0, "up", "down"))
+    model = ConjugateCL(n_features=64, random_state=0).fit(X[:800], y[:800])
+    assert model.score(X[800:], y[800:]) > 0.95
 
 
 def test_an_outlier_that_cannot_be_removed_exactly_is_refused():

@@ -83,6 +83,15 @@ def test_calibration_survives_one_class_a_call(settings):
     assert losses[1] < 1.15 * losses[0]
 
 
+def test_rows_that_are_only_taken_for_embeddings_keep_their_length():
+    rng = np.random.default_rng(0)
+    loudness = rng.uniform(5, 15, 300)
+    rows = loudness[:, None] * (np.cos(np.arange(200.0)) + 0.1 * rng.normal(size=(300, 200)))
+    model = ConjugateCL(n_features=64).fit(rows[:200], loudness[:200] > 10)
+    assert model.encoder_.name == "embedding"
+    assert model.score(rows[200:], loudness[200:] > 10) > 0.93
+
+
 def test_a_rare_class_keeps_its_base_rate():
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(8000, 8))
@@ -127,45 +136,51 @@ def test_unlearning_a_class_is_exact_when_nothing_else_holds_its_spread(kind):
 
 
 @pytest.mark.parametrize("settings", [KINDS["embedding"], {"features": "identity"}])
-def test_otherwise_the_class_goes_and_the_rest_hardly_moves(settings, tmp_path):
+def test_otherwise_it_is_refused_and_retiring_hardly_moves_the_rest(settings, tmp_path):
     model = ConjugateCL(**settings, calibrate=False, ledger=True).fit(X, Y)
     expected = copy.copy(model).fit(X[Y != 2], Y[Y != 2]).predict_proba(X)
-    model.unlearn_class(2).save(tmp_path / "model")
+    with pytest.raises(ValueError, match="retire the class"):
+        model.unlearn_class(2)
+    model.retire(2).save(tmp_path / "model")
     model = load(tmp_path / "model")
     assert np.abs(model.predict_proba(X) - expected).mean() < 0.05
-    assert (
-        model.partial_fit(X, Y).sums_.moments.counts.sum() == 60
-    )  # the ledger let class 2 back in
+    assert len(model.ledger_) == model.class_count_.sum() == np.sum(Y != 2)
     with pytest.raises(ValueError, match="no class 9"):
         model.unlearn_class(9)
 
 
 def test_the_ledger_skips_what_it_has_and_counts_true_repeats():
-    model = exact("table", slice(40), ledger=True).partial_fit(X.astype(object), Y.astype(float))
-    assert_same(model, exact("table"))
+    model = exact("light", slice(40), ledger=True).partial_fit(X.astype(object), Y.astype(float))
+    assert_same(model, exact("light"))
     assert len(model.partial_fit(X, Y).task_classes_) == 2
     assert model.partial_fit(X[[0, 0, 0]], Y[[0, 0, 0]]).sums_.moments.counts.sum() == 62
+
+
+@pytest.mark.parametrize("ledger", ["counts", True, "vectors"])
+def test_equal_rows_of_a_table_all_count(ledger):
+    model = exact("table", ledger=ledger).partial_fit(X[:7], Y[:7])
+    assert model.merge(exact("table", slice(3), ledger=ledger)).class_count_.sum() == 70
 
 
 def test_the_ledger_refuses_a_repeated_or_mistaken_deletion():
     model = ConjugateCL(features="identity", calibrate=False, ledger=True).fit(X, Y, 1 + Y)
     model.unlearn(X[:2], Y[:2])  # with the weights that they were learnt with
     for rows, labels in [(X[:2], Y[:2]), (X[2:4], (Y[2:4] + 1) % 4), (X[[5, 5]], Y[[5, 5]])]:
-        with pytest.raises(ValueError, match="not in the ledger"):
+        with pytest.raises(ValueError, match="not among"):
             model.unlearn(rows, labels)
     assert_same(model, copy.copy(model).fit(X[2:], Y[2:], 1 + Y[2:]))
 
 
 def test_a_ledger_cannot_have_gaps_or_count_a_row_twice():
-    kept = exact("table", slice(40), ledger=True)
+    kept = exact("light", slice(40), ledger=True)
     for other, cause in [
-        (exact("table", slice(30, 60), ledger=True), "10 of"),
-        (exact("table"), "none"),
+        (exact("light", slice(30, 60), ledger=True), "10 of"),
+        (exact("light", ledger=False), "none"),
     ]:
         with pytest.raises(ValueError, match=cause):
             kept.merge(other)
     with pytest.raises(ValueError, match="from the start"):
-        exact("table").set_params(ledger=True).partial_fit(X, Y)
+        exact("table", ledger=False).set_params(ledger=True).partial_fit(X, Y)
 
 
 def test_scatters_that_grow_too_large_are_dropped_or_refused(monkeypatch):

@@ -25,10 +25,10 @@ def inside(model, rows, y):
 def test_it_is_bayesian_regression_with_a_flat_intercept(rows):
     y = (X @ [1, -2, 0] + NOISE)[:rows]
     model = regressor(scale=True, n_features=8).fit(X[:rows], y)
-    fit, _ = model._fit()
+    fit = model._fit().regression
     v = np.zeros(len(fit.varies))
     v[fit.varies], v[~fit.varies] = fit.posterior.variances, fit.idle
-    Z, queries = model.encoder_.transform(X[:rows]), model.encoder_.transform(3 * X[-20:])
+    Z, queries = model.encoder_.transform(X[:rows]), model.encoder_.transform(2 * X[-20:])
     Z, queries = np.c_[np.ones(rows), Z], np.c_[np.ones(20), queries]
     penalty = np.diag(np.r_[0, 1 / v])
     covariance = np.linalg.inv(Z.T @ Z + penalty)
@@ -36,8 +36,8 @@ def test_it_is_bayesian_regression_with_a_flat_intercept(rows):
     noise = (((y - Z @ w) ** 2).sum() + w @ penalty @ w) / (rows - 1)
     spread = 1 + (queries @ covariance * queries).sum(1)
     student = stats.t(rows - 1, queries @ w, np.sqrt(noise * spread))
-    assert_allclose(model.predict_interval(3 * X[-20:], 0.8).T, student.interval(0.8), atol=1e-5)
-    assert_allclose(model.predict(3 * X[-20:], True), [student.mean(), student.std()], atol=1e-5)
+    assert_allclose(model.predict_interval(2 * X[-20:], 0.8).T, student.interval(0.8), atol=1e-5)
+    assert_allclose(model.predict(2 * X[-20:], True), [student.mean(), student.std()], atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -76,6 +76,42 @@ def test_counts_with_zeros_are_covered_and_never_negative():
 def test_claims_that_are_mostly_zero_keep_their_total():
     y = np.exp(X[:, 0] + NOISE / 2) * (np.arange(2400) % 10 == 0)
     assert regressor().fit(X, y).predict(X).sum() == pytest.approx(y.sum(), rel=0.05)
+
+
+@pytest.mark.parametrize("shape", [1.0, 0.3, 0.1])
+def test_the_mean_of_skewed_amounts_is_right_in_each_group(shape):
+    group, rng = np.arange(6000) % 2, np.random.default_rng(2)
+    y = rng.gamma(shape, np.where(group, 200, 10) / shape)
+    model = regressor().fit(group[:, None], y)
+    assert_allclose(model.predict([[0], [1]]), [10, 200], rtol=0.3)
+    assert (model.predict_interval([[0], [1]])[:, 1] < [300, 6000]).all()
+
+
+@pytest.mark.parametrize("how", ["weights", "uneven weights", "copies", "passes", "no ledger"])
+def test_copies_and_weights_are_no_evidence_about_the_noise(how):
+    y, rows = np.sin(X[:, 0]) + X[:, 1] + NOISE / 2, np.arange(200)
+    plain = regressor(n_features=256, scale=True).fit(X[rows], y[rows])
+    model = regressor(features=plain.feature_map_, ledger=how != "no ledger" and "counts")
+    if how in ("copies", "passes"):
+        for part in np.array_split(np.tile(rows, 8), 8 if how == "passes" else 1):
+            model.partial_fit(X[part], y[part])
+    else:
+        model.fit(X[rows], y[rows], 20 + 10 * (how == "uneven weights") * np.sin(rows))
+    assert model.score(X[200:], y[200:]) > plain.score(X[200:], y[200:]) - 0.02
+    assert inside(model, X[200:], y[200:]).mean() == pytest.approx(0.9, abs=0.04)
+
+
+def test_far_along_a_trend_the_interval_admits_its_doubt():
+    model = regressor().fit(X[:400], 5 * X[:400, 0] + NOISE[:400])
+    far = np.array([[-300.0, 0, 0], [80, 0, 0]])
+    assert inside(model, far, 5 * far[:, 0]).all()
+    assert np.diff(model.predict_interval([[0, 0, 0]])) < 4
+
+
+@pytest.mark.parametrize("mark", [-999, -9999, 99999])
+def test_a_mark_for_a_missing_target_is_refused(mark):
+    with pytest.raises(ValueError, match=f"row 3 is {mark}"):
+        regressor().fit(X[:300], np.where(np.arange(300) % 50 == 3, mark, NOISE[:300]))
 
 
 def test_a_negative_target_rules_out_the_logarithm_until_it_is_unlearnt():
@@ -123,9 +159,9 @@ def test_useless_columns_cost_little():
 @pytest.mark.parametrize("rows", [1, 100])
 def test_a_wild_target_is_named_and_can_be_unlearnt(rows):
     y = 100 + 5 * X[:, 0] + NOISE
-    model, wild = regressor().fit(X[:300], y[:300]), np.r_[999_999, y[301 : 300 + rows]]
+    model, wild = regressor().fit(X[:300], y[:300]), np.r_[876_543, y[301 : 300 + rows]]
     before = model.predict(X[:9])
-    with pytest.warns(UserWarning, match="999999"):
+    with pytest.warns(UserWarning, match="876543"):
         model.partial_fit(X[300 : 300 + rows], wild)
     assert_allclose(model.unlearn(X[300 : 300 + rows], wild).predict(X[:9]), before, rtol=1e-4)
 

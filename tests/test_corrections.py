@@ -29,6 +29,12 @@ def test_a_known_id_replaces_its_row_after_saving_and_loading(tmp_path):
     assert_same(model, light(ledger="vectors").fit(np.r_[NEW[:2], X[2:]], np.r_[3, 7, y[2:]]))
 
 
+def test_an_id_is_any_text_and_a_whole_float_is_its_number():
+    model = light(ledger="vectors").fit(X[:3], y[:3], ids=["(row 1)", "(row x)", 7.0])
+    model.partial_fit(X[3:5], y[3:5]).partial_fit(X[5:7], y[5:7], ids=["(row x)", 7])
+    assert model.n_rows_ == 5
+
+
 def test_ids_alone_unlearn_rows_and_an_emptied_class_goes():
     model = kept().unlearn(ids=IDS[:14])
     assert_same(model, light(ledger="vectors").fit(X[14:], y[14:]))
@@ -48,15 +54,9 @@ def test_ids_tell_a_repeat_from_an_equal_row(ledger):
     assert model.partial_fit(X[:2], y[:2], ids=["T0", "another"]).class_count_.sum() == len(y) + 1
 
 
-def test_a_known_text_under_a_new_label_says_how_to_correct_it():
-    model = ConjugateCL(features="words", n_features=0, ledger=True).fit(TEXTS, INTENTS)
-    with pytest.warns(UserWarning, match="unlearn the row with the old one"):
-        model.partial_fit(TEXTS[:1], ["card"])
-
-
 def test_the_same_words_in_another_order_are_another_text():
     model = ConjugateCL(features="words", n_features=0, ledger=True).fit(TEXTS, INTENTS)
-    with pytest.raises(ValueError, match="not in the ledger"):
+    with pytest.raises(ValueError, match="not among"):
         model.unlearn(["MAN bites dog"], ["news"])
 
 
@@ -118,8 +118,8 @@ def test_models_with_kept_vectors_merge_into_the_one_of_all_rows():
     assert_same(first.merge(second), kept())
     with pytest.raises(ValueError, match="Both models have learnt 30"):
         first.merge(kept())
-    with pytest.warns(UserWarning, match="the merged one has none"):
-        light().fit(NEW, np.arange(len(NEW)) % 5).merge(first)
+    plain = light(ledger=False).fit(NEW, np.arange(len(NEW)) % 5)
+    assert plain.merge(first).ledger_ is light().fit(X, y).merge(plain).ledger_ is None
 
 
 def test_neighbours_are_the_nearest_by_cosine():

@@ -73,14 +73,15 @@ def test_rounding_does_not_refuse_the_row_that_set_the_threshold():
     assert 0.6 < threshold.share == np.mean(confidences - 1e-5 >= threshold.least)
 
 
-def test_a_threshold_is_saved_and_says_when_it_is_outdated(tmp_path):
+def test_a_threshold_is_saved_and_accepts_nothing_once_the_model_has_changed(tmp_path):
     held = clouds(15, 2)
     model = light().fit(*clouds(10, 1)).recalibrate(*held, max_error=0.05)
     model.save(tmp_path / "model")
     loaded = load(tmp_path / "model").rename({0: 99})
     assert (loaded.accepts(held[0]) == model.accepts(held[0])).all()
-    with pytest.warns(UserWarning, match="no longer promised"):
-        loaded.partial_fit(*clouds(1, 3, [1])).accepts(held[0])
+    assert model.accepts(held[0]).any()
+    assert not loaded.partial_fit(*clouds(1, 3, [1])).accepts(held[0]).any()
+    assert loaded.threshold_.outdated
 
 
 def test_too_few_rows_for_a_threshold_accept_nothing_and_say_why():

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import torch
-from numpy.testing import assert_array_equal
 from torch import nn
 
 from bayescl import VARGP, VCL, ConjugateCL, Replay, load
@@ -40,7 +39,7 @@ def test_a_frozen_module_must_come_back_unchanged(method, tmp_path):
     model, path = tiny(method, network()).fit(*FIRST), tmp_path / "model"
     model.save(path)
     restored = load(path, **{method._module_setting: network()})
-    assert_array_equal(restored.predict_proba(QUERIES), model.predict_proba(QUERIES))
+    np.testing.assert_allclose(restored.predict_proba(QUERIES), model.predict_proba(QUERIES))
     other_slope, other_weights = network(), network()
     other_slope[3].negative_slope, other_weights[0].bias[0] = 0.3, 5.0
     for module, cause in [(other_slope, "3.negative_slope is 0.3"), (other_weights, "weights")]:

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
-from bayescl import ConjugateCL, suggest
+from bayescl import ConjugateCL, ConjugateTagger
 
 CLASSES = 40
 
@@ -87,34 +87,70 @@ def test_rows_that_were_learnt_and_unlearnt_leave_the_answers_as_they_were():
     assert nll(model, *test) == pytest.approx(nll(light().fit(X, y), *test), rel=0.1)
 
 
-def test_wrong_labels_that_are_put_right_get_a_fresh_temperature_and_a_warning():
+def test_wrong_labels_that_are_put_right_leave_little_trace():
     (X, y), test = clouds(30, 1), clouds(30, 2)
     wrong = np.arange(len(y)) % 7 == 0
     noisy = np.where(wrong, (y + 1 + np.arange(len(y)) % 30) % CLASSES, y)
     model = light().fit(X, noisy)
-    with pytest.warns(UserWarning, match="recalibrate"):
-        model.unlearn(X[wrong], noisy[wrong])
+    model.unlearn(X[wrong], noisy[wrong])
     model.partial_fit(X[wrong], y[wrong])
     assert nll(model, *test) < 1.1 * nll(light().fit(X, y), *test)
     assert 0.02 <= flagged(model, test[0]) <= 0.10
 
 
-@pytest.mark.parametrize("by_doubt", [False, True])
-def test_labels_that_were_chosen_by_doubt_get_a_warning_and_random_ones_none(by_doubt):
-    model, (X, y) = light().fit(*clouds(6, 1)), clouds(60, 3)
-    chosen = (
-        suggest(model, X, 60) if by_doubt else np.random.default_rng(0).permutation(len(y))[:60]
-    )
-    with warnings.catch_warnings(record=True, action="always") as said:
-        model.partial_fit(X[chosen], y[chosen])
-    assert any("recalibrate" in str(warning.message) for warning in said) == by_doubt
+@settings(max_examples=8, deadline=None, derandomize=True)
+@given(seed=st.integers(0, 99), classes=st.integers(2, 8), calls=st.integers(2, 12))
+@pytest.mark.parametrize("features", ["splines", "embedding", "identity"])
+@pytest.mark.parametrize("method", [ConjugateCL, ConjugateTagger])
+def test_rows_sorted_by_label_give_the_labels_and_nearly_the_loss(
+    method, features, seed, classes, calls
+):
+    rng = np.random.default_rng(seed)
+    X, weights = rng.normal(size=(1600, 6)), rng.normal(size=(6, classes))
+    logits = np.tanh(X) @ weights * 2
+    if method is ConjugateCL:
+        y = key = (logits + rng.gumbel(size=logits.shape)).argmax(1)
+    else:
+        y = (logits - 2 + rng.logistic(size=logits.shape) > 0).astype(int)
+        key = np.where(y.any(1), y.argmax(1), classes)
+    whole = method(features=features, n_features=32, random_state=0).fit(X[:600], y[:600])
+    in_turn = method(features=whole.feature_map_)
+    for rows in np.array_split(np.argsort(key[:600], kind="stable"), calls):
+        in_turn.partial_fit(X[rows], y[rows])
+    assert_array_equal(in_turn.predict(X[600:]), whole.predict(X[600:]))
+
+    def loss(model):
+        p, truth = model.predict_proba(X[600:]), y[600:]
+        right = p[truth[:, None] == model.classes_] if y.ndim == 1 else np.where(truth, p, 1 - p)
+        return -np.log(right).mean()
+
+    assert loss(in_turn) < 1.1 * loss(whole)
 
 
-def test_a_shared_covariance_warns_of_rows_that_come_again():
-    X, y = clouds(5, 1)
-    model = light(covariance="shared").fit(X, y)
-    with pytest.warns(UserWarning, match="ledger=True, or recalibrate"):
-        model.partial_fit(X, y)
+@pytest.mark.parametrize("method", [ConjugateCL, ConjugateTagger])
+def test_recalibrating_follows_new_base_rates_until_they_are_learnt(method):
+    rng = np.random.default_rng(0)
+
+    def rows(count, rate):
+        y = (rng.random(count) < rate).astype(int)
+        return rng.normal(size=(count, 3)) + y[:, None] / 2, y if method is ConjugateCL else y[
+            :, None
+        ]
+
+    model = method(features="identity").fit(*rows(600, 0.5)).recalibrate(*rows(800, 0.1))
+    new = rows(3000, 0.1)[0]
+    assert model.predict_proba(new)[:, -1].mean() == pytest.approx(0.1, abs=0.025)
+    model.partial_fit(*rows(20_000, 0.1))
+    assert model.predict_proba(new)[:, -1].mean() == pytest.approx(0.1, abs=0.025)
+
+
+def test_a_table_of_few_distinct_rows_is_believed():
+    plans, rng = np.array(["free", "basic", "gold"]), np.random.default_rng(0)
+    plan = rng.integers(3, size=900)
+    for rates in np.array([[1.0, 0.0, 0.0], [0.6, 0.1, 0.3]]):
+        model = ConjugateCL(n_features=16, random_state=0)
+        model.fit(pd.DataFrame({"plan": plans[plan]}), rng.random(900) < rates[plan])
+        assert_allclose(model.predict_proba(pd.DataFrame({"plan": plans}))[:, 1], rates, atol=0.07)
 
 
 def test_small_weights_give_finite_answers():
@@ -142,22 +178,6 @@ def table_model(**settings):
     return ConjugateCL(features="table", n_features=32, random_state=0, **settings).fit(*table(400))
 
 
-@pytest.mark.parametrize(
-    "spoil",
-    [
-        lambda x: x.mask(x.index == 0, 9999),
-        lambda x: x.mask(x.index == 0, -999),
-        lambda x: x * 1000,
-        lambda x: x / 1000,
-    ],
-)
-def test_values_that_swamp_a_column_are_named(spoil):
-    X, y = table(40, 1)
-    with pytest.warns(UserWarning, match="Column 'x'"):
-        table_model().partial_fit(X.assign(x=spoil(X.x)), y)
-
-
-@pytest.mark.filterwarnings("ignore:Column 'x'")
 def test_a_huge_row_is_unlearnt_exactly_from_kept_vectors_and_otherwise_refused():
     (X, y), new = table(1, 2), table(50, 3)[0]
     kept, plain = table_model(ledger="vectors"), table_model()
@@ -167,14 +187,6 @@ def test_a_huge_row_is_unlearnt_exactly_from_kept_vectors_and_otherwise_refused(
     assert_allclose(kept.unlearn(X.assign(x=1e15), y).predict_proba(new), before, atol=1e-6)
     with pytest.raises(ValueError, match=r"swamp|precision|rounding"):
         plain.unlearn(X.assign(x=1e15), y)
-
-
-@pytest.mark.filterwarnings("ignore:Column 'x'")
-def test_a_far_class_that_leaves_its_spread_behind_gets_a_warning():
-    X, _ = table(50, 1)
-    model = table_model().partial_fit(X.assign(x=X.x * 1000), ["junk"] * 50)
-    with pytest.warns(UserWarning, match="spread stays"):
-        model.unlearn_class("junk")
 
 
 def test_an_empty_text_is_unfamiliar():

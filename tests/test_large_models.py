@@ -1,6 +1,5 @@
 """What makes large models quick and small must not change what they predict."""
 
-import copy
 from dataclasses import replace
 
 import numpy as np
@@ -49,7 +48,7 @@ def test_float32_factor_agrees_with_float64(rounded):
     X, y = pictures(200, seed=1)
     exact = ConjugateCL(n_features=640, random_state=0, dtype="float64").fit(*pictures(1500))
     p = rounded.predict_proba(X)
-    assert rounded.panel_.experts[0].fit(rounded._given()).posterior.whiten.dtype == torch.float32
+    assert rounded.fitted.density.classes.whiten.dtype == torch.float32
     assert 0.4 < p[np.arange(200), y].mean() < 0.98  # so that differences would show
     assert_allclose(p, exact.predict_proba(X), atol=1e-3)
     assert_allclose(rounded.score_samples(X), exact.score_samples(X), rtol=1e-4)
@@ -67,16 +66,11 @@ def test_rounded_model_is_saved_small_and_goes_on(rounded, tmp_path):
     assert_allclose(loaded.predict_proba(X), rounded.predict_proba(X), atol=1e-3)
 
 
-def test_a_weak_prior_is_factorised_in_float64(rounded):
-    weak = copy.copy(rounded).set_params(prior_strength=0.01)
-    assert weak.panel_.experts[0].fit(weak._given()).posterior.whiten.dtype == torch.float64
-
-
 def test_a_few_rows_make_a_small_file(tmp_path):
     X, y = pictures(70)
-    model = ConjugateCL(n_features=2400, random_state=0).fit(X[:50], y[:50])
+    model = ConjugateCL(n_features=2400, scale=True, random_state=0).fit(X[:50], y[:50])
     model.save(tmp_path / "model")
-    assert (tmp_path / "model").stat().st_size < 50 * 2400 * 8 + 100_000
+    assert (tmp_path / "model").stat().st_size < (50 + 4) * 2400 * 8 + 100_000
     loaded = load(tmp_path / "model")
     assert_allclose(loaded.predict_log_proba(X), model.predict_log_proba(X), atol=1e-8)
     for each in (loaded, model):

@@ -1,6 +1,5 @@
 """What ConjugateRegressor and ConjugateTagger share: the contract, merging and the ledger."""
 
-import json
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -40,7 +39,7 @@ def method(request):
 
 
 def make(method, **settings):
-    """A tagger's link depends on the calls unless it keeps vectors, so it is left out."""
+    """A tagger's temperature depends on the calls unless it keeps vectors, so it is left out."""
     link = {"calibrate": settings.get("ledger") == "vectors"} if method is ConjugateTagger else {}
     return method(**{"n_features": 16, "random_state": 0} | link | settings)
 
@@ -82,11 +81,25 @@ def test_a_ledger_skips_corrects_and_refuses(method, ledger, tmp_path):
     model = load(tmp_path / "model").partial_fit(TABLE[:200], y[:200], ids=range(200))
     assert_same(model, right)
     model.unlearn(TABLE[:5], y[:5])
-    with unchanged(model), pytest.raises(ValueError, match="not in the ledger"):
+    with unchanged(model), pytest.raises(ValueError, match="not among"):
         model.unlearn(TABLE[:5], y[:5])
     if ledger == "vectors":
         assert_same(right.unlearn(ids=range(5)), model)
         assert neighbours(model, TABLE[7:8], k=1)[0].tolist() == [[7]]
+
+
+@pytest.mark.parametrize("ledger", ["counts", "vectors"])
+@pytest.mark.parametrize("wild", [1e7, 1e13])
+def test_a_wild_value_is_unlearnt_or_that_is_refused(method, wild, ledger):
+    y, row = TARGETS[method], [[wild, 0.0, 0.0]]
+    model = make(method, features="identity", ledger=ledger).fit(X, y)
+    before = answers(model, X)
+    model.partial_fit(row, y[:1])
+    if wild > 1e7 and ledger == "counts":
+        with pytest.raises(ValueError, match="swamped"):
+            model.unlearn(row, y[:1])
+    else:
+        assert_allclose(answers(model.unlearn(row, y[:1]), X), before, rtol=0.01, atol=1e-3)
 
 
 def test_a_weight_is_a_count(method):
@@ -100,7 +113,7 @@ def test_a_weight_is_a_count(method):
 
 def test_unlearning_everything_leaves_it_unfitted_and_more_is_refused(method):
     model = make(method).fit(X[:50], TARGETS[method][:50])
-    with pytest.raises(ValueError, match="only 50"):
+    with pytest.raises(ValueError, match="not among"):
         model.unlearn(X[:51], TARGETS[method][:51])
     assert not model.unlearn(X[:50], TARGETS[method][:50]).__sklearn_is_fitted__()
 
@@ -139,7 +152,7 @@ def test_rows_are_independent_in_any_thread(method):
 @pytest.mark.parametrize("rows", [20, 300])
 def test_saving_changes_nothing_about_the_next_call(method, rows, tmp_path):
     y = TARGETS[method]
-    model = method(n_features=16, random_state=0).fit(TABLE[:rows], y[:rows])
+    model = method(n_features=16, scale=True, random_state=0).fit(TABLE[:rows], y[:rows])
     model.save(tmp_path / "model")
     copies = model, load(tmp_path / "model"), pickle.loads(pickle.dumps(model))
     first, *others = (each.partial_fit(TABLE[rows:], y[rows:]) for each in copies)
@@ -148,11 +161,13 @@ def test_saving_changes_nothing_about_the_next_call(method, rows, tmp_path):
 
 
 @pytest.mark.parametrize("file", sorted(frozen.LINEAR.glob("*.safetensors")), ids=lambda f: f.stem)
-def test_a_frozen_model_answers_as_it_did_and_learns_on(file):
-    model = load(file)
-    expected = json.loads(file.with_suffix(".json").read_text())
-    assert_allclose(frozen.linear_answers(model), expected, rtol=1e-5)
-    assert model.partial_fit(TABLE[["a"]], TARGETS[type(model)]).n_rows_ == 648
+def test_a_frozen_model_has_its_rows_and_learns_on(file):
+    model, (rows, y) = load(file), frozen.linear_examples("tagger" in file.stem)
+    fresh = type(model)(features=model.feature_map_, ledger=True).fit(rows, y, ids=range(48))
+    assert_allclose(model.sums_.moments.scatter, fresh.sums_.moments.settled().scatter, atol=1e-9)
+    assert model.score(rows, y) == pytest.approx(fresh.score(rows, y))
+    assert model.unlearn(rows[:8], y[:8], ids=range(8)).n_rows_ == 40
+    assert model.partial_fit(TABLE[["a"]], TARGETS[type(model)]).n_rows_ == 640
 
 
 def test_bad_input_and_interruption_change_nothing(method):
@@ -198,7 +213,7 @@ def test_a_start_of_one_row_in_any_unit_costs_nothing(method, unit):
 
 def test_the_seed_decides_and_the_size_stays_flat(method):
     y = TARGETS[method]
-    first, second = (make(method).fit(X[:300], y[:300]) for _ in range(2))
+    first, second = (make(method, ledger=False).fit(X[:300], y[:300]) for _ in range(2))
     assert_equal(snapshot(first), snapshot(second))
     size = first.stored_bytes()
     for start in range(300, 600, 6):

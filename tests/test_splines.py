@@ -26,12 +26,10 @@ def learner(**settings):
 
 
 def test_the_contract():
-    # A table may have gaps and its columns in any order, is dense, and keeps its first 256 rows.
-    others = {"bad_input", "changed_columns", "containers", "continued_task", "resumption"}
+    others = {"bad_input", "containers"}  # a table may have gaps, and is dense
     check_learner(learner(n_features=24), set(CHECKS) - others)
 
 
-@pytest.mark.filterwarnings("ignore:These rows are far harder")
 @pytest.mark.parametrize(
     ("order", "cuts"),
     [
@@ -52,9 +50,15 @@ def test_any_start_comes_near_the_true_model(order, cuts):
     assert not model.early_calls_
 
 
-def test_auto_chooses_it_for_a_raw_frame_alone():
+def test_auto_chooses_it_for_any_table():
     assert learner(features="auto").fit(TABLE, Y).encoder_.name == "splines"
-    assert learner(features="auto").fit(TABLE[["a", "b"]], Y).encoder_.name == "fourier"
+    assert learner(features="auto").fit(np.c_[A, B], Y).encoder_.name == "splines"
+
+
+def test_no_knot_is_a_rows_value():
+    mapping = learner().fit(TABLE[:300], Y[:300]).feature_map_
+    knots = 5 * np.sinh(mapping.knots[1] / 5) * mapping.scaler.spread[1] + mapping.scaler.centre[1]
+    assert np.abs(knots[:, None] - 1e6 * B[:300]).min() > 0.01
 
 
 @pytest.mark.parametrize("features", ["auto", "splines"])

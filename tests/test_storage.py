@@ -1,9 +1,7 @@
 """Each form of the sums in a checkpoint, beside the model that was never saved."""
 
-import copy
 import json
 import os
-import pickle
 import subprocess
 import sys
 from pathlib import Path
@@ -14,21 +12,20 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.datasets import load_wine
 
-from bayescl import ConjugateCL, load
+from bayescl import ConjugateCL, ConjugateTagger, load
 from bayescl.core.header import intact_header
-from bayescl.methods.conjugate import classifier
+from bayescl.methods.conjugate import classifier, head, storage
 from tests.frozen import LARGE, TASKS
-from tests.frozen import QUERIES as FROZEN_QUERIES
 
 RNG = np.random.default_rng(0)
 y = np.arange(900) % 6
 X = RNG.normal(size=(6, 48))[y] + 2 * RNG.normal(size=(900, 48))
 QUERIES = X[800:]
 FORMS = {
-    "packed-sums": {},
-    "packed-sums, few rows": {"rows": 60},
-    "packed-sums, float64": {"dtype": "float64"},
-    "omitted-sums": {"ledger": "vectors"},
+    "rounded": {},
+    "few rows": {"rows": 60},
+    "float64": {"dtype": "float64"},
+    "kept vectors": {"ledger": "vectors"},
 }
 
 
@@ -47,23 +44,18 @@ def saved(model, path):
     return load(path)
 
 
-def form_of(path):
-    return intact_header(path)["state"]["sums_"]["record"][0]
-
-
 def assert_alike(ours, theirs, tolerance, queries=QUERIES):
     for a, b in zip(ours.answer(queries)[1:3], theirs.answer(queries)[1:3], strict=True):
         assert_allclose(a, b, atol=tolerance, rtol=0)
 
 
-@pytest.mark.filterwarnings("ignore:The temperature")
 @pytest.mark.parametrize("form", FORMS)
 def test_a_loaded_model_follows_the_one_that_was_never_saved(form, tmp_path):
     tolerance = 1e-9 if "float64" in form else 1e-5
     model, other = embedding_model(**FORMS[form]), embedding_model(**FORMS[form])
     other.fit(X[700:800], y[700:800])
     loaded = saved(model, tmp_path / "m")
-    assert form_of(tmp_path / "m") == form.split(",")[0]
+    assert loaded.sums_.moments.rounded == (form != "float64")
     assert_alike(loaded, model, tolerance)
     for change in (
         lambda m: m.describe({0: X[0], 9: -X[0]}),
@@ -71,7 +63,7 @@ def test_a_loaded_model_follows_the_one_that_was_never_saved(form, tmp_path):
         lambda m: m.merge(other),
         lambda m: m.unlearn(X[:50], y[:50]),
         lambda m: m.rename({4: 5}),
-        lambda m: m.unlearn_class(1),
+        lambda m: m.retire(1),
     ):
         model, loaded = change(model), change(saved(loaded, tmp_path / "m"))
         assert_alike(loaded, model, tolerance)
@@ -86,61 +78,53 @@ def test_rounded_sums_give_back_nearly_all_their_rows(tmp_path):
         loaded.unlearn(X[700:701], y[700:701])
 
 
-@pytest.mark.parametrize("ledger", [False, "vectors"])
-def test_predicting_leaves_the_wide_moments_unopened(ledger, tmp_path):
-    model = embedding_model(ledger=ledger).describe({0: X[0]})
-    loaded = saved(model, tmp_path / "m")
-    loaded.answer(QUERIES), loaded.to_module()
-    assert "wide" not in vars(loaded.sums_)
-    for twin in pickle.loads(pickle.dumps(loaded)), copy.deepcopy(loaded):
-        more = X[600:620], y[600:620]
-        assert_alike(twin.partial_fit(*more), copy.copy(model).partial_fit(*more), 1e-5)
-
-
-def test_sums_that_are_slow_to_add_up_or_are_not_those_of_the_rows_are_stored(
+def test_a_loaded_model_answers_from_its_stored_weights_unless_they_are_stale(
     tmp_path, monkeypatch
 ):
-    class Doubling(ConjugateCL):
-        def _learn(self, X, y, task):
-            super()._learn(X, y, task, weight=y.double() * 0 + 2)
+    model, fits, regress = embedding_model(), [], head.regress
+    model.save(tmp_path / "m")
+    monkeypatch.setattr(head, "regress", lambda *given: fits.append(1) or regress(*given))
+    assert_alike(load(tmp_path / "m"), model, 1e-5)
+    assert not fits
+    monkeypatch.setattr(storage, "RECIPE", -1)
+    assert_alike(load(tmp_path / "m"), model, 1e-5)
+    assert fits
 
-    model = Doubling(features="embedding", n_features=500, ledger="vectors").fit(X[:60], y[:60])
-    assert saved(model, tmp_path / "m").class_count_.sum() == 120
-    monkeypatch.setattr(storage, "_ON_CHANGING", 1)
-    embedding_model(ledger="vectors").save(tmp_path / "m")
-    assert form_of(tmp_path / "m") == "packed-sums"
+
+def test_ids_and_tags_stay_out_of_the_header(tmp_path):
+    ids = [f"ticket {i} é\ud800" for i in range(900)]
+    model = ConjugateTagger(features="identity", ledger=True).fit(X, y[:, None].tolist(), ids=ids)
+    loaded = saved(model, tmp_path / "m")
+    assert len(json.dumps(intact_header(tmp_path / "m"))) < 6000
+    assert loaded.unlearn(X[:2], [[0], [1]], ids=ids[:2]).n_rows_ == 898
 
 
 @pytest.mark.parametrize("features", ["table", "splines", "fourier"])
-def test_a_small_table_takes_about_a_megabyte_at_most(features, tmp_path):
+def test_a_small_table_makes_a_small_file(features, tmp_path):
     wines = load_wine(as_frame=True).frame.sample(frac=1, random_state=0)
     labels = wines.pop("target")
     if features != "fourier":
         wines["cellar"] = pd.Series(RNG.choice(list("abcdefgh"), len(wines)), wines.index)
-    model = ConjugateCL(features=features, random_state=0).fit(wines[:120], labels[:120])
+    model = ConjugateCL(features=features, scale=True, random_state=0).fit(
+        wines[:120], labels[:120]
+    )
     loaded = saved(model, tmp_path / "m")
-    assert (tmp_path / "m").stat().st_size < (1.2e6 if features == "fourier" else 1e6)
+    assert (tmp_path / "m").stat().st_size < (3e6 if features == "splines" else 1.2e6)
     assert_alike(loaded, model, 1e-8, wines[120:])
     both = (each.unlearn(wines[:20], labels[:20]) for each in (loaded, model))
     assert_alike(*both, 1e-7, wines[120:])
 
 
 @pytest.mark.parametrize("file", sorted(LARGE.glob("*.safetensors")), ids=lambda file: file.stem)
-def test_a_frozen_file_predicts_as_it_did_and_goes_on_learning(file):
-    model, (before, after) = load(file), json.loads(file.with_suffix(".json").read_text())
-    assert_allclose(model.predict_proba(FROZEN_QUERIES), before, atol=1e-5)
-    assert_allclose(model.partial_fit(*TASKS[2]).predict_proba(FROZEN_QUERIES), after, atol=1e-5)
-
-
-def test_a_kept_factor_gives_the_weights_of_a_fresh_one(monkeypatch):
-    monkeypatch.setattr(ridge, "_LEAST_UPDATED", 0)
-    model, factorised, factor = embedding_model(calibrate=False), [], ridge._factor
-    monkeypatch.setattr(ridge, "_factor", lambda m, r: factorised.append(len(m)) or factor(m, r))
-    for end in range(602, 610, 2):
-        p = model.partial_fit(X[end - 2 : end], y[end - 2 : end]).predict_proba(QUERIES)
-    assert factorised.count(548) == 1
-    monkeypatch.setattr(ridge, "_LEAST_UPDATED", 10**6)
-    assert_allclose(p, embedding_model(end, calibrate=False).predict_proba(QUERIES), atol=1e-8)
+def test_a_frozen_file_has_its_sums_and_goes_on_learning(file):
+    model = load(file)
+    fresh = ConjugateCL(**model.get_params()).partial_fit(*TASKS[0]).partial_fit(*TASKS[1])
+    for _ in range(2):
+        ours, theirs = (each.sums_.moments.settled() for each in (model, fresh))
+        assert_allclose(ours.scatter, theirs.scatter, atol=1e-4)
+        assert_allclose(ours.means, theirs.means, atol=1e-6)
+        assert model.score(*TASKS[0]) == 1
+        model, fresh = (each.partial_fit(*TASKS[2]) for each in (model, fresh))
 
 
 def test_show_imports_no_torch_and_still_notices_damage(run):

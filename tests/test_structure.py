@@ -29,10 +29,10 @@ MAY_IMPORT = {layer: LAYERS[:i] for i, layer in enumerate(LAYERS)} | {
     "testing": LAYERS[:4],
     "experiments": [*LAYERS[:7], "data"],
     "cli": [*LAYERS[:4], "data", "experiments"],
-    "compat": LAYERS[:7],
+    "formats": LAYERS[:7],
     "serving": LAYERS[:7],
 }
-REACH_COMPAT = {"bayescl.core.checkpoint", "bayescl.core.estimator"}
+REACH_FORMATS = {"bayescl.core.checkpoint", "bayescl.core.estimator"}
 
 
 def layer_of(module):
@@ -54,7 +54,7 @@ def test_imports_point_one_way():
     assert set(graphlib.TopologicalSorter(graph).static_order()) == set(MODULES)
     for module, imports in graph.items():
         allowed = {layer_of(module), *MAY_IMPORT[layer_of(module)]}
-        allowed |= {"compat"} if module in REACH_COMPAT else set()
+        allowed |= {"formats"} if module in REACH_FORMATS else set()
         assert set(map(layer_of, imports)) <= allowed, module
 
 
@@ -80,4 +80,4 @@ def test_a_learner_is_shallow(name):
     method = get_method(name)
     ours = [c for c in method.__mro__ if "bayescl" in c.__module__]
     assert ours[-2:] == [Learner, Estimator]
-    assert len(ours) <= 4  # a family may share one small base
+    assert len(ours) <= 5  # a family may share a base, and its learners of labels another

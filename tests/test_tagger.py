@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.special import expit
 from sklearn.metrics import f1_score, log_loss
+from sklearn.model_selection import cross_val_score
 
 from bayescl import ConjugateTagger, suggest
 from bayescl.inputs.tags import as_tags, tag_lists, tags_in_cell
@@ -57,7 +58,7 @@ def test_rows_may_have_no_tags_from_the_start():
     assert model.partial_fit(X[300:310], [[7]] * 10).classes_.tolist() == [7]
     with pytest.raises(ValueError, match="mixed types"):
         model.partial_fit(X[:1], [["seven"]])
-    with pytest.raises(ValueError, match="no tag 8"):
+    with pytest.raises(ValueError, match="not among"):
         model.unlearn(X[:1], [[8]])
 
 
@@ -72,8 +73,16 @@ def test_renaming_and_removing_tags_keep_the_ledger_true():
     now = [
         [{"common": "usual"}.get(tag, tag) for tag in own if tag != "even"] for own in TAGS[:400]
     ]
-    assert model.unlearn_class("even").partial_fit(X[:400], now).n_rows_ == 400
+    assert "even" not in model.unlearn_class("even").classes_
     assert model.unlearn(X[:100], now[:100]).n_rows_ == 300
+
+
+def test_a_matrix_in_gives_a_matrix_out_with_its_own_columns():
+    frame = pd.DataFrame({"z": X[:400, 0] > 0, "never": False, "a": X[:400, 1] > 0}).astype(int)
+    model = tagger().fit(X[:400], frame).unlearn(X[:5], frame[:5])
+    assert model.classes_.tolist() == ["z", "never", "a"]
+    assert (model.predict(X[:400]) == frame.to_numpy()).mean() > 0.97
+    assert cross_val_score(tagger(), X[:400], frame, cv=2, scoring="f1_micro").min() > 0.9
 
 
 def test_models_with_different_tags_merge():

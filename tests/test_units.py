@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import load_digits, load_iris, load_wine
 from sklearn.model_selection import train_test_split
 
-from bayescl import ConjugateCL, FineTune, ProtoCL, Replay, load
+from bayescl import ConjugateCL, FineTune, ProtoCL, Replay
 from bayescl.core.early_rows import MOST_ROWS
 from bayescl.encoders.units import fit_scaler
 from tests.frozen import TASKS
@@ -37,12 +37,6 @@ def test_a_rare_flag_is_not_wild_but_a_sentinel_beside_it_is():
     assert fit_scaler(flag).spread == 50
     flag[100:130] = -9999
     assert fit_scaler(flag).spread == 50
-
-
-def test_wild_rows_in_raw_features_get_a_warning():
-    rows, _, y, _ = WINE
-    with pytest.warns(UserWarning, match="wild values"):
-        ConjugateCL(features="identity").fit(np.vstack([rows, -999 + 0 * rows[:1]]), [*y, 0])
 
 
 @pytest.mark.parametrize(("method", "unit"), [(ProtoCL, 1e-4), (ConjugateCL, 1e4)])
@@ -76,13 +70,13 @@ def test_learning_again_does_not_help_a_learner_to_remember():
     assert FineTune(steps=100, random_state=0).fit(*first).partial_fit(*second).score(*first) < 0.1
 
 
-def test_early_rows_survive_a_checkpoint_and_are_the_models_own(tmp_path):
+def test_early_rows_are_the_models_own():
     rows, y = X[:5].copy(), Y[:5].copy()
-    model = Replay(steps=5, random_state=0).partial_fit(rows, y, range(10), np.arange(5))
-    model.save(tmp_path / "model")
+    model, twin = (
+        Replay(steps=5, random_state=0).partial_fit(*each) for each in [(rows, y), (X[:5], Y[:5])]
+    )
     rows[:], y[:] = 0, 0
-    resumed = load(tmp_path / "model").partial_fit(X, Y)
-    assert_array_equal(model.partial_fit(X, Y).predict_proba(X), resumed.predict_proba(X))
+    assert_array_equal(*(each.partial_fit(X, Y).predict_proba(X) for each in (model, twin)))
 
 
 def test_each_early_call_is_learnt_again_with_its_own_settings():
@@ -119,10 +113,17 @@ def test_pixels_in_other_units_give_a_warning(factor):
         Replay(steps=1).fit(images, Y[:100]).partial_fit(factor * images, Y[:100])
 
 
-def test_a_map_that_another_model_uses_is_final():
-    first = ConjugateCL(n_features=16, calibrate=False).fit(X[:2], Y[:2])
+def test_looking_at_a_model_does_not_fix_its_map():
+    plain, shown = (ConjugateCL(n_features=16, random_state=0).fit(X[:2], Y[:2]) for _ in range(2))
+    shown._repr_mimebundle_(), shown.feature_map_
+    both = (model.partial_fit(X[2:300], Y[2:300]) for model in (plain, shown))
+    assert_array_equal(*(model.predict_proba(X_TEST) for model in both))
+
+
+def test_a_map_is_final_from_the_first_call_if_asked():
+    first = ConjugateCL(n_features=16, scale=True, calibrate=False).fit(X[:20], Y[:20])
     second = ConjugateCL(features=first.feature_map_).fit(X[100:200], Y[100:200])
-    merged = first.partial_fit(X[2:100], Y[2:100]).merge(second)
+    merged = first.partial_fit(X[20:100], Y[20:100]).merge(second)
     whole = ConjugateCL(features=first.feature_map_, calibrate=False).fit(X[:200], Y[:200])
     assert_allclose(merged.predict_proba(X_TEST), whole.predict_proba(X_TEST), atol=1e-6)
 

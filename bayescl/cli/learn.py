@@ -47,18 +47,18 @@ TEXT_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
 PICTURE_BACKBONE = "facebook/dinov2-small"
 
 
-def _usual_features(data: Data) -> str | None:
-    notes = data.notes
+def _usual_features(data: Data, method: type[Any]) -> str | None:
+    notes, for_tables = data.notes, "splines" if hasattr(method, "unlearn") else "table"
     if data.table is None:
         return PICTURE_BACKBONE if data.holds_pictures else None
     if notes.text is not None:
         return TEXT_BACKBONE
     names = input_columns(data.table, notes)
     if len(names) < MANY_COLUMNS:
-        return "table"
+        return for_tables
     cells = Columns(data.table, names, notes.conventions).cells(data.declared)
     are_plain = set(cells.kinds.values()) == {"number"} and not any(cells.units.values())
-    return None if are_plain else "table"
+    return None if are_plain else for_tables
 
 
 def _asked_settings(method: type[Any], args: argparse.Namespace) -> dict[str, Any]:
@@ -86,7 +86,7 @@ def _reading_long_texts(features: Any, how: str) -> Backbone:
 def _new_model(data: Data, args: argparse.Namespace) -> Any:
     method = get_method(args.method or "conjugate")
     settings, front = _asked_settings(method, args), method._module_setting
-    if front and front not in settings and (features := _usual_features(data)):
+    if front and front not in settings and (features := _usual_features(data, method)):
         settings[front] = features
     if args.long_texts is not None:
         settings[str(front)] = _reading_long_texts(settings.get(str(front)), args.long_texts)
@@ -95,18 +95,6 @@ def _new_model(data: Data, args: argparse.Namespace) -> Any:
     return build_estimator(method, settings, seed=0)
 
 # %% ../../nbs/cli/learn.ipynb #04b617c5
-def _template(args: argparse.Namespace) -> Any:
-    """The model that --like names."""
-    model = open_sums(args.like, "be copied with --like")
-    if model.early_calls_:
-        warnings.warn(
-            f"{args.like} has few rows, and will revise its features if it learns more. Merge the "
-            "two before that.",
-            stacklevel=1,
-        )
-    return model
-
-
 def _new_model_like(template: Any, args: argparse.Namespace) -> Any:
     settings = _changed(template, args.like, args).get_params(deep=False)
     return type(template)(**settings | {"features": template.feature_map_})
@@ -264,7 +252,7 @@ def learn_command(args: argparse.Namespace) -> None:
                     f"{args.model} exists, and is unlike {args.like}. Name a new file."
                 )
         elif args.like is not None:
-            model = _new_model_like(template := _template(args), args)
+            model = _new_model_like(template := open_sums(args.like, "be copied with --like"), args)
         with open_data(args, template) as data:
             if data.table is not None:
                 for name in filter(None, [data.notes.label, data.notes.id]):

@@ -128,7 +128,7 @@ def _report_errors(values: NDArray[Any], examples: Examples) -> None:
 
 # %% ../../nbs/cli/predict.ipynb #e4f2085f
 def _check_flags(model: Any, args: argparse.Namespace) -> None:
-    has_typicality = hasattr(model, "typicality") and model.calibrator_.histogram.scored > 0
+    has_typicality = hasattr(model, "typicality") and model.has_typicality
     if args.unknown_below and not has_typicality:
         raise ValueError(
             "--unknown-below needs typicality, which only a conjugate classifier has, "

@@ -29,7 +29,7 @@ ENOUGH_ROWS = 256  # to settle the knots
 _INTERVALS, _ALL_INTERVALS = 32, 768  # between the knots of one column, and of all
 _TAILS = np.array([0.4, 1.0, 1.8, 3.0, 5.0, 8.0])  # spreads beyond the first rows
 _ANY_UNIT = 10.0 ** np.arange(-3, 1.6, 0.5)
-_STRAIGHT, _KNEE = 30.0, 5.0  # spreads from the centre
+STRAIGHT, KNEE = 30.0, 5.0  # spreads from the centre
 _YEAR = 365.0  # the least spread of a date, since later rows are later
 
 
@@ -67,16 +67,16 @@ def _ramps(column: Doubles, knots: Doubles) -> Doubles:
     return np.asarray(2 * rises / math.sqrt(len(knots)))
 
 # %% ../../nbs/encoders/splines.ipynb #4e322f08
-_ORDERS, _BANDWIDTHS = (2, 3, 5, math.inf), (1.0, 2.0)
+_ORDERS, _BANDWIDTHS = (2, 3, 5, math.inf), (1.0, 2.0, 4.0)
 _WHITENED_SHARE, _LEAST_VARIANCE = 0.4, 0.05
 _MOST_NUMBERS_WHITENED = 256  # columns
-_UNIFORM = math.sqrt(12)  # the width of a uniform distribution with variance 1
+UNIFORM = math.sqrt(12)  # the width of a uniform distribution with variance 1
 
 
 def _cosine_inputs(z: Doubles, knots: list[Doubles]) -> Doubles:
     inputs = _softened(z, 2.0)
     for column, values, own in zip(inputs.T, z.T, knots, strict=True):
-        column += _UNIFORM * (np.interp(values, own, np.arange(0.5, len(own))) / len(own) - 0.5)
+        column += UNIFORM * (np.interp(values, own, np.arange(0.5, len(own))) / len(own) - 0.5)
     return inputs / 2
 
 
@@ -108,13 +108,13 @@ def _directions(
 
 def _random_angles(codes: Doubles, multipliers: Doubles) -> Doubles:
     """For each code and each multiplier, a number that looks uniform, with variance 1."""
-    distinct, position = np.unique(codes, return_inverse=True)
-    return np.asarray(_UNIFORM * (np.outer(distinct, multipliers) % 1 - 0.5))[position]
+    return np.asarray(UNIFORM * (np.outer(codes, multipliers) % 1 - 0.5))
 
 # %% ../../nbs/encoders/splines.ipynb #e5537f78
 _SLOTS_USED = {"number": 0, "category": 1, "empty": 1, "date": SLOTS_A_COLUMN}
 _MOST_CATEGORIES = 512  # with an indicator, in all columns
 _SPARE_SLOTS, _SLOTS_PER_CODE = 256, 4
+_FEW_CODES = 32
 
 
 def _in_table_form(rows: NDArray[Any]) -> Doubles:
@@ -158,7 +158,7 @@ class SplineMap(FeatureMap):
         scaler = Scaler(centre, spread) if scale else Scaler(0 * centre, np.ones(len(each)))
 
         numbers = [j for j, kind in enumerate(each) if kind != "category"]
-        z = _softened((values - scaler.centre) / scaler.spread, _KNEE)
+        z = _softened((values - scaler.centre) / scaler.spread, KNEE)
         intervals = int(np.clip(_ALL_INTERVALS // max(1, len(numbers)), 1, _INTERVALS))
         inner = []
         for j, centre_j, spread_j in zip(
@@ -166,7 +166,7 @@ class SplineMap(FeatureMap):
         ):
             given = values[gaps[:, j] == 0, j]
             raw = _coarse(_inner_knots(given, intervals)) if len(given) else np.array([centre_j])
-            inner.append(np.unique(_softened((raw - centre_j) / spread_j, _KNEE)))
+            inner.append(np.unique(_softened((raw - centre_j) / spread_j, KNEE)))
         knots = [_with_tails(own, intervals) for own in inner]
         slots = [
             SLOTS_A_COLUMN * j + k for j, kind in enumerate(each) for k in range(_SLOTS_USED[kind])
@@ -186,8 +186,8 @@ class SplineMap(FeatureMap):
         rows = rows if self.kinds else _in_table_form(rows)
         values, gaps, codes = np.split(rows, [columns, 2 * columns], axis=1)
         standardised = (values - self.scaler.centre) / self.scaler.spread * (1 - gaps)
-        straight = standardised.clip(-_STRAIGHT, _STRAIGHT)
-        z, codes = _softened(standardised[:, self.numbers], _KNEE), codes[:, self.slots]
+        straight = standardised.clip(-STRAIGHT, STRAIGHT)
+        z, codes = _softened(standardised[:, self.numbers], KNEE), codes[:, self.slots]
         runs = [straight + np.arcsinh(standardised - straight), gaps]
         runs += [_ramps(column, knots) for column, knots in zip(z.T, self.knots, strict=True)]
         runs += [
@@ -207,12 +207,19 @@ class SplineMap(FeatureMap):
 
     def _cosines(self, z: Doubles, codes: Doubles) -> Doubles:
         of_numbers, of_slots = np.split(self.directions, [len(self.numbers)])
-        angles = _cosine_inputs(z, self.inner_knots) @ of_numbers + self.phases
-        for k, (column, frequencies) in enumerate(zip(codes.T, of_slots, strict=True)):
-            used = np.flatnonzero(frequencies)
-            angles[:, used] += frequencies[used] * _random_angles(
-                column + k, self.multipliers[used]
-            )
+        inputs, frequencies = [_cosine_inputs(z, self.inner_knots)], [of_numbers]
+        others = self.phases
+        for k, (column, own) in enumerate(zip(codes.T, of_slots, strict=True)):
+            distinct, position = np.unique(column + k, return_inverse=True)
+            used, table = np.flatnonzero(own), np.zeros((len(distinct), len(own)))
+            table[:, used] = own[used] * _random_angles(distinct, self.multipliers[used])
+            if len(distinct) > _FEW_CODES:  # too many for an indicator each
+                others = others + table[position]
+            else:
+                inputs.append(np.eye(len(distinct))[position])
+                frequencies.append(table)
+        angles = np.hstack(inputs) @ np.vstack(frequencies)
+        angles += others
         height = math.sqrt(2 * len(self.directions) / max(1, len(self.phases)))
         return torch.from_numpy(angles).cos_().mul_(height).numpy()
 

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Posterior', 'posterior', 'leverage', 'log_evidence', 'posterior_from_rows', 'determined', 'mackay_step',
-           'choose_prior', 'left_out_noise', 'Link', 'logits', 'explained', 'link_for']
+           'choose_prior', 'left_out_noise', 'Link', 'asinh', 'logits', 'LinkConstants', 'explained', 'link_for']
 
 # %% ../../nbs/14_regression.ipynb #e4753289
 import math
@@ -14,7 +14,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .triangular import factorise_in_place, invert_lower, lower_times
+from bayescl.inference.triangular import (
+    column_squares,
+    factorise_in_place,
+    invert_lower,
+    lower_times,
+    products,
+)
 
 # %% ../../nbs/14_regression.ipynb #d9db0c73
 class Posterior(NamedTuple):
@@ -43,9 +49,11 @@ def posterior(
     gram: Tensor, cross: Tensor, squares: Tensor, variances: Tensor, overwrite: bool = False
 ) -> Posterior:
     """The posterior from ZᵀZ, ZᵀY and the diagonal of YᵀY. It may `overwrite` the first two."""
-    gram, means = (gram, cross) if overwrite else (gram.clone(), cross.clone())
     deviations, explained = variances.sqrt()[:, None], []
-    inverse, log_volume = _factor_plus_identity(gram.mul_(deviations).mul_(deviations.T))
+    scaled, means = (
+        (gram.mul_(deviations), cross) if overwrite else (gram * deviations, cross.clone())
+    )
+    inverse, log_volume = _factor_plus_identity(scaled.mul_(deviations.T))
     for block in means.split(_TARGETS_AT_ONCE, dim=1):
         half = inverse @ (deviations * block)
         block.copy_(deviations * (inverse.T @ half))
@@ -57,8 +65,9 @@ def leverage(fit: Posterior, z: Tensor) -> Tensor:
     """h for each row."""
     scaled = z * fit.variances.sqrt()
     if len(fit.root) == len(fit.variances):
-        return lower_times(fit.root, scaled).square().sum(1)
-    return (scaled.square().sum(1) - (scaled @ fit.root.T).square().sum(1)).clamp(min=0)
+        return column_squares(lower_times(fit.root, scaled).T)
+    known = torch.from_numpy(fit.root.numpy() @ scaled.numpy().T)
+    return (column_squares(scaled.T) - column_squares(known)).clamp(min=0)
 
 
 def log_evidence(fit: Posterior, rows: float) -> Tensor:
@@ -68,16 +77,16 @@ def log_evidence(fit: Posterior, rows: float) -> Tensor:
 
 def posterior_from_rows(Z: Tensor, Y: Tensor, variances: Tensor) -> Posterior:
     """The same posterior, for fewer rows than features."""
-    scaled = Z * variances.sqrt()
-    inverse, log_volume = _factor_plus_identity(scaled @ scaled.T)
-    H, half = inverse @ scaled, inverse @ Y
+    scaled = (Z.T * variances.sqrt()[:, None]).contiguous()
+    inverse, log_volume = _factor_plus_identity(products(scaled))
+    H, half = lower_times(inverse, scaled).T, inverse @ Y
     means = variances.sqrt()[:, None] * (H.T @ half)
     return Posterior(means, half.square().sum(0), variances, log_volume, H)
 
 # %% ../../nbs/14_regression.ipynb #1e46ab82
 def determined(fit: Posterior) -> Tensor:
     """γ for each weight."""
-    squares = torch.einsum("ij,ij->j", fit.root, fit.root)
+    squares = column_squares(fit.root)
     return (1 - squares).clamp(min=0) if len(fit.root) == len(squares) else squares
 
 
@@ -87,7 +96,7 @@ def mackay_step(gamma: Tensor, b: Tensor, groups: Tensor, theta: Tensor) -> Tens
     for _ in range(30):
         pulls = b * (-groups @ delta).exp()
         slope = groups.T @ (gamma - pulls) + 2 * (theta + delta)
-        curvature = (groups.T * pulls) @ groups + 2 * torch.eye(len(theta)).to(theta)
+        curvature = products(groups * pulls.sqrt()[:, None]) + 2 * torch.eye(len(theta)).to(theta)
         move = torch.linalg.solve(curvature, slope)
         delta -= move / (largest := (groups @ move).abs().max()).clamp(min=1)
         if largest < 0.1:
@@ -95,7 +104,7 @@ def mackay_step(gamma: Tensor, b: Tensor, groups: Tensor, theta: Tensor) -> Tens
     return theta + delta
 
 
-_LEAST_GAIN = 0.3  # of log evidence for each target, for another step to be worth taking
+_LEAST_GAIN = 0.5  # of log evidence for each target, for another step to be worth taking
 _MOST_STEPS = 50
 
 
@@ -124,7 +133,8 @@ _MOST_LEVERAGE = 0.99
 
 def left_out_noise(fit: Posterior, rows: float, distinct: float) -> tuple[Tensor, float]:
     """Each target's noise on new rows by generalised cross-validation, and the mean leverage."""
-    penalties = torch.einsum("i,ik,ik->k", 1 / fit.variances, fit.means, fit.means)
+    blocks = fit.means.split(_TARGETS_AT_ONCE, dim=1)
+    penalties = torch.cat([(1 / fit.variances) @ block.square() for block in blocks])
     h = min((float(determined(fit).sum()) + 1) / distinct, _MOST_LEVERAGE)
     return (fit.unexplained - penalties).clamp(min=0) / rows / (1 - h) ** 2, h
 
@@ -138,24 +148,46 @@ class Link(NamedTuple):
     offsets: Tensor
 
 
-def _asinh(x: Tensor) -> Tensor:
+def asinh(x: Tensor) -> Tensor:
     """In operations that ONNX has for float64."""
     return x.sign() * (x.abs() + (x * x + 1).sqrt()).log()
 
 
 def logits(link: Link, outputs: Tensor) -> Tensor:
     """The logits of outputs shaped (n, questions, choices)."""
-    return link.gain * _asinh(outputs / link.widths) + link.slope * outputs + link.offsets
+    return link.gain * asinh(outputs / link.widths) + link.slope * outputs + link.offsets
+
+
+class LinkConstants(NamedTuple):
+    """What each part of the link takes from 1, R², h and log(K / 2). See `benchmarks/link.py`."""
+
+    log_gain: tuple[float, ...] = (1.57, -1.18, 0.0, -0.11)
+    log_width: tuple[float, ...] = (1.37, -0.94, 0.92, -0.55)
+    base_share: tuple[float, ...] = (-1.3, 0.71, 1.58, 0.0)
+    slope: tuple[float, ...] = (0.0, 3.97, 3.06, 0.51)
+    rarity: float = 0.35  # the power of a choice's rate in its width
+    ease: float = 1.69  # what a choice loses for being better explained than the others
 
 
 def explained(rates: Tensor, noise: Tensor) -> Tensor:
-    """The left-out R² of each question, shaped (questions, 1)."""
-    total = (rates * (1 - rates)).sum(1, keepdim=True)
-    return (1 - noise.sum(1, keepdim=True) / total.clamp(min=1e-300)).clamp(0, 1)
+    """The left-out R² over the last axis, which is kept with length 1."""
+    total = (rates * (1 - rates)).sum(-1, keepdim=True)
+    return (1 - noise.sum(-1, keepdim=True) / total.clamp(min=1e-30)).clamp(0, 1)
 
 
-def link_for(rates: Tensor, noise: Tensor, h: float) -> Link:
-    """The link for these base rates, left-out noises and mean leverage."""
-    r2 = explained(rates, noise)
-    gain, widths = 1 + r2, 0.3 * noise.sqrt()
-    return Link(widths, gain, 0 * r2, rates.log() - gain * _asinh(rates / widths))
+_FITTED = LinkConstants()
+
+
+def link_for(rates: Tensor, noise: Tensor, h: float, constants: LinkConstants = _FITTED) -> Link:
+    """The link for these base rates and left-out noises, both (questions, choices)."""
+    r2, choices = explained(rates, noise), rates.shape[1]
+
+    def part(c: tuple[float, ...]) -> Tensor:
+        return c[0] + c[1] * r2 + c[2] * h + c[3] * math.log(choices / 2)
+
+    gain = part(constants.log_gain).exp()
+    widths = part(constants.log_width).exp() * (choices * rates) ** constants.rarity * noise.sqrt()
+    at_base = (1 + r2 * part(constants.base_share)) * gain * asinh(rates / widths)
+    own_r2 = explained(rates[..., None], noise[..., None])[..., 0]
+    offsets = rates.log() - at_base - constants.ease * (own_r2 - r2)
+    return Link(widths, gain, r2 * part(constants.slope), offsets)

@@ -8,6 +8,7 @@ __all__ = []
 # %% ../../nbs/serving/export.ipynb #5d2ba84a
 import copy
 import json
+import math
 import os
 import warnings
 from importlib.util import find_spec
@@ -20,6 +21,7 @@ from numpy.typing import NDArray
 from bayescl.core.checkpoint import is_checkpoint
 from bayescl.core.estimator import Estimator
 from bayescl.core.writing import prepare_folder, write_together
+from bayescl.encoders.splines import SplineMap
 from bayescl.methods.conjugate.classifier import ConjugateCL
 from bayescl.serving.graph import Graph, as_onnx
 from bayescl.serving.inputs import Inputs, number_inputs, picture_inputs, text_inputs
@@ -36,10 +38,10 @@ def _features(model: ConjugateCL) -> Function:
     """The model's map, if it is of a kind that can be exported."""
     encoder = model.encoder_
     features = traceable(encoder.maps[-1])
-    if features is None or (encoder.backbone is None and encoder.takes != "numbers"):
+    if features is None or (encoder.backbone is None and encoder.takes == "texts"):
         raise ValueError(
             f"A model with {encoder.name!r} features cannot be exported. One can that has a "
-            f"backbone, or 'embedding', 'fourier', 'identity', 'conv' or 'deep-conv'. {_INSTEAD}"
+            f"backbone, or takes plain numbers with no 'table' or module. {_INSTEAD}"
         )
     if torch.__version__ < "2.9" or not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         raise ValueError(
@@ -70,7 +72,12 @@ def _inputs(model: ConjugateCL) -> Inputs:
     # Between classes, probabilities are most easily moved.
     start, end = means[torch.randint(len(means), (2, _TRIAL_ROWS), generator=generator)]
     between = start.lerp(end, torch.rand(_TRIAL_ROWS, 1, generator=generator).to(means))
-    rows = mapping.units.inverse(between[:, : model._row_width].reshape(-1, *model.input_shape_))
+    if isinstance(mapping, SplineMap):
+        shape = (len(mapping.kinds),) if mapping.kinds else model.input_shape_
+        rows = mapping.scaler.inverse(between[:, : mapping.columns_with_gaps]).reshape(-1, *shape)
+    else:
+        values = between[:, : math.prod(model.input_shape_)]
+        rows = mapping.units.inverse(values.reshape(-1, *model.input_shape_))
     rounded = rows + np.spacing(rows.astype(np.float32)) / 2
     needs_digits = np.abs(_answers(model, rows) - _answers(model, rounded)).max() > _PROMISED
     return number_inputs(rows, "vectors", np.float64 if needs_digits else np.float32)
@@ -107,7 +114,8 @@ def export(model: Estimator, path: str | os.PathLike[str]) -> list[Path]:
 
     The model takes tokens, `pixels` or `vectors`. It gives `probabilities` and `typicality`, and
     `accepted` if it has a threshold. It holds no sums and no rows, and cannot go on learning.
-    This needs the extra `onnx`. Tables, `"words"` and your own modules cannot be exported.
+    This needs the extra `onnx`. Categories, dates, `"table"`, `"words"` and your own modules
+    cannot be exported.
 
     Parameters
     ----------

@@ -7,21 +7,25 @@ __all__ = []
 
 # %% ../../nbs/serving/maps.ipynb #b45de7c4
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import singledispatch
 from typing import Any, TypeAlias, cast
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
+from bayescl.core.compiling import Doubles
 from bayescl.encoders.conv import ConvMap, reduced
 from bayescl.encoders.deep_conv import DeepConvMap, PatchLayer
 from bayescl.encoders.embeddings import EmbeddingMap
 from bayescl.encoders.feature_maps import FeatureMap, IdentityMap
 from bayescl.encoders.fourier import FourierMap
 from bayescl.encoders.mirror import MirroredMap
+from bayescl.encoders.splines import KNEE, STRAIGHT, UNIFORM, SplineMap
 from bayescl.encoders.units import Scaler
+from bayescl.inference.regression import asinh
 
 # %% ../../nbs/serving/maps.ipynb #e3e2eeac
 Function: TypeAlias = Callable[[Tensor], Tensor]
@@ -38,10 +42,7 @@ def _scaling(scaler: Scaler, dtype: torch.dtype) -> Function:
 
     def scaled(X: Tensor) -> Tensor:
         x = (X - centre) / spread
-        if (knee := scaler.knee) is None:
-            return x
-        size = x.abs() / knee
-        return knee * x.sign() * (size + (size * size + 1).sqrt()).log()
+        return x if (knee := scaler.knee) is None else knee * asinh(x / knee)
 
     return scaled
 
@@ -117,3 +118,38 @@ def _(mapping: MirroredMap) -> Function | None:
     if (inner := traceable(mapping.inner)) is None:
         return None
     return lambda X: (inner(X) + inner(X.flip(-1))) / 2
+
+# %% ../../nbs/serving/maps.ipynb #ef5c3cd9
+def _ramps(knots: Sequence[Doubles]) -> tuple[Function, Tensor]:
+    """The rise from 0 to 1 between each two knots of each column, and the column of each."""
+    columns = torch.from_numpy(np.repeat(np.arange(len(knots)), [len(own) - 1 for own in knots]))
+    starts = torch.from_numpy(np.concatenate([own[:-1] for own in knots]))
+    widths = torch.from_numpy(np.concatenate([np.diff(own) for own in knots]))
+    return lambda z: ((z.index_select(1, columns) - starts) / widths).clamp(0, 1), columns
+
+
+@traceable.register
+def _(mapping: SplineMap) -> Function | None:
+    if mapping.slots:
+        return None
+    scaled, count = _scaling(mapping.scaler, torch.float64), len(mapping.knots)
+    (curves, of_curves), (steps, of_steps) = _ramps(mapping.knots), _ramps(mapping.inner_knots)
+    heights = torch.tensor([2 / math.sqrt(len(own)) for own in mapping.knots], dtype=torch.float64)
+    sizes = heights.new_tensor([len(own) for own in mapping.inner_knots])
+    to_ranks = nn.functional.one_hot(of_steps, count).double()
+    directions, phases = (
+        torch.tensor(mapping.directions),
+        torch.tensor(mapping.phases) + math.pi / 2,
+    )
+    heights, height = heights[of_curves], math.sqrt(2 * count / max(1, len(phases)))
+
+    def features(X: Tensor) -> Tensor:
+        gaps = (X := X.flatten(1)).isnan()
+        x = torch.where(gaps, 0.0, scaled(X))
+        straight, z = x.clamp(-STRAIGHT, STRAIGHT), KNEE * asinh(x / KNEE)
+        ranks = (steps(z) @ to_ranks + 0.5) / sizes - 0.5
+        angles = (asinh(z / 2) + UNIFORM / 2 * ranks) @ directions + phases
+        values = straight + asinh(x - straight)
+        return torch.cat([values, gaps.to(x), heights * curves(z), height * angles.sin()], dim=1)
+
+    return features

@@ -109,11 +109,17 @@ def _uneven_classes(learner: Learner) -> None:
             taught(learner, FIRST, SECOND, memory_per_task=4, memory_size=3)
 
 
+def _final_units(learner: Learner) -> dict[str, Any]:
+    """The setting under which the first task settles the units, as saving would."""
+    return {"scale": True} if taught(learner, FIRST).early_calls_ else {}
+
+
 @check
 def _continued_task(learner: Learner) -> None:
     """`task=i` continues a task without growing the model, or is refused."""
-    small = {"memory_per_task": 6} if hasattr(learner, "memory_per_task") else {}
-    model = taught(learner, FIRST, **small)
+    flat = {"memory_per_task": 6, "ledger": False}
+    small = {name: value for name, value in flat.items() if hasattr(learner, name)}
+    model = taught(learner, FIRST, **small, **_final_units(learner))
     if not learner._continues_tasks:
         with refused("continue"), unchanged(model):
             model.partial_fit(*FIRST, task=0)
@@ -156,7 +162,7 @@ def _containers(learner: Learner) -> None:
 
 @check
 def _changed_columns(learner: Learner) -> None:
-    """Reordered or renamed columns are named in an error, in every kind of frame."""
+    """Renamed columns are named in an error, as are reordered ones unless they are read by name."""
     X, y = FIRST
     for make in _frame_types():
         first, swapped, renamed = (
@@ -168,9 +174,15 @@ def _changed_columns(learner: Learner) -> None:
             )
         )
         model = taught(learner, (first, y))
-        with refused("'height', 'age'"):
-            model.predict(swapped)
-        with refused("mass.*weight"):
+        if model.encoder_.columns:
+            in_order = make(
+                dict(zip(["age", "height", "pulse", "weight"], X.T[[1, 0, 2, 3]], strict=True))
+            )
+            assert_allclose(model.predict_proba(swapped), model.predict_proba(in_order))
+        else:
+            with refused("'height', 'age'"):
+                model.predict(swapped)
+        with refused("mass.*weight|weight.*mass"):
             model.partial_fit(renamed, y)
 
 
@@ -295,6 +307,7 @@ load(sys.argv[2]).partial_fit(*SECOND).save(sys.argv[2])
 @check
 def _resumption(learner: Learner) -> None:
     """Saving after one task and loading in a new process changes nothing about the next."""
+    learner = clone(learner).set_params(**_final_units(learner))
     module = type(learner).__module__
     own = {k: v for k, v in learner.get_params(deep=False).items() if callable(v)}
     with TemporaryDirectory() as folder:

@@ -213,7 +213,8 @@ class ExactLearner(Estimator):
 
     @property
     def _revises_units(self) -> bool:  # type: ignore[override]
-        return self.features in MEASURED_FEATURES and not self._mapping.isotropic
+        is_a_direction = self.__sklearn_is_fitted__() and self._mapping.isotropic
+        return self.features in MEASURED_FEATURES and not is_a_direction
 
     def _targets_vary(self, y: NDArray[Any]) -> bool:
         enough = self._mapping.kind != "splines" or len(y) >= ENOUGH_ROWS

@@ -414,6 +414,11 @@ class ConjugateCL(LabelLearner, Learner):
         widening = nn.Identity() if widening is None else copy.deepcopy(widening)
         return HeadModule(self.head, order, self._mapping.exported(), widening).eval()
 
+    @property
+    def has_typicality(self) -> bool:
+        """Whether any familiar rows have been scored."""
+        return self._current_state().calibration.strangeness.scored > 0
+
     def shares_beyond(self) -> Tensor | None:
         """The typicality of each degree of strangeness, if any rows have been scored."""
         tally = self._current_state().calibration.strangeness

@@ -18,6 +18,7 @@ from bayescl.inference import conjugate
 from bayescl.inference.class_covariance import OwnAxes, own_axes, own_distances
 from bayescl.inference.conjugate import Gaussians
 from bayescl.inference.moments import Moments
+from bayescl.inference.triangular import column_squares
 from bayescl.methods.conjugate.regression import filled, filled_moments, gap_fillers
 from bayescl.methods.conjugate.sums import Chunk, Sums
 
@@ -77,7 +78,7 @@ def fit_density(sums: Sums, mapping: FeatureMap, options: Options, share: float 
     variances, strength = _prior(moments, varies, mapping)
     strength = options.prior_strength or strength
     classes = conjugate.infer(moments, variances, strength)
-    empty = torch.einsum("ij,ij->j", classes.whiten, classes.whiten) @ variances
+    empty = column_squares(classes.whiten) @ variances
     dimensions = max(moments.size - strength * float(empty) / classes.degrees, 0.1)
     leverage = dimensions / max(moments.free_rows, 1.0)
     usual = classes.degrees * leverage / (1 - min(leverage, 0.99))

@@ -51,12 +51,29 @@ def scores(head: Head, z: Tensor, q: Tensor | None = None) -> Tensor:
     return linked(head, z @ head.weights + head.intercepts, q)
 
 # %% ../../../nbs/methods/conjugate/head.ipynb #d2374256
-def vote_weight(r2: float, classes: int, features: int, seen: int, has_axes: bool) -> float:
-    return 0.0
+class VoteConstants(NamedTuple):
+    of_directions: tuple[float, float] = (-0.9, 0.76)  # its logarithm takes these from 1 and R²
+    of_others: tuple[float, float] = (-1.61, 0.85)  # and these from 1 and log(K / 2)
+
+
+_FITTED, _FEW_FEATURES = VoteConstants(), 20
+
+
+def vote_weight(
+    r2: Tensor, classes: int, features: int, isotropic: bool, constants: VoteConstants = _FITTED
+) -> Tensor:
+    level, growth = constants.of_directions if isotropic else constants.of_others
+    evidence = r2 if isotropic else torch.full_like(r2, classes / 2).log()
+    return ((level + growth * evidence).exp() / (1 + features / _FEW_FEATURES)).clamp(max=1)
 
 # %% ../../../nbs/methods/conjugate/head.ipynb #d71b4b8f
 _Part = TypeVar("_Part")
-_PRIOR_ROWS = 1.0  # for which the left-out noise is taken to be all of a label's variance
+
+
+def left_out_noises(linear: Linear, rates: Tensor, rows: float, are_tags: bool) -> Tensor:
+    """Each choice's noise on new rows, with one more row for which it is all of its variance."""
+    measured = linear.noise[:, None].expand(-1, 2) if are_tags else linear.noise[None]
+    return ((rows * measured + rates * (1 - rates)) / (rows + 1)).clamp(min=1e-12)
 
 
 class Fitted(NamedTuple):
@@ -116,14 +133,11 @@ class Fitted(NamedTuple):
     def _head(self) -> Head:
         state, linear, rates = self.state, self.linear, self.rates()
         are_tags, rows = state.kind == "tags", state.evidence_share * state.sums.rows
-        measured = linear.noise[:, None].expand(-1, 2) if are_tags else linear.noise[None]
-        noise = (rows * measured + _PRIOR_ROWS * rates * (1 - rates)) / (rows + _PRIOR_ROWS)
-        link, vote = link_for(rates, noise.clamp(min=1e-12), linear.leverage), 0.0
-        if not are_tags:
-            seen = self.mapping.density_features(state.size)
-            has_axes = state.sums.scatters is not None and self.options.rank > 0
-            r2 = float(explained(rates, noise))
-            vote = vote_weight(r2, len(state.labels), state.size, seen, has_axes)
+        noise = left_out_noises(linear, rates, rows, are_tags)
+        link, vote = link_for(rates, noise, linear.leverage), 0.0
+        seen, isotropic = self.mapping.density_features(state.size), self.mapping.isotropic
+        if not are_tags and (isotropic or seen == state.size):
+            vote = float(vote_weight(explained(rates, noise), len(state.labels), seen, isotropic))
         density = self.density if vote else None
         return Head(linear.weights, linear.intercepts, link, are_tags, density, vote)
 

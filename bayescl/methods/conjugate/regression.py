@@ -10,6 +10,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -60,7 +61,8 @@ Solver = Callable[[Tensor], Posterior]
 
 def _solver(moments: Moments, size: int, kept: Tensor, once: bool = False) -> Solver:
     """From the prior's variances to the posterior, in the `kept` ones of `size` features."""
-    counts, within, one_hot = moments.counts, moments.pending[:, kept], moments.size == size
+    counts, one_hot = moments.counts, moments.size == size
+    within = moments.pending.index_select(1, kept)
     between = moments.means[:, kept].sub_(moments.centre[kept]).mul_(counts.sqrt()[:, None])
     rates = counts / counts.sum()
     if moments.is_root and len(within) + len(between) < len(kept) / 2:
@@ -69,8 +71,8 @@ def _solver(moments: Moments, size: int, kept: Tensor, once: bool = False) -> So
             Y = nn.functional.pad(labels, (0, 0, len(within), 0))
         else:
             Y = nn.functional.pad(moments.pending[:, size:], (0, 0, 0, 1))
-        return partial(posterior_from_rows, torch.cat([within, between]), Y)
-    gram = moments.scatter[kept[:, None], kept]
+        return partial(posterior_from_rows, torch.cat([within.T, between.T], dim=1).T, Y)
+    gram = torch.from_numpy(moments.scatter.numpy()[np.ix_(kept, kept)])
     for rows in (within, between):
         add_products(gram, rows)
     if one_hot:
