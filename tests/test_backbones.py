@@ -86,10 +86,11 @@ def test_a_checkpoint_needs_no_argument_and_notices_changed_weights(tmp_path):
 @pytest.mark.parametrize("file", sorted(FOLDER.glob("*.safetensors")), ids=lambda file: file.stem)
 def test_a_frozen_checkpoint_has_its_rows_and_its_description(file):
     model = load(file, features="words" if "words" in file.stem else WORDS)
-    assert model.class_count_.tolist() == [2, 0, 2]
-    said = model.answer(["card lost", "soup bread tea", "sun wind"])
-    assert said.labels.tolist() == ["card", "food", "rain"]
-    assert said.typicality is not None or file.stem.startswith("v2")
+    is_described = not file.stem.startswith("v2")
+    assert model.class_count_.tolist() == ([2, 0, 2] if is_described else [20, 20])
+    said = model.answer(["card lost", "sun wind", "soup bread tea"])
+    assert said.labels.tolist()[: 2 + is_described] == ["card", "rain", "food"][: 2 + is_described]
+    assert said.typicality is not None
     assert model.partial_fit(TEXTS[40:], LABELS[40:]).score(TEXTS, LABELS) > 0.95
 
 

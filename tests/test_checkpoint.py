@@ -55,7 +55,7 @@ def assert_has_its_rows(model, case):
     assert_allclose(moments.scatter, (z - means[numbers]).T @ (z - means[numbers]), atol=1e-2)
     assert model.score(case.inputs(X), y) == 1
     if model.ledger:
-        assert model.unlearn(case.inputs(X[:1]), y[:1]).n_rows_ == len(y) - 1
+        assert model.unlearn(case.inputs(X[:16])[:1], y[:1]).n_rows_ == len(y) - 1
 
 
 @pytest.mark.parametrize("file", FROZEN, ids=lambda file: file.stem)
@@ -100,8 +100,12 @@ def test_a_file_saved_again_has_todays_frozen_layout(file, tmp_path):
     paths = tmp_path / "again", FOLDER / f"v{FORMAT}-{name}.safetensors"
     new, frozen = (header_of(path)["state"] for path in paths)
     assert set(new) == set(frozen)
-    # An older table has not counted its days.
-    assert {tag for tag, *_ in records(new) ^ records(frozen)} <= {"learnt-days"}
+    fields = {tag: names for tag, *names in records(frozen)}
+    assert all(fields.get(tag, names) == names for tag, *names in records(new))
+    if "state_" in new:
+        assert [key for key, _ in new["state_"]["dict"]] == [
+            key for key, _ in frozen["state_"]["dict"]
+        ]
     again, queries = load(paths[0], **CASES[name].objects()), CASES[name].inputs(QUERIES)
     assert_allclose(again.predict_proba(queries), model.predict_proba(queries), atol=1e-12)
 

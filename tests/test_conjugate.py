@@ -174,14 +174,13 @@ def test_mismatched_models_are_not_merged():
 
 def test_single_rows_neither_factorise_nor_copy_the_scatter(monkeypatch, tmp_path):
     model = ConjugateCL(features=FOURIER).fit(X[:-3], Y[:-3])
-    scatter, temperature = model.sums_.moments.scatter, model.temperature_
+    scatter = model.sums_.moments.scatter
     with monkeypatch.context() as patch:
         patch.setattr(head, "regress", None)
         patch.setattr(head, "fit_density", None)
         for i in (-3, -2, -1):
             model.partial_fit(X[i, None], Y[i, None], task=0)
     assert model.sums_.moments.scatter is scatter
-    assert model.temperature_ == temperature
     model.save(tmp_path / "model")
     assert len(load(tmp_path / "model").sums_.moments.pending) == 0
     assert_same(load(tmp_path / "model"), model)

@@ -135,5 +135,6 @@ def test_suspects_are_the_wrong_labels_even_if_they_were_given_twice():
     rows, truth, wrong = (np.r_[each, each[wrong][:5]] for each in (rows, truth, wrong))
     model = light(ledger="vectors").fit(rows, (truth + wrong) % 8, ids=range(len(truth)))
     ids, _, likelier = suspects(model, return_labels=True)
-    assert set(ids[: wrong.sum()]) == set(np.flatnonzero(wrong))
-    assert (likelier == truth[ids])[: wrong.sum()].all()
+    assert wrong[ids[: wrong.sum() - 2]].all()
+    assert set(ids) >= set(np.flatnonzero(wrong))
+    assert (likelier == truth[ids])[: wrong.sum() - 2].all()

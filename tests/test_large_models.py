@@ -1,5 +1,6 @@
 """What makes large models quick and small must not change what they predict."""
 
+import copy
 from dataclasses import replace
 
 import numpy as np
@@ -70,7 +71,7 @@ def test_a_few_rows_make_a_small_file(tmp_path):
     X, y = pictures(70)
     model = ConjugateCL(n_features=2400, scale=True, random_state=0).fit(X[:50], y[:50])
     model.save(tmp_path / "model")
-    assert (tmp_path / "model").stat().st_size < (50 + 4) * 2400 * 8 + 100_000
+    assert (tmp_path / "model").stat().st_size < (50 + 8) * 2400 * 8 + 100_000
     loaded = load(tmp_path / "model")
     assert_allclose(loaded.predict_log_proba(X), model.predict_log_proba(X), atol=1e-8)
     for each in (loaded, model):

@@ -166,8 +166,8 @@ def test_a_frozen_model_has_its_rows_and_learns_on(file):
     fresh = type(model)(features=model.feature_map_, ledger=True).fit(rows, y, ids=range(48))
     assert_allclose(model.sums_.moments.scatter, fresh.sums_.moments.settled().scatter, atol=1e-9)
     assert model.score(rows, y) == pytest.approx(fresh.score(rows, y))
-    assert model.unlearn(rows[:8], y[:8], ids=range(8)).n_rows_ == 40
-    assert model.partial_fit(TABLE[["a"]], TARGETS[type(model)]).n_rows_ == 640
+    assert model.partial_fit(rows[:8], y[8:16], ids=range(8)).n_rows_ == 48
+    assert model.partial_fit(TABLE[["a"]], TARGETS[type(model)]).n_rows_ == 648
 
 
 def test_bad_input_and_interruption_change_nothing(method):

@@ -78,9 +78,7 @@ def test_rounded_sums_give_back_nearly_all_their_rows(tmp_path):
         loaded.unlearn(X[700:701], y[700:701])
 
 
-def test_a_loaded_model_answers_from_its_stored_weights_unless_they_are_stale(
-    tmp_path, monkeypatch
-):
+def test_stored_weights_answer_unless_they_are_stale(tmp_path, monkeypatch):
     model, fits, regress = embedding_model(), [], head.regress
     model.save(tmp_path / "m")
     monkeypatch.setattr(head, "regress", lambda *given: fits.append(1) or regress(*given))

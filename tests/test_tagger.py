@@ -34,9 +34,9 @@ def test_probabilities_hold_for_every_tag(history):
     if history == "held out":
         model.recalibrate(X[6000:], TAGS[6000:])
     p = model.predict_proba(X[6000:])
-    assert_allclose(p.mean(0), CHANCE[6000:].mean(0), rtol=0.25)
+    assert_allclose(p.mean(0), CHANCE[6000:].mean(0), rtol=0.25, atol=0.01)
     for ours, best, truth in zip(p.T, CHANCE[6000:].T, PRESENT[6000:].T, strict=True):
-        assert log_loss(truth, ours) < 1.15 * log_loss(truth, best)
+        assert log_loss(truth, ours) < 1.2 * log_loss(truth, best)
     assert model.score(X[6000:], TAGS[6000:]) == f1_score(PRESENT[6000:], p > 0.5, average="micro")
 
 

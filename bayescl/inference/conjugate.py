@@ -80,18 +80,32 @@ TEMPERATURES = torch.linspace(-2.5, 2.5, 101, dtype=torch.float64).exp()
 _PRIOR_WIDTH = 0.5  # of log T
 
 
+_STRENGTHS = 2 ** torch.arange(0, 25, 0.5, dtype=torch.float64)[:, None, None]  # κ
+
+
 def own_mix(truth: Tensor, weight: Tensor, rates: Tensor) -> Tensor:
-    """log(these rows' rate of each choice / its base rate), shaped (questions, choices)."""
+    """log(these rows' rate of each choice / its base rate), shaped (questions, choices).
+
+    Their counts are added to κ rows at the base rates, for the κ that has the most evidence.
+    """
     counts = torch.zeros_like(rates).scatter_add_(1, truth.T, weight.expand(len(rates), -1))
-    return (counts / weight.sum() / rates).log()
+    alpha, rows = _STRENGTHS * rates, weight.sum()
+    of_choices = ((alpha + counts).lgamma() - alpha.lgamma()).sum((1, 2))
+    of_totals = len(rates) * ((_STRENGTHS + rows).lgamma() - _STRENGTHS.lgamma()).flatten()
+    best = (of_choices - of_totals).argmax()
+    return ((alpha[best] + counts) / (_STRENGTHS[best] + rows) / rates).log()
 
 
-def loss_curve(logits: Tensor, truth: Tensor, weight: Tensor, mix: Tensor) -> Tensor:
-    """The weighted log-loss at each temperature, of logits shaped (n, questions, choices)."""
-    offered = mix.isfinite().any(0).nonzero()[:, 0]  # the other choices have dropped out
-    chosen = logits.gather(2, truth[..., None])[..., 0]
-    logits, own = logits[..., offered], mix.gather(1, truth.T).T
-    losses = ((logits / T + mix[:, offered]).logsumexp(2) - chosen / T - own for T in TEMPERATURES)
+def loss_curve(
+    logits: Tensor, truth: Tensor, weight: Tensor, mix: Tensor, power: Tensor | float = 1.0
+) -> Tensor:
+    """The weighted log-loss at each temperature, of logits shaped (n, questions, choices).
+
+    Each question is divided by its own `power` of the temperature.
+    """
+    leads = logits - logits.gather(2, truth[..., None])  # of each choice over the true one
+    shifts = mix - mix.gather(1, truth.T).T[..., None]
+    losses = ((leads / T**power + shifts).logsumexp(2) for T in TEMPERATURES)
     return torch.stack([weight @ loss.sum(1) for loss in losses])
 
 

@@ -117,8 +117,11 @@ def _final_units(learner: Learner) -> dict[str, Any]:
 @check
 def _continued_task(learner: Learner) -> None:
     """`task=i` continues a task without growing the model, or is refused."""
-    flat = {"memory_per_task": 6, "ledger": False}
-    small = {name: value for name, value in flat.items() if hasattr(learner, name)}
+    small: dict[str, Any] = {"memory_per_task": 6} if hasattr(learner, "memory_per_task") else {}
+    if hasattr(
+        learner, "ledger"
+    ):  # which grows with the rows, as do sums of more features than rows
+        small |= {"ledger": False, "features": "identity"}
     model = taught(learner, FIRST, **small, **_final_units(learner))
     if not learner._continues_tasks:
         with refused("continue"), unchanged(model):

@@ -22,7 +22,14 @@ class Pace(NamedTuple):
     most: float
 
 
-FOR_LOSSES, FOR_STRANGENESS = Pace(0.2, 0.7), Pace(0.025, 0.25)
+FOR_STRANGENESS = Pace(0.025, 0.25)
+
+
+def pace_for_losses(rows: float, features: int) -> Pace:
+    """A regression is slow to fit once both its rows and its features are many."""
+    return Pace(min(max(FOR_STRANGENESS.least, min(rows, features) / 5000), 0.2), 0.7)
+
+
 MOST_SCORED = 1000  # rows of one call, and the evidence that counts as ample
 _LEAST_WAITING = 10  # rows
 
@@ -73,18 +80,6 @@ def typicality(beyond: Tensor, strangeness: Tensor) -> Tensor:
     return low + (place - below) * (high - low)
 
 # %% ../../../nbs/methods/conjugate/calibration.ipynb #6bb99a41
-_STRENGTHS = 2 ** torch.arange(0, 25, 0.5, dtype=torch.float64)[:, None, None]  # κ
-
-
-def new_rates(rates: Tensor, counts: Tensor) -> Tensor:
-    """The rates that these counts suggest. Both are shaped (questions, choices)."""
-    alpha, rows = _STRENGTHS * rates, counts.sum(1, keepdim=True)
-    of_choices = ((alpha + counts).lgamma() - alpha.lgamma()).sum((1, 2))
-    evidence = of_choices - ((_STRENGTHS + rows).lgamma() - _STRENGTHS.lgamma()).sum((1, 2))
-    best = evidence.argmax()
-    return (alpha[best] + counts) / (_STRENGTHS[best] + rows)
-
-# %% ../../../nbs/methods/conjugate/calibration.ipynb #c8ee96ef
 def _zeros(size: int) -> Tensor:
     return torch.zeros(size, dtype=torch.float64)
 
@@ -103,10 +98,21 @@ class Calibration:
     def after(self, before: float, now: float) -> Self:
         """The calibration of a model that had so many rows `before`, and has so many `now`."""
         kept = (min(before, now) / max(before, now, 1e-300)) ** 2
-        losses, strangeness = (
-            t.faded(kept, abs(now - before)) for t in (self.losses, self.strangeness)
-        )
+        changed = abs(now - before)
+        losses, strangeness = (t.faded(kept, changed) for t in (self.losses, self.strangeness))
         return replace(self, losses=losses, strangeness=strangeness, shift=kept * self.shift)
+
+    def retracted(self, losses: Tally, share: float) -> Self:
+        """The calibration before this `share` of the rows goes, whose own tally is `losses`."""
+        sharp = int((TEMPERATURES - self.temperature / 2).abs().argmin())  # where errors tell most
+        if not (
+            losses.scored and self.losses.scored and self.losses.total[sharp] > 0 and share < 1
+        ):
+            return self
+        theirs, usual = (float(each.total[sharp]) / each.scored for each in (losses, self.losses))
+        kept = min(max(0.0, 1 - share * theirs / usual) / (1 - share), 1.0) ** 2
+        ours, strangeness = (tally.faded(kept, 0.0) for tally in (self.losses, self.strangeness))
+        return replace(self, losses=ours, strangeness=strangeness)
 
     def __add__(self, other: Self) -> Self:
         losses, strangeness = self.losses + other.losses, self.strangeness + other.strangeness

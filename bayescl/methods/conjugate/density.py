@@ -55,7 +55,7 @@ _MOST_DEGREES = 1000.0  # of the Student-t that votes
 class Density(NamedTuple):
     classes: Gaussians
     own: OwnAxes | None
-    nearness: Tensor  # 1 over a new row's usual distance, for each class; 0 if it has no rows
+    reach: Tensor  # a new row's usual distance, for each class; 0 if it has no rows
     fillers: Tensor
     of_directions: bool  # whether a row of zeros is no row at all
 
@@ -86,8 +86,8 @@ def fit_density(sums: Sums, mapping: FeatureMap, options: Options, share: float 
     own = None if roots is None else own_axes(classes, roots)
     if options.single_precision:
         classes = classes._replace(whiten=classes.whiten.float())
-    nearness = (moments.counts > 0) / (usual * classes.widening)
-    return Density(classes, own, nearness, fillers, mapping.isotropic)
+    reach = (moments.counts > 0) * usual * classes.widening
+    return Density(classes, own, reach, fillers, mapping.isotropic)
 
 # %% ../../../nbs/methods/conjugate/density.ipynb #1dd90b82
 def distances(density: Density, z: Tensor) -> Tensor:
@@ -99,7 +99,7 @@ def distances(density: Density, z: Tensor) -> Tensor:
 
 
 def strangeness(density: Density, z: Tensor, q: Tensor) -> Tensor:
-    nearness = (density.nearness / (q + 1e-30)).amax(1)
+    nearness = (density.reach / (q + 1e-30)).amax(1)
     if density.of_directions:  # an empty text has none, and would lie near every class
         nearness = nearness * ((z * z).sum(1) > 0)
     return -(nearness + 1e-30).log()
@@ -114,7 +114,7 @@ def log_density(density: Density, q: Tensor) -> Tensor:
 def votes(density: Density, q: Tensor) -> Tensor:
     """The log-density up to a constant, without what a class would lose for having few rows."""
     classes, nu = density.classes, min(density.classes.degrees, _MOST_DEGREES)
-    size, has_none = len(classes.centre), density.nearness == 0
+    size, has_none = len(classes.centre), density.reach == 0
     volume = size / 2 * classes.widening.log() * has_none
     volume = volume if density.own is None else volume + density.own.log_volume
     return -volume - (nu + size) / 2 * (1 + q / classes.widening / nu).log()

@@ -32,6 +32,7 @@ class Head(NamedTuple):
     are_tags: bool
     density: Density | None  # if it votes
     vote: float
+    pliancy: Tensor  # the power of the temperature that divides each question, (questions, 1)
     temperature: float = 1.0
     shift: Tensor | float = 0.0  # to other base rates
 
@@ -41,7 +42,7 @@ def linked(head: Head, outputs: Tensor, q: Tensor | None) -> Tensor:
     total = logits(head.link, as_choices(outputs, head.are_tags))
     if head.density is not None and q is not None:
         total = total + head.vote * votes(head.density, q).unsqueeze(1)
-    return total / head.temperature + head.shift
+    return total / head.temperature**head.pliancy + head.shift
 
 
 def scores(head: Head, z: Tensor, q: Tensor | None = None) -> Tensor:
@@ -134,12 +135,13 @@ class Fitted(NamedTuple):
         state, linear, rates = self.state, self.linear, self.rates()
         are_tags, rows = state.kind == "tags", state.evidence_share * state.sums.rows
         noise = left_out_noises(linear, rates, rows, are_tags)
-        link, vote = link_for(rates, noise, linear.leverage), 0.0
+        link, r2, vote = link_for(rates, noise, linear.leverage), explained(rates, noise), 0.0
+        pliancy = (r2 + 1e-3) / (r2.max() + 1e-3)
         seen, isotropic = self.mapping.density_features(state.size), self.mapping.isotropic
         if not are_tags and (isotropic or seen == state.size):
-            vote = float(vote_weight(explained(rates, noise), len(state.labels), seen, isotropic))
+            vote = float(vote_weight(r2, len(state.labels), seen, isotropic))
         density = self.density if vote else None
-        return Head(linear.weights, linear.intercepts, link, are_tags, density, vote)
+        return Head(linear.weights, linear.intercepts, link, are_tags, density, vote, pliancy)
 
 # %% ../../../nbs/methods/conjugate/head.ipynb #f1d2dfc2
 def _with_tensors(value: Any, change: Callable[[str, Tensor], Tensor], name: str = "of") -> Any:

@@ -10,7 +10,6 @@ import copy
 from collections.abc import Callable
 from typing import Any, Literal, overload
 
-import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor

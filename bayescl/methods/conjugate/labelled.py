@@ -6,6 +6,7 @@
 __all__ = []
 
 # %% ../../../nbs/methods/conjugate/labelled.ipynb #ca5d4b0a
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
@@ -28,17 +29,19 @@ from bayescl.methods.conjugate import scoring, storage
 from bayescl.methods.conjugate import state as states
 from bayescl.methods.conjugate.base import ExactLearner
 from bayescl.methods.conjugate.calibration import (
-    FOR_LOSSES,
     FOR_STRANGENESS,
     MOST_SCORED,
     Calibration,
+    pace_for_losses,
 )
 from bayescl.methods.conjugate.entries import Entries, count_copies
 from bayescl.methods.conjugate.head import Head
+from bayescl.methods.conjugate.ledger import Ledger
 from bayescl.methods.conjugate.state import State
 
 # %% ../../../nbs/methods/conjugate/labelled.ipynb #75c976d8
 _NOUNS = {"classes": "class", "tags": "tag"}
+_WORTH_SCORING = 0.02  # the share of the rows from which a removal is worth a fit
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
@@ -127,12 +130,24 @@ class LabelLearner(ExactLearner):
         state, rows = self.state_, self.state_.sums.rows
         if not self.calibrate or state.keeps_vectors:
             return
-        for_losses = state.calibration.losses.is_due(rows, FOR_LOSSES)
+        for_losses = state.calibration.losses.is_due(rows, pace_for_losses(rows, state.size))
         for_strangeness = state.calibration.strangeness.is_due(rows, FOR_STRANGENESS)
         if for_losses or (for_strangeness and state.kind == "classes"):
             with full_precision(as_device(self.device)):
                 calibration = self._with_evidence(call, for_losses)
             self.state_ = state.with_same_fit(calibration=calibration)
+
+    def _remove(
+        self, rows: Source, y: NDArray[Any], weights: Doubles, ledger: Ledger | None
+    ) -> None:
+        state, share = self.state_, float(weights.sum()) / max(self.state_.sums.rows, 1e-300)
+        if share >= _WORTH_SCORING and state.calibration.losses.scored and not state.keeps_vectors:
+            some = torch.arange(0, len(y), math.ceil(len(y) / MOST_SCORED))
+            z, taken = self._features_at(self._scaled(rows), some), torch.tensor(weights)[some]
+            sample = scoring.Sample(z, self._numbered(y)[some], torch.ones_like(taken), taken)
+            losses = scoring.with_left_out(Calibration(), self.fitted, sample).losses
+            self.state_ = replace(state, calibration=state.calibration.retracted(losses, share))
+        super()._remove(rows, y, weights, ledger)
 
     def _with_evidence(self, call: Call, for_losses: bool) -> Calibration:
         sample = self._sample(self._scaled(call.rows), call.y, call.options["entries"])

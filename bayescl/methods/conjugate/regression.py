@@ -72,7 +72,7 @@ def _solver(moments: Moments, size: int, kept: Tensor, once: bool = False) -> So
         else:
             Y = nn.functional.pad(moments.pending[:, size:], (0, 0, 0, 1))
         return partial(posterior_from_rows, torch.cat([within.T, between.T], dim=1).T, Y)
-    gram = torch.from_numpy(moments.scatter.numpy()[np.ix_(kept, kept)])
+    gram = torch.from_numpy(moments.scatter.numpy()[np.ix_(kept.numpy(), kept.numpy())])
     for rows in (within, between):
         add_products(gram, rows)
     if one_hot:
@@ -126,12 +126,9 @@ class Regression(NamedTuple):
     def outputs(self, z: Tensor) -> Tensor:
         return z @ self.linear.weights + self.linear.intercepts
 
-    def offsets(self, z: Tensor) -> Tensor:
-        return filled(z, self.fillers) - self.centre
-
     def leverage(self, z: Tensor) -> Tensor:
         """h for each row, if it had the weight 1."""
-        offsets = self.offsets(z)
+        offsets = filled(z, self.fillers) - self.centre
         unseen = offsets[:, ~self.varies].square() @ self.idle
         seen = leverage(self.posterior, offsets[:, self.varies]) if self.varies.any() else 0.0
         return 1 / self.rows + seen + unseen
@@ -169,10 +166,10 @@ def regress(
     level = moments.counts / rows if one_hot else level
     squares = rows * level * (1 - level) if one_hot else moments.spread[size:] * varying[size:]
 
-    def solved(solve: Solver, kept: Tensor, variances: Tensor) -> Posterior:
-        excess = max((variances * spread[kept]).tolist(), default=0) / _MOST_EXPLAINED[rounded]
-        fit = solve(variances / max(1.0, excess))
-        return fit._replace(unexplained=fit.unexplained.maximum(_ROUNDING * squares))
+    most = _MOST_EXPLAINED[rounded]
+
+    def within_rounding(variances: Tensor, kept: Tensor) -> Tensor:
+        return variances / max([1.0, *(variances * spread[kept] / most).tolist()])
 
     variances = share * _first_variances(spread / moments.rows, varies, mapping.raw_features(size))
     targets = int((squares > 0).sum()) - one_hot if target is None else int(squares.any())
@@ -183,7 +180,9 @@ def regress(
         solve = _solver(moments, size, searched)
 
         def of_targets(variances: Tensor) -> Posterior:
-            fit = solved(solve, searched, variances)
+            fit = solve(within_rounding(variances, searched))
+            least = min(rows / most, 0.01) * squares  # less noise would call for larger variances
+            fit = fit._replace(unexplained=fit.unexplained.maximum(least))
             some = slice(None) if target is None else [target(fit)]
             return fit._replace(means=fit.means[:, some], unexplained=fit.unexplained[some])
 
@@ -191,8 +190,9 @@ def regress(
         theta = choose_prior(of_targets, first, groups[searched], share * rows - 1, targets)
         variances = variances * (groups @ theta).exp()
 
-    kept = varies.nonzero()[:, 0]
-    fit = solved(_solver(moments, size, kept, once=True), kept, variances[kept])
+    kept, variances = varies.nonzero()[:, 0], within_rounding(variances, torch.arange(size))
+    fit = _solver(moments, size, kept, once=True)(variances[kept])
+    fit = fit._replace(unexplained=fit.unexplained.maximum(_ROUNDING * squares))
     noise, h = left_out_noise(fit, rows, share * moments.rows)
     linear = Linear(*_linear(fit, varies, centre, level, fillers), noise, h)
     return Regression(linear, fit, varies, variances[~varies], centre, fillers, rows)

@@ -45,10 +45,12 @@ class AmountFit(NamedTuple):
     deviations: Tensor  # of a table's columns
     trends: Tensor  # the target's slope along each, taken by itself
 
-    def centre_and_width(self, z: Tensor) -> Tensor:
-        """Of each row's Student-t, shaped (n, 2)."""
+    def centre_and_width(self, z: Tensor, values: Tensor) -> Tensor:
+        """Of each row's Student-t, from its features and its standardised `values`."""
         fit, columns = self.regression, len(self.trends)
-        beyond = (fit.offsets(z)[:, :columns].abs() - _FAMILIAR * self.deviations).clamp(min=0)
+        given = 1 - z[:, columns : 2 * columns]
+        distances = given * (values.flatten(1)[:, :columns] - fit.centre[:columns]).abs()
+        beyond = (distances - _FAMILIAR * self.deviations).clamp(min=0)
         variance = self.noise * (1 + fit.leverage(z) / self.share) + (beyond @ self.trends) ** 2
         return torch.stack([fit.outputs(z)[:, self.scale], variance.sqrt()], dim=1)
 
@@ -194,8 +196,8 @@ class ConjugateRegressor(RegressorMixin, ExactLearner):  # type: ignore[misc]
 
     @self_contained
     def _predictor(self, task: int | None) -> Predictor:
-        fit = self._fit()
-        return lambda X: fit.centre_and_width(self._features(X))
+        fit, units = self._fit(), self._mapping.units
+        return lambda X: fit.centre_and_width(self._features(X), units.of_tensor(X.cpu()))
 
     @reads_state
     def _predictive(self, X: Any) -> box_cox.Predictive:

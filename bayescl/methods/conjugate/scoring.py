@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from bayescl.inference.conjugate import loss_curve, own_mix
 from bayescl.methods.conjugate import density
-from bayescl.methods.conjugate.calibration import Calibration, histogram, new_rates
+from bayescl.methods.conjugate.calibration import Calibration, histogram
 from bayescl.methods.conjugate.entries import Copies, Entries, Integers
 from bayescl.methods.conjugate.head import Fitted, linked, scores
 from bayescl.methods.conjugate.regression import Regression
@@ -75,6 +75,9 @@ def _truth(y: Tensor) -> Tensor:
     return y.long() if y.ndim == 2 else y[:, None]
 
 
+_ONE_CLASS_ROWS = 12.0
+
+
 def with_left_out(
     calibration: Calibration, fitted: Fitted, rows: Sample, for_losses: bool = True
 ) -> Calibration:
@@ -89,7 +92,8 @@ def with_left_out(
         weight = rows.weight[scored]
         tally = calibration.strangeness.plus(histogram(strange, weight), float(weight.sum()))
         calibration = replace(calibration, strangeness=tally)
-    if not (for_losses and (rows.y != rows.y[0]).any()):  # rows with one answer say nothing
+    are_alike = bool((rows.y == rows.y[0]).all())
+    if not for_losses or (are_alike and not (are_classes and counts.count_nonzero() > 1)):
         return calibration
     regression = fitted.regression()
     votes = are_classes and fitted.head.density is not None
@@ -97,7 +101,14 @@ def with_left_out(
         return calibration
     logits = linked(fitted.head, left_out_outputs(regression, rows), q if votes else None)
     mix = own_mix(_truth(rows.y), rows.weight, fitted.rates())
-    losses = loss_curve(logits, _truth(rows.y), rows.weight, mix)
+    if are_alike:
+        rates = fitted.rates()
+        worth = _ONE_CLASS_ROWS * min(1.0, len(counts) * float(rates[0, rows.y[0]]))
+        mix, rows = (
+            -rates.log(),
+            rows._replace(weight=rows.weight * min(1, worth / float(rows.weight.sum()))),
+        )
+    losses = loss_curve(logits, _truth(rows.y), rows.weight, mix, fitted.head.pliancy)
     return replace(calibration, losses=calibration.losses.plus(losses, float(rows.weight.sum())))
 
 # %% ../../../nbs/methods/conjugate/scoring.ipynb #ab0a7678
@@ -115,8 +126,8 @@ def from_held_out(
             strange = density.strangeness(fitted.density, z, q)
             strangeness = strangeness.plus(histogram(strange, weight), len(z))
         losses = losses.plus(
-            loss_curve(scores(fitted.head, z, q), truth[part], weight, mix), len(z)
+            loss_curve(scores(fitted.head, z, q), truth[part], weight, mix, fitted.head.pliancy),
+            len(z),
         )
-    moved = (new_rates(rates, len(y) * rates * mix.exp()) / rates).log()
-    shift = moved[0] if fitted.state.kind == "classes" else moved[:, 1] - moved[:, 0]
+    shift = mix[0] if fitted.state.kind == "classes" else mix[:, 1] - mix[:, 0]
     return Calibration(losses, strangeness, shift)

@@ -110,6 +110,8 @@ class Sums:
     def without_class(self, j: int) -> "Sums":
         """These sums with class j emptied. Its part of the shared scatter stays if unknown."""
         moments, count = self.moments, float(self.moments.counts[j])
+        if not count:
+            return self
         others = moments.counts.index_fill(0, torch.tensor(j), 0)
         if self.scatters and self.knows_spread_of(j):
             own = replace(self.emptied().moments, counts=moments.counts - others)
