@@ -112,7 +112,6 @@ website:
               - auto: "methods/conjugate/*.ipynb"
           - section: The experts
             contents:
-              - auto: "methods/conjugate/experts/*.ipynb"
           - section: Decisions
             contents:
               - auto: "decisions/*.ipynb"
@@ -149,6 +148,6 @@ website:
           - section: The contract
             contents:
               - auto: "testing/*.ipynb"
-          - section: Compatibility
+          - section: Formats
             contents:
-              - auto: "compat/*.ipynb"
+              - auto: "formats/*.ipynb"
