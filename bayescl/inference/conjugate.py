@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from .moments import Moments
-from .triangular import factorise_in_place, invert_lower, lower_times
+from .triangular import add_products, factorise_in_place, invert_lower, lower_times
 
 # %% ../../nbs/11_conjugate.ipynb #71231075
 class Gaussians(NamedTuple):
@@ -34,13 +34,15 @@ _NO_ROWS = 1e-3  # what the prior on the mean of a class with no rows is worth
 def infer(moments: Moments, variances: Tensor, strength: float) -> Gaussians:
     """The posterior predictive, if the prior on Σ is `strength` rows with these variances."""
     degrees = moments.free_rows + strength
-    covariance = moments.settled().scatter / degrees
+    covariance = moments.scatter / degrees
+    add_products(covariance, (moments.pending / math.sqrt(degrees)).to(covariance))
     covariance.diagonal().add_(strength * variances / degrees)
     if not factorise_in_place(covariance):
         raise ValueError("The covariance is singular or overflows. Raise prior_strength.")
-    log_volume = covariance.diagonal().log().sum()
+    log_volume = covariance.diagonal().double().log().sum()
     whiten, present = invert_lower(covariance), moments.counts > 0
-    prototypes = lower_times(whiten, (moments.means - moments.centre) * present[:, None])
+    offsets = (moments.means - moments.centre) * present[:, None]
+    prototypes = lower_times(whiten, offsets.to(whiten)).double()
     widening = 1 + 1 / torch.where(present, moments.counts.clamp(min=1), _NO_ROWS)
     return Gaussians(moments.centre, whiten, prototypes, widening, log_volume, degrees)
 

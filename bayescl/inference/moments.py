@@ -79,14 +79,19 @@ class Moments:
 
     def leading(self, size: int) -> Self:
         """The moments of the first `size` features."""
-        return self.chosen(slice(size))
+        if size == self.size:
+            return self
+        means, scatter, pending = (
+            each.contiguous()
+            for each in (self.means[:, :size], self.scatter[:size, :size], self.pending[:, :size])
+        )
+        peak = None if self.peak is None else self.peak[:size]
+        return replace(self, means=means, scatter=scatter, pending=pending, peak=peak)
 
-    def chosen(self, columns: Tensor | slice) -> Self:
+    def chosen(self, columns: Tensor) -> Self:
         """The moments of these features. Where `columns` has -1, the feature is always 0."""
 
         def of(values: Tensor) -> Tensor:
-            if isinstance(columns, slice):
-                return values[..., columns]
             return torch.nn.functional.pad(values, (0, 1))[..., columns]
 
         means, pending = of(self.means), of(self.pending)

@@ -49,15 +49,15 @@ def posterior(
     gram: Tensor, cross: Tensor, squares: Tensor, variances: Tensor, overwrite: bool = False
 ) -> Posterior:
     """The posterior from ZᵀZ, ZᵀY and the diagonal of YᵀY. It may `overwrite` the first two."""
-    deviations, explained = variances.sqrt()[:, None], []
+    deviations, explained = variances.sqrt()[:, None].to(gram), []
     scaled, means = (
         (gram.mul_(deviations), cross) if overwrite else (gram * deviations, cross.clone())
     )
     inverse, log_volume = _factor_plus_identity(scaled.mul_(deviations.T))
     for block in means.split(_TARGETS_AT_ONCE, dim=1):
-        half = inverse @ (deviations * block)
+        half = inverse @ (deviations * block).to(inverse)
         block.copy_(deviations * (inverse.T @ half))
-        explained.append(half.square().sum(0))
+        explained.append(half.double().square().sum(0))
     return Posterior(means, squares - torch.cat(explained), variances, log_volume, inverse)
 
 
@@ -65,7 +65,7 @@ def leverage(fit: Posterior, z: Tensor) -> Tensor:
     """h for each row."""
     scaled = z * fit.variances.sqrt()
     if len(fit.root) == len(fit.variances):
-        return column_squares(lower_times(fit.root, scaled).T)
+        return column_squares(lower_times(fit.root, scaled.to(fit.root)).T).to(z)
     known = torch.from_numpy(fit.root.numpy() @ scaled.numpy().T)
     return (column_squares(scaled.T) - column_squares(known)).clamp(min=0)
 
@@ -86,7 +86,7 @@ def posterior_from_rows(Z: Tensor, Y: Tensor, variances: Tensor) -> Posterior:
 # %% ../../nbs/14_regression.ipynb #1e46ab82
 def determined(fit: Posterior) -> Tensor:
     """γ for each weight."""
-    squares = column_squares(fit.root)
+    squares = column_squares(fit.root).double()
     return (1 - squares).clamp(min=0) if len(fit.root) == len(squares) else squares
 
 

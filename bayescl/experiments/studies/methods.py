@@ -22,20 +22,17 @@ _CONJUGATE = {
         "ConjugateCL's number of features on grey images, on validation data",
         {
             f"{scenario}, {count}": Run(
-                "conjugate", scenario, {"n_features": count}, split="validation", options=_AT_ONCE
+                "conjugate",
+                scenario,
+                {"n_features": count, "ledger": False},
+                split="validation",
+                options=_AT_ONCE,
             )
             for scenario in ("split-mnist", "split-fashion")
             for count in (3584, 3840, 4096, 4608)
         },
         seeds=1,
         seeds_for={f"split-fashion, {count}": 2 for count in (3584, 3840, 4096, 4608)},
-    ),
-    "conjugate-calibration": Experiment(
-        "ConjugateCL on Split Fashion-MNIST, with and without rows for calibration",
-        {
-            "conjugate": Run("conjugate", "split-fashion"),
-            "conjugate, 40 per task": Run("conjugate", "split-fashion", {"memory_per_task": 40}),
-        },
     ),
 }
 
@@ -57,7 +54,7 @@ _PHOTOGRAPHS = {
             )
             for label, settings in _FEATURES.items()
         },
-        seeds_for={"conv": 1},
+        seeds=1,
     )
     for classes, per_task in [(100, 10), (10, 2)]
 }

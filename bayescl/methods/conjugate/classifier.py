@@ -399,7 +399,8 @@ class ConjugateCL(LabelLearner, Learner):
         fitted = super().fitted
         strength = None if self.prior_strength == "auto" else float(self.prior_strength)
         rank = 0 if self.covariance == "shared" else self.rank
-        return fitted._replace(options=density.Options(strength, rank, self._single_precision))
+        is_single = self._single_precision and fitted.state.sums.moments.rounded
+        return fitted._replace(options=density.Options(strength, rank, is_single))
 
     @property
     def head(self) -> Head:

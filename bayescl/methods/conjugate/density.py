@@ -6,6 +6,7 @@
 __all__ = []
 
 # %% ../../../nbs/methods/conjugate/density.ipynb #fee54491
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ class Options(NamedTuple):
 
     prior_strength: float | None = None  # None chooses it
     rank: int = 0  # how many axes a class has of its own
-    single_precision: bool = False  # whether rows are whitened in float32
+    single_precision: bool = False  # whether large matrices are factorised in float32
 
 
 _ISOTROPY, _NO_SAY = 8.0, 1e30
@@ -38,7 +39,11 @@ def _prior(moments: Moments, varies: Tensor, mapping: FeatureMap) -> tuple[Tenso
     """Each feature's variance, and how many rows that is worth."""
     size, free, variances = moments.size, moments.free_rows, moments.spread / moments.rows
     if mapping.isotropic:  # until there are rows to tell, a class has half of all the variance
-        within = (moments.scatter.trace() + variances.sum() / 2) / (free + 1) / size
+        within = (
+            (moments.scatter.trace() + moments.pending.square().sum() + variances.sum() / 2)
+            / (free + 1)
+            / size
+        )
         return within.clamp(min=1e-12).expand(size), _ISOTROPY * (free + 1)
     raw = torch.arange(size) < mapping.raw_features(size)
     shared = variances[varies & ~raw]
@@ -49,6 +54,7 @@ def _prior(moments: Moments, varies: Tensor, mapping: FeatureMap) -> tuple[Tenso
 # %% ../../../nbs/methods/conjugate/density.ipynb #d8fe98b7
 _OWN_SHARE, _OWN_ROWS = 0.4, 20.0  # a class's own covariance has half that share at so many rows
 _MOST_AXIS_NUMBERS = 2**25  # with very many classes, each gets fewer axes
+_FLOAT32_ROWS = 10**4  # for each row of the prior; with more, a float32 factor is too coarse
 _MOST_DEGREES = 1000.0  # of the Student-t that votes
 
 
@@ -74,18 +80,18 @@ def _leading_roots(sums: Sums, rank: int) -> Tensor | None:
 def fit_density(sums: Sums, mapping: FeatureMap, options: Options, share: float = 1.0) -> Density:
     """The density of these sums' features, if this `share` of their weight is evidence."""
     fillers = gap_fillers(sums.moments, mapping)
-    moments, varies = filled_moments(sums.moments.settled().scaled(share), fillers)
+    moments, varies = filled_moments(sums.moments.scaled(share), fillers)
     variances, strength = _prior(moments, varies, mapping)
     strength = options.prior_strength or strength
+    if options.single_precision and sums.rows < _FLOAT32_ROWS * strength:
+        moments = replace(moments, scatter=moments.scatter.float())
     classes = conjugate.infer(moments, variances, strength)
-    empty = column_squares(classes.whiten) @ variances
+    empty = column_squares(classes.whiten).double() @ variances
     dimensions = max(moments.size - strength * float(empty) / classes.degrees, 0.1)
     leverage = dimensions / max(moments.free_rows, 1.0)
     usual = classes.degrees * leverage / (1 - min(leverage, 0.99))
     roots = _leading_roots(sums, options.rank)
     own = None if roots is None else own_axes(classes, roots)
-    if options.single_precision:
-        classes = classes._replace(whiten=classes.whiten.float())
     reach = (moments.counts > 0) * usual * classes.widening
     return Density(classes, own, reach, fillers, mapping.isotropic)
 

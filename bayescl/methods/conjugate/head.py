@@ -99,7 +99,10 @@ class Fitted(NamedTuple):
     def regression(self) -> Regression:
         """With its large factor, which is not kept."""
         moments = self._described(Sums(self.state.sums.moments)).moments
-        fit = regress(moments, self.state.size, self.mapping, self.state.evidence_share)
+        dtype = torch.float32 if self.options.single_precision else torch.float64
+        fit = regress(
+            moments, self.state.size, self.mapping, self.state.evidence_share, None, dtype
+        )
         self.once("linear", lambda: fit.linear)
         return fit
 

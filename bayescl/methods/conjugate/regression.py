@@ -10,7 +10,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -25,7 +24,7 @@ from bayescl.inference.regression import (
     posterior,
     posterior_from_rows,
 )
-from bayescl.inference.triangular import add_products, mirrored
+from bayescl.inference.triangular import add_products
 
 # %% ../../../nbs/methods/conjugate/regression.ipynb #c8b51513
 def gap_fillers(moments: Moments, mapping: FeatureMap) -> Tensor:
@@ -59,7 +58,9 @@ def filled_moments(moments: Moments, means: Tensor) -> tuple[Moments, Tensor]:
 Solver = Callable[[Tensor], Posterior]
 
 
-def _solver(moments: Moments, size: int, kept: Tensor, once: bool = False) -> Solver:
+def _solver(
+    moments: Moments, size: int, kept: Tensor, dtype: torch.dtype, once: bool = False
+) -> Solver:
     """From the prior's variances to the posterior, in the `kept` ones of `size` features."""
     counts, one_hot = moments.counts, moments.size == size
     within = moments.pending.index_select(1, kept)
@@ -72,21 +73,29 @@ def _solver(moments: Moments, size: int, kept: Tensor, once: bool = False) -> So
         else:
             Y = nn.functional.pad(moments.pending[:, size:], (0, 0, 0, 1))
         return partial(posterior_from_rows, torch.cat([within.T, between.T], dim=1).T, Y)
-    gram = torch.from_numpy(moments.scatter.numpy()[np.ix_(kept.numpy(), kept.numpy())])
+    is_all = len(kept) == moments.size
+    gram = (
+        moments.scatter.to(dtype, copy=True)
+        if is_all
+        else moments.scatter.index_select(0, kept).index_select(1, kept).to(dtype)
+    )
     for rows in (within, between):
-        add_products(gram, rows)
+        add_products(gram, rows.to(dtype))
     if one_hot:
         cross, squares = between.mul_(counts.sqrt()[:, None]).T, counts * (1 - rates)
     else:
         cross = moments.scatter[kept, size:] + within.T @ moments.pending[:, size:]
         squares = moments.spread[size:]
-    return partial(posterior, mirrored(gram), cross, squares, overwrite=once)
+    return partial(posterior, gram, cross, squares, overwrite=once)
 
 # %% ../../../nbs/methods/conjugate/regression.ipynb #6bf2a414
 _FIRST_SIGNAL = 1.0  # the variance that the first prior explains, over that of the noise
 _OVERALL = 3.0  # how much freer the variance of all weights is than that of one group
 _LEAST_SEARCHED, _SEARCHED_SHARE = 512, 4  # random features
 _MOST_EXPLAINED = {False: 1e9, True: 1e6}  # by one weight over the noise, in exact or rounded sums
+
+
+_MOST_IN_FLOAT32 = 1e5
 
 
 def _first_variances(spread: Tensor, varies: Tensor, raw: int) -> Tensor:
@@ -157,6 +166,7 @@ def regress(
     mapping: FeatureMap,  # which made them
     share: float = 1.0,  # of the weight that is evidence
     target: Callable[[Posterior], int] | None = None,  # the one that chooses the prior; else all do
+    dtype: torch.dtype = torch.float64,  # of the factors
 ) -> Regression:
     """The posterior under the prior that the evidence favours."""
     rounded, one_hot, fillers = moments.rounded, moments.size == size, gap_fillers(moments, mapping)
@@ -166,7 +176,7 @@ def regress(
     level = moments.counts / rows if one_hot else level
     squares = rows * level * (1 - level) if one_hot else moments.spread[size:] * varying[size:]
 
-    most = _MOST_EXPLAINED[rounded]
+    most = _MOST_IN_FLOAT32 if dtype == torch.float32 else _MOST_EXPLAINED[rounded]
 
     def within_rounding(variances: Tensor, kept: Tensor) -> Tensor:
         return variances / max([1.0, *(variances * spread[kept] / most).tolist()])
@@ -177,7 +187,7 @@ def regress(
         groups = torch.cat([mapping.groups(size), spread.new_full((size, 1), _OVERALL)], dim=1)
         stand_ins = _stand_ins(size, mapping.own_features(size))
         searched = (varies & (stand_ins > 0)).nonzero()[:, 0]
-        solve = _solver(moments, size, searched)
+        solve = _solver(moments, size, searched, dtype)
 
         def of_targets(variances: Tensor) -> Posterior:
             fit = solve(within_rounding(variances, searched))
@@ -191,7 +201,7 @@ def regress(
         variances = variances * (groups @ theta).exp()
 
     kept, variances = varies.nonzero()[:, 0], within_rounding(variances, torch.arange(size))
-    fit = _solver(moments, size, kept, once=True)(variances[kept])
+    fit = _solver(moments, size, kept, dtype, once=True)(variances[kept])
     fit = fit._replace(unexplained=fit.unexplained.maximum(_ROUNDING * squares))
     noise, h = left_out_noise(fit, rows, share * moments.rows)
     linear = Linear(*_linear(fit, varies, centre, level, fillers), noise, h)
