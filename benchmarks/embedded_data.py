@@ -11,8 +11,7 @@ from bayescl.experiments.evaluation import reusing_embeddings
 from benchmarks.record import used
 
 TEXT, PHOTOGRAPHS = "sentence-transformers/all-MiniLM-L6-v2", "facebook/dinov2-small"
-TASKS = {"banking77": 7, "clinc150": 10, "split-cifar100": 10}
-UNSEEN = {"goemotions": 7}  # which has no part in choosing anything of ConjugateCL's
+TASKS = {"banking77": 7, "clinc150": 10, "split-cifar100": 10, "goemotions": 7}
 _MOST_EMOTIONS = 15_000  # training rows
 
 

@@ -12,11 +12,11 @@ import torch
 
 from bayescl import ConjugateCL, Task
 from benchmarks.embedded_data import embedded, few_rows
-from benchmarks.embeddings import OURS, SEEDS, measure
+from benchmarks.embeddings import OURS, measure
 from benchmarks.record import used, write
 
 OUT = Path("results/benchmarks/embeddings_in_use.json")
-LIGHT = OURS["ConjugateCL, light"]
+LIGHT, SEEDS = OURS["ConjugateCL, light"], 1
 CASES = {
     "five rows, one call": (5, 1),
     "five rows, one intent a call": (5, 150),

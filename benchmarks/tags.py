@@ -1,10 +1,11 @@
 """ConjugateTagger in eight calls, beside a logistic regression for each tag, on MiniLM's vectors.
 
-Install river, and run `python -m benchmarks.tags` from the repository's root, on one thread. It
-reads tags/nlupp_banking.csv.gz (Casanueva et al. 2022) and tags/goemotions.csv.gz (Demszky et al.
-2020) in the data folder, whose column `labels` has tags joined by |.
+Run `python -m benchmarks.tags [ours|peers]` from the repository's root, on one thread. The peers
+need river. It reads tags/nlupp_banking.csv.gz (Casanueva et al. 2022) and tags/goemotions.csv.gz
+(Demszky et al. 2020) in the data folder, whose column `labels` has tags joined by |.
 """
 
+import sys
 import time
 from collections.abc import Callable
 from functools import partial
@@ -13,7 +14,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from river import linear_model, optim
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 from sklearn.multiclass import OneVsRestClassifier
@@ -23,7 +23,7 @@ from bayescl.data.downloads import data_folder
 from benchmarks.embedded_data import embed
 from benchmarks.record import resume, used, write
 
-OUT = Path("results/benchmarks/tags.json")
+FILES = {"ours": "tags.json", "peers": "tag_peers.json"}
 CALLS, BATCH = 8, 64
 Rows = tuple[np.ndarray, np.ndarray]  # the vectors, and a column of 0 and 1 for each tag
 Predictor = Callable[[np.ndarray], np.ndarray]
@@ -46,8 +46,8 @@ def split(name: str) -> dict[str, Rows]:
     return {part: (X[order], Y[order]) for part, order in orders.items()}
 
 
-def ours(X: np.ndarray, Y: np.ndarray, **settings: Any) -> Predictor:
-    model = ConjugateTagger(random_state=0, **settings)
+def ours(X: np.ndarray, Y: np.ndarray) -> Predictor:
+    model = ConjugateTagger(random_state=0)
     for call in np.array_split(np.arange(len(X)), CALLS):
         model.partial_fit(X[call], Y[call])
     return model.predict_proba
@@ -59,6 +59,8 @@ def logistic(X: np.ndarray, Y: np.ndarray, C: float) -> Any:
 
 def incremental(X: np.ndarray, Y: np.ndarray, rate: float) -> Predictor:
     """river's logistic regressions, in one pass of small batches over centred vectors."""
+    from river import linear_model, optim
+
     centre = X[:BATCH].mean(0)
     models = [linear_model.LogisticRegression(optim.SGD(rate), intercept_lr=2.0) for _ in Y.T]
     size = max(8, min(BATCH, len(X) // 200))
@@ -84,32 +86,20 @@ def scores(predict: Predictor, rows: Rows, rates: np.ndarray) -> dict[str, float
     }
 
 
-CANDIDATES: dict[str, dict[str, Any]] = {
-    "ConjugateTagger": {"default": ours},
+OURS: dict[str, dict[str, Any]] = {"ConjugateTagger": {"default": ours}}
+PEERS: dict[str, dict[str, Any]] = {
     "Logistic regression": {f"C={C}": partial(logistic, C=C) for C in (1, 3, 10, 30, 100)},
     "river": {f"rate {rate}": partial(incremental, rate=rate) for rate in (3, 10, 40, 160)},
 }
 
 
-VARIED: dict[str, Any] = {
-    "default": {},
-    "1,024 squares": {"n_features": 1024},
-    "no link": {"calibrate": False},
-}
-
-
-def main() -> None:
-    report = resume(OUT)
+def main(side: str = "ours") -> None:
+    report = resume(out := Path("results/benchmarks", FILES[side]))
     for name in ("nlupp_banking", "goemotions"):
         data, found = split(name), report.setdefault(name, {})
         rates = data["train"][1].mean(0)
         tried = data["train"][0][:10_000], data["train"][1][:10_000]
-        if name == "nlupp_banking" and "varied" not in report:
-            report["varied"] = {
-                variant: scores(ours(*tried, **settings), data["validation"], rates)
-                for variant, settings in VARIED.items()
-            }
-        for method, trainers in CANDIDATES.items():
+        for method, trainers in (OURS if side == "ours" else PEERS).items():
             if method in found:
                 continue
             tuning = {
@@ -117,12 +107,12 @@ def main() -> None:
                 for setting, train in trainers.items()
                 if len(trainers) > 1
             }
-            best, start = min(trainers, key=lambda k: tuning.get(k, 0)), time.perf_counter()
+            best, start = min(trainers, key=lambda k: tuning.get(k, 0)), time.process_time()
             test = scores(trainers[best](*data["final"]), data["test"], rates)
-            found[method] = test | {"seconds": time.perf_counter() - start, "tuning": tuning}
+            found[method] = test | {"seconds": time.process_time() - start, "tuning": tuning}
             print(name, method, found[method], flush=True)
-            write(OUT, report)
+            write(out, report)
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])
