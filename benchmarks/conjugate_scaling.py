@@ -53,7 +53,7 @@ def measure(job: str, rows: int) -> dict[str, object]:
 
 
 if __name__ == "__main__":
-    jobs = [(job, rows) for job in ("learn", "predict") for rows in (60_000, 600_000)]
+    jobs = [(job, rows) for job in ("learn", "predict") for rows in (20_000, 200_000)]
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
         runs = pool.starmap(measure, jobs, chunksize=1)
     report = {"hardware": describe_hardware(), "versions": describe_versions(), "runs": runs}

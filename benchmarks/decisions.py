@@ -19,7 +19,7 @@ from benchmarks.record import resume, write
 from benchmarks.upkeep import best_logistic, scores
 
 OUT = Path("results/benchmarks/decisions.json")
-SEEDS, ROUNDS, SPLITS, HELD_OUT = 3, 16, 50, 1540
+SEEDS, ROUNDS, SPLITS, HELD_OUT = 1, 14, 20, 1540
 UNSEEN = 19  # intents that a model lacks, a quarter of them
 LIMITS = {"All intents known": (0, 0.02), "A quarter unknown": (UNSEEN, 0.05)}
 

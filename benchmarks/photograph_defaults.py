@@ -2,7 +2,7 @@
 
 Run `python -m benchmarks.photograph_defaults` from the repository's root, with `cifar100-png` in
 the data folder. It takes a quarter of an hour and 6 GB, and the same code can resume it.
-No test image is read.
+No test image is read. Features are scored by the Gaussians of tutorial 11 alone.
 """
 
 from collections.abc import Callable, Iterator
@@ -18,7 +18,7 @@ from bayescl import load_scenario
 from bayescl.data.downloads import data_folder
 from bayescl.encoders.conv import ConvMap
 from bayescl.encoders.deep_conv import DeepConvMap, Design
-from bayescl.inference.conjugate import Posterior, distances, infer_empirically, left_out_distances
+from bayescl.inference.conjugate import Gaussians, distances, infer, left_out_distances, whitened
 from bayescl.inference.moments import Moments
 from benchmarks.record import resume, used, write
 
@@ -65,15 +65,19 @@ def mapped(mapping: Callable[[Tensor], Tensor], X: Tensor) -> Tensor:
     return torch.cat([mapping(some.float()) for some in X.split(1000)])
 
 
-def posteriors(z: Tensor, y: Tensor, priors: tuple[float, ...]) -> Iterator[Posterior]:
-    """What `ConjugateCL` infers from these features, for each strength of the prior."""
+def posteriors(z: Tensor, y: Tensor, priors: tuple[float, ...]) -> Iterator[Gaussians]:
+    """The classes' Gaussians on these features, for each strength of the prior."""
     chunks = zip(z.split(1000), y.split(1000), strict=True)
     moments = Moments.empty(z.shape[1]).update(chunks, int(y.max()) + 1, torch.float32)
-    moments = replace(moments, rounded=True).at_rest()
+    variance = (moments.scatter.trace() + moments.pending.square().sum()) / z.shape[1] / len(z)
     for prior in priors:
-        posterior = infer_empirically(moments, prior * z.shape[1], 1.0, shared_unit=True)
-        parts = ("centre", "whiten", "prototypes", "kappa")
-        yield replace(posterior, **{name: getattr(posterior, name).float() for name in parts})
+        yield infer(moments, variance.expand(z.shape[1]), prior * z.shape[1])
+
+
+def distances_of(classes: Gaussians, z: Tensor) -> Tensor:
+    return torch.cat(
+        [distances(classes, whitened(classes, some.double())) for some in z.split(1000)]
+    )
 
 
 def share_right(q: Tensor, y: Tensor) -> float:
@@ -83,7 +87,7 @@ def share_right(q: Tensor, y: Tensor) -> float:
 def validated(z: Tensor, data: Images, priors: tuple[float, ...] = (USUAL_PRIOR,)) -> Any:
     learnt = int((~data.held).sum())
     found = posteriors(z[:learnt], data.y[:learnt], priors)
-    accuracy = [share_right(distances(p, z[learnt:]), data.y[learnt:]) for p in found]
+    accuracy = [share_right(distances_of(p, z[learnt:]), data.y[learnt:]) for p in found]
     return {"features": z.shape[1], "accuracy": dict(zip(map(str, priors), accuracy, strict=True))}
 
 
@@ -99,7 +103,8 @@ def design(cifar: Path) -> dict[str, Any]:
         deep = DeepConvMap.fit(data.first_task, 4608, generator=seeded(), design=changed)
         z = mapped(deep, data.X)
         (posterior,) = posteriors(z, data.y, (USUAL_PRIOR,))
-        q = left_out_distances(posterior, z, data.y, torch.ones(len(z), 1))
+        q, counts = distances_of(posterior, z), data.y.bincount().double()
+        q = left_out_distances(posterior, q, data.y, counts, q.new_ones(len(q)))
         name = ", ".join(f"{key}={value}" for key, value in change.items()) or "The design"
         found[name] = share_right(q, data.y)
         print(name, found[name], flush=True)

@@ -3,7 +3,8 @@
     OMP_NUM_THREADS=1 python -m benchmarks.serving
 
 It takes about ten minutes on Linux, and writes results/benchmarks/serving.json. It needs the extras
-`pretrained` and `onnx`, and tables/adult.csv.gz in the data folder: see `benchmarks.public_tables`.
+`pretrained` and `onnx`. In the data folder it needs tables/adult.csv.gz (Becker and Kohavi), whose
+target is `income`, and the NLU++ file of `benchmarks.tags`.
 """
 
 import gzip
@@ -15,6 +16,8 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import chdir
+from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +26,7 @@ import pandas as pd
 from huggingface_hub import hf_hub_download
 from sklearn.linear_model import LogisticRegression
 
-from bayescl import Backbone, ConjugateCL, export, load, load_scenario
+from bayescl import Backbone, ConjugateCL, ConjugateTagger, export, load, load_scenario
 from bayescl.cli.main import main as bayescl
 from bayescl.data.downloads import data_folder
 from bayescl.experiments.evaluation import reusing_embeddings
@@ -34,7 +37,8 @@ from benchmarks.record import resume, used, write
 OUT = Path("results/benchmarks/serving.json").resolve()
 JOBS = [sys.executable, str(Path(serving_jobs.__file__).resolve())]
 OURS = [sys.executable, "-c", "import sys; from bayescl.cli.main import main; sys.exit(main())"]
-PEER_ONNX, TURNS, UPDATES = "Xenova/all-MiniLM-L6-v2", 3, 30
+PEER_ONNX, TURNS, UPDATES = "Xenova/all-MiniLM-L6-v2", 3, 10
+SINGLE_ROWS = 500
 Costs = dict[str, float]
 
 
@@ -44,9 +48,9 @@ def run(program: list[str], line: str) -> Costs:
     return costs
 
 
-def in_turns(**sides: Callable[[], Costs]) -> dict[str, Costs]:
+def in_turns(count: int, **sides: Callable[[], Costs]) -> dict[str, Costs]:
     """Each side's medians."""
-    turns = [{name: side() for name, side in sides.items()} for _ in range(TURNS)]
+    turns = [{name: side() for name, side in sides.items()} for _ in range(count)]
     return {
         name: {key: statistics.median(turn[name][key] for turn in turns) for key in costs}
         for name, costs in turns[0].items()
@@ -74,19 +78,20 @@ def write_data() -> None:
 
 
 def table() -> dict[str, Costs]:
-    def learn() -> Costs:
-        Path("adult").unlink(missing_ok=True)
-        return run(OURS, "learn adult adult.csv --label income")
+    def learn(features: str) -> Costs:
+        Path(features).unlink(missing_ok=True)
+        return run(OURS, f"learn {features} adult.csv --label income --features {features}")
 
-    return in_turns(
-        learn=learn,
-        predict=lambda: run(OURS, "predict adult adult.csv --out answers.csv"),
-        peer=lambda: run(JOBS, "trees adult.csv income"),
-    )
+    sides: dict[str, Callable[[], Costs]] = {"peer": partial(run, JOBS, "trees adult.csv income")}
+    for name in ("splines", "table"):
+        sides[f"learn {name}"] = partial(learn, name)
+        sides[f"predict {name}"] = partial(run, OURS, f"predict {name} adult.csv --out answers.csv")
+    return in_turns(TURNS, **sides)
 
 
 def one_text() -> dict[str, Costs]:
     return in_turns(
+        1,
         predict=lambda: run(OURS, "predict bank one.csv"),
         kept=lambda: run(OURS, "predict kept one.csv"),
         show=lambda: run(OURS, "show bank"),
@@ -94,11 +99,42 @@ def one_text() -> dict[str, Costs]:
     )
 
 
+def tagger() -> dict[str, Costs]:
+    """Three texts from a saved tagger: by the command, and in a process that has its imports."""
+    used("nlupp_banking", path := data_folder() / "tags/nlupp_banking.csv.gz")
+    frame = pd.read_csv(path, keep_default_na=False)
+    frame[["text"]].head(3).to_csv("three.csv", index=False)
+    with reusing_embeddings(data_folder() / "embeddings.sqlite"):
+        tags = [[tag for tag in row.split("|") if tag] for row in frame.labels]
+        ConjugateTagger(features=TEXT, random_state=0).fit(frame.text.tolist(), tags).save("tagger")
+    start = time.process_time()
+    load("tagger").predict(frame.text[:3].tolist())
+    warm = {"seconds": time.process_time() - start}
+    return {"warm": warm, "predict": run(OURS, "predict tagger three.csv")}
+
+
+def one_more_row() -> list[dict[str, Any]]:
+    """With ten plain features, so that the ledger's share of the cost shows."""
+    rng, found = np.random.default_rng(0), []
+    ledgers: tuple[bool | str, ...] = ("counts", False)
+    for rows, ledger in product((10_000, 200_000), ledgers):
+        y = rng.integers(3, size=rows + SINGLE_ROWS)
+        X = rng.normal(size=(len(y), 10)) + np.eye(3, 10)[y]
+        model = ConjugateCL(features="identity", ledger=ledger).fit(X[:rows], y[:rows])
+        start = time.process_time()
+        for i in range(rows, len(y)):
+            model.partial_fit(X[i, None], y[i, None])
+        seconds = (time.process_time() - start) / SINGLE_ROWS
+        found.append({"rows": rows, "ledger": ledger, "seconds": seconds})
+    return found
+
+
 def exported() -> dict[str, Costs]:
     export(load("bank"), "bank.onnx")
     files = (hf_hub_download(PEER_ONNX, name) for name in ("onnx/model.onnx", "tokenizer.json"))
     peer = " ".join(files)
     return in_turns(
+        TURNS,
         ours=lambda: run(JOBS, "onnx bank.onnx bank.tokenizer.json texts.json"),
         peer=lambda: run(JOBS, f"onnx {peer} texts.json"),
     )
@@ -114,7 +150,7 @@ def updates() -> dict[str, list[float]]:
         start = time.process_time()
         model.partial_fit(texts, labels).predict([serving_jobs.TEXT])
         seconds["ours"].append(time.process_time() - start)
-        if turn % 10 == 1:
+        if turn % 5 == 1:
             start = time.process_time()
             X, y = np.vstack([X, backbone.embed(texts)]), np.append(y, labels)
             peer = LogisticRegression(C=30, max_iter=1000).fit(X.astype(np.float64), y)
@@ -123,32 +159,15 @@ def updates() -> dict[str, list[float]]:
     return {"first": seconds["ours"][:1], "ours": seconds["ours"][1:], "peer": seconds["peer"]}
 
 
-def sizes() -> dict[str, Any]:
-    """Each file's size, and how far its probabilities lie from those of a model never saved."""
-    train, test = pd.read_csv("train.csv"), pd.read_csv("test.csv")
-    X, queries, record = embed(train.text), embed(test.text), {}
-    for name in ("sums", "kept"):
-        ledger: bool | str = "vectors" if name == "kept" else False
-        model = ConjugateCL(features="embedding", ledger=ledger, random_state=0).fit(X, train.label)
-        model.save(f"{name}.model")
-        loaded = load(f"{name}.model")
-        record[name] = {
-            "bytes": Path("bank" if name == "sums" else "kept").stat().st_size,
-            "accuracy": [each.score(queries, test.label) for each in (model, loaded)],
-            "gap": np.abs(model.predict_proba(queries) - loaded.predict_proba(queries)).max(),
-        }
-    head, _ = export(loaded, "head.onnx")
-    bayescl(["learn", "small", "small.csv", "--label", "income"])
-    return record | {
-        "head": {"bytes": head.stat().st_size},
-        "small": {"bytes": Path("small").stat().st_size},
-    }
+def sizes() -> dict[str, int]:
+    bayescl(["learn", "small", "small.csv", "--label", "income", "--features", "splines"])
+    return {name: Path(name).stat().st_size for name in ("bank", "kept", "small")}
 
 
 def scaling() -> list[dict[str, Any]]:
     """`learn` on made-up embeddings, and `predict` on 10,000 of them."""
     rng, found = np.random.default_rng(0), []
-    for rows, classes in [(10_000, 100), (100_000, 100), (10_000, 1000), (10_000, 5000)]:
+    for rows, classes in [(10_000, 100), (100_000, 100), (10_000, 5000)]:
         y = np.arange(rows) % classes
         X = (rng.normal(size=(classes, 384))[y] + 2 * rng.normal(size=(rows, 384))).astype("f4")
         used("made up", X)
@@ -167,7 +186,7 @@ def main() -> None:
     record = resume(OUT)
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         write_data()
-        for job in (table, one_text, exported, updates, sizes, scaling):
+        for job in (table, one_text, tagger, one_more_row, exported, updates, sizes, scaling):
             if job.__name__ not in record:
                 record[job.__name__] = job()
                 print(job.__name__, record[job.__name__], flush=True)

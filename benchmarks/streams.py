@@ -1,28 +1,29 @@
 """The Kalman learners beside river's models, with labels on time and 48 rows late.
 
-Install river, and run `python -m benchmarks.streams` from the repository's root, on one thread. It
-goes on where it stopped. Our defaults were chosen on the first fifth of each stream. Each peer
-chooses its settings there too, for each delay, and whether to take the last label as a column.
+Run `python -m benchmarks.streams [ours|peers]` from the repository's root, on one thread. The peers
+need river. Each side has a file of its own, and goes on where it stopped. Our defaults were chosen
+on the first fifth of each stream. Each peer chooses its settings there too, for each delay, and
+whether to take the last label as a column.
 """
 
+import sys
 import time
 import warnings
 from collections.abc import Callable
 from functools import partial
+from importlib.metadata import version
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import river
-from river import compose, forest, linear_model, optim, preprocessing
 
 from bayescl import KalmanCL, KalmanRegressor, prequential
 from bayescl.experiments.evaluation import describe_hardware
 from benchmarks.record import resume, write
 from benchmarks.stream_data import REAL, REGRESSION, real
 
-OUT = Path("results/benchmarks/streams.json")
+FILES = {"ours": "streams.json", "peers": "stream_peers.json"}
 SEEDS, DELAYS, HOUR = 3, (0, 48), 3
 Maker = Callable[[int], Any]  # from a seed to one of river's models
 
@@ -33,12 +34,16 @@ def clipped(row: dict[int, float]) -> dict[int, float]:
 
 
 def linear(is_amount: bool, rate: float, intercept_rate: float, seed: int) -> Any:
+    from river import compose, linear_model, optim, preprocessing
+
     method: Any = linear_model.LinearRegression if is_amount else linear_model.LogisticRegression
     head = method(optim.SGD(rate), intercept_lr=intercept_rate)
     return preprocessing.StandardScaler() | compose.FuncTransformer(clipped) | head
 
 
 def peers(name: str) -> dict[str, dict[str, Maker]]:
+    from river import forest
+
     is_amount = name in REGRESSION
     rates = (0.0003, 0.001, 0.003, 0.01, 0.03) if is_amount else (0.003, 0.01, 0.03, 0.1, 0.3, 1, 3)
     intercept_rates = (0.0003, 0.003, 0.03, 0.3) if is_amount else (0.01, 0.1, 1, 3, 10)
@@ -112,25 +117,36 @@ def coverage_by_hour(seed: int) -> list[float]:
     return [float(inside[X[stream.rows, HOUR] == hour].mean()) for hour in range(24)]
 
 
-def main() -> None:
+def own_methods(name: str, delay: int) -> dict[str, Callable[[], Any]]:
+    return {"KalmanRegressor" if name in REGRESSION else "KalmanCL": partial(ours, name, delay)}
+
+
+def peer_methods(name: str, delay: int) -> dict[str, Callable[[], Any]]:
+    methods: dict[str, Callable[[], Any]] = {
+        "Repeat the last label": partial(last_label, name, delay)
+    }
+    for peer, makers in peers(name).items():
+        seeds = SEEDS if "forest" in peer else 1  # a linear model draws nothing at random
+        methods[peer] = partial(tuned_peer, name, makers, delay, seeds)
+    return methods
+
+
+def main(side: str = "ours") -> None:
     warnings.filterwarnings("ignore", "The target")
-    report = resume(OUT) or {"river": river.__version__, "streams": {}}
-    report |= {"hardware": describe_hardware(), "by_hour": [*map(coverage_by_hour, range(SEEDS))]}
+    report = resume(out := Path("results/benchmarks", FILES[side])) or {"streams": {}}
+    report["hardware"] = describe_hardware()
+    if side == "ours":
+        report["by_hour"] = [coverage_by_hour(seed) for seed in range(SEEDS)]
+    else:
+        report["river"] = version("river")
     for delay, name in product(DELAYS, REAL):
-        own = "KalmanRegressor" if name in REGRESSION else "KalmanCL"
-        methods = {
-            own: partial(ours, name, delay),
-            "Repeat the last label": partial(last_label, name, delay),
-        }
-        for peer, makers in peers(name).items():
-            seeds = SEEDS if "forest" in peer else 1  # a linear model draws nothing at random
-            methods[peer] = partial(tuned_peer, name, makers, delay, seeds)
+        methods = (own_methods if side == "ours" else peer_methods)(name, delay)
         found = report["streams"].setdefault(name, {}).setdefault(str(delay), {})
         for method in [method for method in methods if method not in found]:
             found[method] = methods[method]()
             print(name, delay, method, found[method]["setting"], found[method]["runs"], flush=True)
-            write(OUT, report)
+            write(out, report)
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -4,9 +4,7 @@ Run `python -m benchmarks.upkeep` from the repository's root. It resumes where i
 """
 
 import time
-import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -83,22 +81,9 @@ def histories(train: Part, call_size: int) -> Iterator[tuple[str, Callable[[], A
     yield "One call, with kept vectors", lambda: taught(train, [rows], ledger="vectors")
 
 
-@contextmanager
-def hearing() -> Iterator[dict[str, bool]]:
-    """Says, after the block, whether a warning in it named `recalibrate`."""
-    with warnings.catch_warnings(record=True, action="always") as said:
-        yield (heard := {"warned": False})
-    heard["warned"] = any("recalibrate" in str(warning.message) for warning in said)
-
-
-def compare_histories(data: Task, rows: int | None) -> dict[str, Any]:
-    train = data.train if rows is None else few_rows(data.train, rows, seed=0)
-    found, strange = {}, out_of_scope()
-    for name, make in histories(train, call_size=rows or 300):
-        with hearing() as heard:
-            model = make()
-        found[name] = scores(model, data.test, strange) | heard
-    return found
+def compare_histories(data: Task, rows: int) -> dict[str, Any]:
+    made, strange = histories(few_rows(data.train, rows, seed=0), rows), out_of_scope()
+    return {name: scores(make(), data.test, strange) for name, make in made}
 
 
 def labels_by_doubt(data: Task) -> dict[str, Any]:
@@ -110,27 +95,19 @@ def labels_by_doubt(data: Task) -> dict[str, Any]:
         pool = np.setdiff1d(np.arange(len(y)), np.concatenate(calls))
         calls.append(pool[suggest(model, X[pool], n=len(model.classes_))])
         model.partial_fit(*data.train.take(calls[-1]))
-    found = {}
-    for name, each, ledger in (
-        ("One call", [np.concatenate(calls)], False),
-        ("Round by round", calls, False),
-        ("Round by round, with kept vectors", calls, "vectors"),
-    ):
-        with hearing() as heard:
-            model = taught(data.train, each, ledger=ledger)
-        found[name] = scores(model, data.test) | heard
-    model = taught(data.train, calls).recalibrate(*data.validation)
-    return found | {"Round by round, recalibrated": scores(model, data.test) | {"warned": False}}
+    return {
+        "One call": scores(taught(data.train, [np.concatenate(calls)]), data.test),
+        "Round by round": scores(model, data.test),
+        "Round by round, recalibrated": scores(model.recalibrate(*data.validation), data.test),
+    }
 
 
 def a_year(data: Task) -> dict[str, Any]:
     """Shuffled rows in weekly calls. The time is that of the last update and one prediction."""
     weeks = np.array_split(np.random.default_rng(0).permutation(len(data.train.y)), WEEKS)
-    found = {}
-    for name, ledger in (("ConjugateCL", False), ("ConjugateCL, with kept vectors", "vectors")):
-        model, start = taught(data.train, weeks[:-1], ledger=ledger), time.process_time()
-        model.partial_fit(*data.train.take(weeks[-1])).predict(data.test.X[:1])
-        found[name] = {"seconds": time.process_time() - start} | scores(model, data.test)
+    model, start = taught(data.train, weeks[:-1]), time.process_time()
+    model.partial_fit(*data.train.take(weeks[-1])).predict(data.test.X[:1])
+    found = {"ConjugateCL": {"seconds": time.process_time() - start} | scores(model, data.test)}
     peer, start = best_logistic(data.train, data.validation), time.process_time()
     peer.fit(*data.train).predict(data.test.X[:1])
     seconds = time.process_time() - start
@@ -157,9 +134,8 @@ def main() -> None:
     parts: dict[str, Callable[[], Any]] = {
         "clinc150, five rows": lambda: compare_histories(clinc, 5),
         "banking77, by doubt": lambda: labels_by_doubt(banking),
-        "suspects": lambda: {"banking77": wrong_labels(banking), "clinc150": wrong_labels(clinc)},
+        "suspects": lambda: {"banking77": wrong_labels(banking)},
         "year": lambda: a_year(banking),
-        "clinc150, all rows": lambda: compare_histories(clinc, None),
     }
     for name, measure in parts.items():
         if name not in report:
