@@ -17,6 +17,7 @@ from bayescl import suggest, suspects
 from bayescl.cli.data import open_data
 from bayescl.cli.labels import as_model_labels
 from bayescl.cli.model_files import is_tagger, locked, open_model, open_sums
+from bayescl.cli.repeats import File
 from bayescl.cli.wording import as_text, counted, write_csv
 
 # %% ../../nbs/cli/decide.ipynb #87368ea2
@@ -28,6 +29,8 @@ def calibrate_command(args: argparse.Namespace) -> None:
         with open_data(args, model) as data:
             examples = data.examples(model, learning=False).labelled(data.path)
             y = as_model_labels(np.asarray(examples.labels), model)
+            if File(data.path, model, examples, y).repeats(data.notes).any():
+                raise ValueError(f"The model has learnt {data.path}. Calibrate on other rows.")
             limit = {} if args.max_error is None else {"max_error": args.max_error}
             model.recalibrate(examples.rows, y, **limit).save(args.model)
     fitted = "" if is_tagger(model) else f" The temperature is {model.temperature_:.3g}."

@@ -19,6 +19,7 @@ from sklearn.base import is_regressor
 from bayescl.cli.data import open_data
 from bayescl.cli.labels import as_model_labels
 from bayescl.cli.model_files import is_tagger, open_model
+from bayescl.cli.repeats import File
 from bayescl.cli.wording import as_json, counted, printable
 from bayescl.inputs.tags import tag_lists
 from bayescl.inputs.targets import as_targets
@@ -130,9 +131,12 @@ def evaluate_command(args: argparse.Namespace) -> None:
         examples = data.examples(model, learning=False).labelled(data.path)
         truth = as_model_labels(np.asarray(examples.labels), model)
         report = score(model, model.get_encoder().read(examples.rows), truth)
+        report["rows_learnt"] = File(data.path, model, examples, truth).count_learnt(data.notes)
     if args.json:
         print(as_json(report))
     else:
+        if learnt := report["rows_learnt"]:
+            print(f"The model has learnt {learnt:,} of these rows, so the figures flatter it.")
         show(report)
     for what in examples.skipped:
         print(f"Skipped {what}", file=sys.stderr)

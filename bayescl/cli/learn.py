@@ -16,10 +16,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import is_classifier
+from sklearn.base import is_classifier, is_regressor
 
 from .data import Data, open_data
-from .examples import MANY_COLUMNS, Examples, input_columns
+from .examples import MANY_COLUMNS, input_columns
 from .labels import as_model_labels, check_classes
 from bayescl.cli.model_files import (
     Notes,
@@ -30,7 +30,7 @@ from bayescl.cli.model_files import (
     open_model,
     open_sums,
 )
-from .repeats import with_file
+from .repeats import File
 from .run import allow_local_methods, parse_setting
 from .wording import counted, listed
 from ..core.registry import get_method, method_name
@@ -40,7 +40,6 @@ from ..data.table_columns import Columns
 from ..encoders.backbones import Backbone, as_backbone
 from ..experiments.runs import build_estimator, check_names, default_settings
 from ..inputs.cells import Cells
-from ..inputs.digests import row_digests
 
 # %% ../../nbs/cli/learn.ipynb #e9fc618e
 TEXT_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
@@ -90,7 +89,8 @@ def _new_model(data: Data, args: argparse.Namespace) -> Any:
         settings[front] = features
     if args.long_texts is not None:
         settings[str(front)] = _reading_long_texts(settings.get(str(front)), args.long_texts)
-    if "ledger" in default_settings(method):
+    # A ledger that lists rows can take ids later. But it would keep a regressor's amounts.
+    if "ledger" in default_settings(method) and (data.notes.id or not is_regressor(method())):
         settings.setdefault("ledger", True)
     return build_estimator(method, settings, seed=0)
 
@@ -120,7 +120,7 @@ def _changed(model: Any, path: Path, args: argparse.Namespace) -> Any:
                 "Leave it out, or name a new file."
             )
     if settings.get("ledger") is True and current["ledger"] == "vectors":
-        del settings["ledger"]  # it only says to skip repeats, and must not cost the vectors
+        del settings["ledger"]  # it only asks for ids, and must not cost the vectors
     if args.long_texts is not None:
         front = model._module_setting
         settings[front] = _reading_long_texts(current.get(front), args.long_texts)
@@ -135,7 +135,6 @@ def _check_inputs(model: Any, data: Data) -> None:
 
 # %% ../../nbs/cli/learn.ipynb #245a8ce5
 _MAY_MEAN_MISSING = ("na", "n/a", "#n/a", "<na>", "nan", "null")
-_DUPLICATE_SHARE = 0.05
 
 
 def _describe_columns(rows: Cells) -> None:
@@ -164,70 +163,41 @@ def report_classes(known: set[Any], model: Any) -> None:
     print(f"The model has {counted_classes(model)}.")
 
 
-def _report(examples: Examples, change: _Change, known: set[Any], model: Any) -> None:
-    rows, repeats = (
-        change.rows + change.replaced,
-        len(examples.rows) - change.rows - change.replaced,
-    )
-    if rows == 0:
+def _report(change: _Change, given: int, known: set[Any], model: Any) -> None:
+    if change.rows:
+        has_classes = change.added and not change.replaced
+        classes = f" of {counted(len(change.added), 'class')}" if has_classes else ""
+        print(f"Learnt {counted(change.rows, 'row')}{classes}.")
+    if change.replaced:
+        print(f"Replaced {counted(change.replaced, 'row')} with known ids.")
+    repeats = given - change.rows - change.replaced
+    if repeats == given:
         print(f"Nothing changed: the model had learnt all {counted(repeats, 'row')} before.")
-    else:
-        if change.rows:
-            has_classes = change.added and not change.replaced
-            classes = f" of {counted(len(change.added), 'class')}" if has_classes else ""
-            print(f"Learnt {counted(change.rows, 'row')}{classes}.")
-        if change.replaced:
-            print(f"Replaced {counted(change.replaced, 'row')} with known ids.")
-        if hasattr(model, "classes_"):
-            report_classes(known, model)
-    if rows and repeats:
-        why = "that the model had learnt before" if hasattr(model, "ledger") else "with no label"
-        print(f"Skipped {counted(repeats, 'row')} {why}.")
-
-
-def _check_duplicates(model: Any, rows: Cells, y: NDArray[Any], learnt: int) -> None:
-    """If rows are often equal within a table, those that the ledger knows may be new."""
-    digests = row_digests(model.get_encoder().read(rows))
-    if len(set(zip(digests.tolist(), y.tolist(), strict=True))) >= (1 - _DUPLICATE_SHARE) * len(y):
         return
-    doubt = (
-        f"{counted(len(y) - learnt, 'row')} equal rows learnt before, but rows of this table are "
-        "often equal by chance. Name a column of ids with --id, or add --set ledger=false to learn "
-        "them all, or --set ledger=true to skip them."
-    )
-    if learnt:
-        raise ValueError(doubt)
-    warnings.warn(doubt, stacklevel=1)
+    if hasattr(model, "classes_"):
+        report_classes(known, model)
+    if repeats:
+        print(f"Skipped {counted(repeats, 'row')} that the model had learnt before.")
 
 
-def ids_to_learn(model: Any, examples: Examples) -> Any:
-    """The ids for the model's ledger. A kept picture is known by its path."""
-    ledger = getattr(model, "ledger", False)
-    if examples.ids is None:
-        return examples.files if ledger == "vectors" else None
-    return examples.ids if ledger else None
-
-
-def _teach(model: Any, examples: Examples, y: NDArray[Any], skip_duplicates: bool) -> _Change:
+def _teach(model: Any, rows: Any, y: NDArray[Any], **options: Any) -> _Change:
     """Teach the model, and count the rows that it did not skip."""
 
     def counts() -> Counter[Any]:
         has_classes = is_classifier(model) and model.__sklearn_is_fitted__()
         return Counter(class_counts(model) if has_classes else {})
 
+    options = {name: value for name, value in options.items() if value is not None}
     if is_classifier(model):
         check_classes(y, set(getattr(model, "classes_", ())))
-    if not getattr(model, "ledger", False):
-        model.partial_fit(examples.rows, y)
+    if getattr(model, "ledger", False) in (False, "counts"):
+        model.partial_fit(rows, y, **options)
         return _Change(Counter(y.tolist() if is_classifier(model) else ()), int((y == y).sum()))
-    before = counts()
-    earlier, ids = getattr(model, "ledger_", None), ids_to_learn(model, examples)
-    model.partial_fit(examples.rows, y, **({} if ids is None else {"ids": ids}))
-    rows = len(model.ledger_) - (0 if earlier is None else len(earlier))
+    before, earlier = counts(), getattr(model, "ledger_", None)
+    model.partial_fit(rows, y, **options)
+    added = len(model.ledger_) - (0 if earlier is None else len(earlier))
     replaced = 0 if earlier is None else model.ledger_.replaced_since(earlier)
-    if rows < len(y) and isinstance(examples.rows, Cells) and ids is None and not skip_duplicates:
-        _check_duplicates(model, examples.rows, y, rows)
-    return _Change(counts() - before, rows, replaced)
+    return _Change(counts() - before, added, replaced)
 
 
 def _with_counts(notes: Notes, learnt: Counter[Any], model: Any) -> Notes:
@@ -264,24 +234,30 @@ def learn_command(args: argparse.Namespace) -> None:
 def _learn(model: Any, template: Any, data: Data, args: argparse.Namespace) -> None:
     """Teach the model DATA, which is read as the template reads it."""
     _check_inputs(template, data)
-    notes = data.notes if model is template else replace(data.notes, files=[])
-    notes = notes if getattr(model, "ledger", False) else with_file(notes, data.path)
     is_new, known = not model.__sklearn_is_fitted__(), set(getattr(model, "classes_", ()))
     examples = data.examples(template, learning=True)
     y = as_model_labels(np.asarray(examples.labels), template)
-    own_progress, model.progress = model.progress, model.progress or sys.stderr.isatty()
-
-    def save(notes: Notes) -> None:
-        model.progress = own_progress
-        keep_notes(model, replace(notes, label_unit=examples.label_unit))
+    file, notes = (
+        File(data.path, model, examples, y),
+        replace(data.notes, label_unit=examples.label_unit),
+    )
+    new, ids, change = np.ones(len(y), bool), file.ids, _Change(Counter(), 0)
+    if is_new:
+        notes = replace(notes, learnt={}, unlearnt=[], has_other_rows=False)
+    elif ids is None and not args.again:
+        new = ~file.repeats(notes)
+    if (y == y)[new].any():
+        classes = np.unique(y[new]) if args.late_classes and is_classifier(model) else None
+        own_progress, model.progress = model.progress, model.progress or sys.stderr.isatty()
+        rows = examples.rows if new.all() else examples.rows.take(new)
+        change = _teach(model, rows, y[new], ids=ids, classes=classes)
+        model.progress, notes = own_progress, _with_counts(notes, change.added, model)
+    if change.rows or change.replaced or ids is not None or args.set or args.long_texts:
+        keep_notes(model, file.after_learning(notes))
         model.save(args.model)
-
-    asked_for_ledger = "ledger" in dict(map(parse_setting, args.set))
-    ledger = getattr(model, "ledger_", None)
-    change = _teach(model, examples, y, skip_duplicates=asked_for_ledger)
-    if change.rows or model.ledger_ is not ledger:
-        save(_with_counts(notes, change.added, model))
-    _report(examples, change, known, model)
+    _report(change, int((y == y).sum()), known, model)
+    if unlabelled := int((y != y)[new].sum()):
+        print(f"Skipped {counted(unlabelled, 'row')} with no label.")
     if is_new and isinstance(examples.rows, Cells):
         _describe_columns(examples.rows)
     for skipped in examples.skipped:

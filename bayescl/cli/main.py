@@ -208,6 +208,12 @@ def _add_model_commands(add: Callable[..., Any]) -> None:
         metavar="MODEL",
         help="start with this model's method, features and columns, so that the two can be merged",
     )
+    learn("--again", action="store_true", help="learn a file again, so that its rows count twice")
+    learn(
+        "--late-classes",
+        action="store_true",
+        help="accept a new class though a column of dates gives it away",
+    )
     learn("--image-size", **_IMAGE_SIZE)
     learn("--method", metavar="M", help="a name from 'bayescl list' (default: conjugate)")
     learn("--set", **_SET)
@@ -229,6 +235,11 @@ def _add_model_commands(add: Callable[..., Any]) -> None:
     predict("--neighbours", type=_count, metavar="N", help="name the N nearest kept rows")
     predict("--out", type=_path, metavar="FILE", help="write here (default: standard output)")
     unlearn("--class", dest="removed_class", metavar="LABEL", help="remove this whole class or tag")
+    unlearn(
+        "--retire",
+        metavar="LABEL",
+        help="stop answering with this class, where --class cannot be exact",
+    )
     unlearn("--ids", type=_names, action="extend", metavar="A,B", help="remove these kept rows")
     evaluate("--json", action="store_true", help="print the report as JSON")
     calibrate(

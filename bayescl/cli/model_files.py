@@ -9,7 +9,7 @@ __all__ = []
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +37,9 @@ class Notes:
     date_formats: list[str] = field(default_factory=list)
     tag_separator: str | None = None
     label_unit: str | None = None  # of amounts, once some are learnt
-    files: list[tuple[int, str]] = field(default_factory=list)  # the size and SHA-256 of the latest
+    learnt: dict[str, list[Any]] = field(default_factory=dict)  # each file's length and digest
+    unlearnt: list[str] = field(default_factory=list)
+    has_other_rows: bool = True  # whether some rows may have come from no such file
 
     @property
     def conventions(self) -> Conventions:
@@ -46,7 +48,8 @@ class Notes:
 
 def notes_of(model: Any) -> Notes:
     """What the commands have kept, with what a table's encoding has learnt of the spellings."""
-    notes = Notes(**getattr(model, "command_notes_", {}))
+    kept = getattr(model, "command_notes_", {})
+    notes = Notes(**{each.name: kept[each.name] for each in fields(Notes) if each.name in kept})
     if model is None:
         return notes
     both = notes.conventions + model.get_encoder().conventions

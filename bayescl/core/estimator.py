@@ -216,9 +216,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         """Record what the call says of its targets, and return `y` and `task` for `_learn`."""
         return torch.from_numpy(call.y.copy()).to(self._dtype), 0
 
-    def _doubts(self, call: Call, before: Self) -> Iterator[str]:
-        """Warnings about the targets of a call, which took the model from `before` to this."""
-        yield from ()
+    def _check_learnt(self, call: Call, before: Self) -> None:
+        """Refuse a call that took the model from `before` to this, if its targets would mislead."""
 
     def _preview_targets(self, y: NDArray[Any]) -> None:
         """Take a unit from the targets of the first calls, before those are learnt."""
@@ -391,7 +390,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
             else:
                 draft._learn_first_call(call)
             draft._probe(call.rows)
-            for doubt in (*call.rows.doubts, *draft._doubts(call, self)):
+            draft._check_learnt(call, self)
+            for doubt in call.rows.doubts:
                 warnings.warn(doubt, stacklevel=3)
             self.__dict__ = draft.__dict__
 

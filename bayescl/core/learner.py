@@ -7,7 +7,6 @@ __all__ = ['Learner']
 
 # %% ../../nbs/core/learner.ipynb #34a0e089
 import copy
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -185,10 +184,10 @@ class Learner(ClassifierMixin, Estimator):  # type: ignore[misc]
             numbers if declared is None else number_labels(self.labels_, call.y)
         ), task
 
-    def _doubts(self, call: Call, before: Self) -> Iterator[str]:
+    def _check_learnt(self, call: Call, before: Self) -> None:
         new = self.labels_[len(getattr(before, "labels_", ())) :]
-        if len(new):
-            yield from self.get_encoder().reader.doubts_about_classes(call.rows, call.y, new)
+        if len(new) and call.options.get("classes") is None:
+            self.get_encoder().reader.check_new_classes(call.rows, call.y, new)
 
     def _targets_vary(self, y: NDArray[Any]) -> bool:
         commonest = np.unique(y, return_counts=True)[1].max()

@@ -98,5 +98,6 @@ class LearntDays:
                 raise ValueError(
                     f"The class {label!r} begins only on {np.datetime64(int(start), 'D')}, so "
                     f"column {name!r} would hand it all later rows. If that only says when a row "
-                    "came, start again without it (--ignore)."
+                    "came, start again without it (--ignore). If not, pass `classes` "
+                    "(--late-classes)."
                 )

@@ -6,7 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/encoders/readers.ipynb #f14e9826
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -77,11 +77,8 @@ class Reader:
         """The reader once these rows are added to the model, or with -1 taken from it."""
         return self
 
-    def doubts_about_classes(
-        self, rows: Source, y: NDArray[Any], new: NDArray[Any]
-    ) -> Iterator[str]:
-        """Warnings about the `new` classes among rows that have just been learnt."""
-        yield from ()
+    def check_new_classes(self, rows: Source, y: NDArray[Any], new: NDArray[Any]) -> None:
+        """Refuse `new` classes that these rows, which it has just counted, give away."""
 
     def following(self, context: Context) -> Self:
         """The reader to use under these settings."""

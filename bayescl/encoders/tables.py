@@ -124,14 +124,11 @@ class TableEncoding(Reader):
         columns = zip(self.kinds.items(), np.where(gaps, np.nan, values).T, strict=True)
         return {name: column for (name, kind), column in columns if kind == "date"}
 
-    def doubts_about_classes(
-        self, rows: Source, y: NDArray[Any], new: NDArray[Any]
-    ) -> Iterator[str]:
+    def check_new_classes(self, rows: Source, y: NDArray[Any], new: NDArray[Any]) -> None:
         if self.days is not None and "date" in self.kinds.values():
             parts = [self._days(rows[part]) for part in chunks(len(rows), rows.width)]
             for name in parts[0]:
                 self.days.refuse_late_class(name, np.concatenate([p[name] for p in parts]), y, new)
-        yield from ()
 
     def fit_units(self, rows: Source) -> Scaler:
         return fit_table_scaler(rows, len(self.kinds))
