@@ -16,8 +16,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 
-from bayescl.data.table_columns import Columns
-from bayescl.data.table_files import open_table
+from bayescl.data.table_files import Columns, open_table
 from bayescl.inputs.sources import chunks
 from benchmarks.record import used, write
 

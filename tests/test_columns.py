@@ -15,8 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.utils import get_tags
 
 from bayescl import ConjugateCL, ConjugateRegressor, KalmanRegressor, Replay, load
-from bayescl.data.table_columns import Columns
-from bayescl.data.table_files import open_table
+from bayescl.data.table_files import Columns, open_table
 from bayescl.encoders.learnt_days import LearntDays, as_days
 from bayescl.encoders.tables import TableEncoding
 from bayescl.inputs.cells import as_cells

@@ -3,7 +3,6 @@
 import io
 import json
 import shlex
-import warnings
 from pathlib import Path
 
 import numpy as np
@@ -127,13 +126,12 @@ def test_tags_from_an_archive_and_amounts_from_folders_of_pictures(cli):
     assert json.loads(cli("evaluate light pictures --json"))["mae"] < 2
 
 
-def test_a_filter_warns_of_a_file_that_it_has_learnt_and_steps_over_gaps(cli, capsys):
+def test_a_filter_skips_what_it_has_learnt_and_steps_over_gaps(cli):
     frame = INPUTS.assign(label=np.where(np.arange(900) % 10, X[:, 0], np.nan))
     frame[:300].to_csv("log.csv", index=False)
     assert "Learnt 270 rows" in cli("learn model log.csv --method kalman-regressor")
     assert load("model").bank_.rows == 300
-    for rows, what in ((300, "log.csv was"), (400, "The start of log.csv")):
+    for rows, report in ((300, "Nothing changed"), (400, "Learnt 90 rows")):
         frame[:rows].to_csv("log.csv", index=False)
-        with warnings.catch_warnings(action="always"):
-            assert main(["learn", "model", "log.csv"]) == 0
-        assert what in capsys.readouterr().err
+        assert report in cli("learn model log.csv")
+        assert load("model").bank_.rows == rows

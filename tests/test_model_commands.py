@@ -34,11 +34,11 @@ def save_pictures(folder, names, side=12):
 
 def test_a_table_is_learnt_as_in_python_and_only_once(run):
     assert "Learnt 60 rows of 3 classes" in run(f"learn m orders.csv {SMALL}").out
-    direct = ConjugateCL(features="table", n_features=16, random_state=0)
+    direct = ConjugateCL(n_features=16, random_state=0)
     direct.fit(orders().drop(columns="label"), orders().label).save("direct")
     assert_allclose(probabilities("m"), probabilities("direct"), atol=1e-9)
     before = Path("m").read_bytes()
-    assert "Nothing changed" in run(f"learn m orders.csv {SMALL}").out
+    assert "Nothing changed" in run("learn m orders.csv").out
     assert Path("m").read_bytes() == before
     pd.concat([orders(), orders(5, 1, ["new"])]).to_csv("grown.csv", index=False)
     report = run("learn m grown.csv").out
@@ -82,29 +82,21 @@ def test_codes_ignored_columns_and_missing_labels(run):
 
 def test_merge_and_unlearn_undo_each_other(run):
     orders(30, 1, ["007", "new"]).to_csv("more.csv", index=False)
-    exact = f"{SMALL} --set calibrate=false"
+    exact = f"{SMALL} --features table --set calibrate=false"
     for line in ("a orders.csv", "b more.csv", "both orders.csv", "both more.csv"):
         run(f"learn {line} {exact}")
     assert "90 rows of 4 classes" in run("merge ab a b").out
     assert_allclose(probabilities("ab"), probabilities("both"), atol=1e-6)
     assert "Removed classes: new" in run("unlearn ab more.csv").out
     assert_allclose(probabilities("ab"), probabilities("a"), atol=1e-6)
-    run("unlearn ab more.csv", refused="not in the ledger")
+    run("unlearn ab more.csv", refused="unlearnt already")
     run("unlearn ab orders.csv", refused="Delete the file")
     run("merge ab a b", refused="exists")
     run("merge c a both", refused="Both models")
-    assert "Unlearnt 20 rows" in run("unlearn ab --class NA").out
+    run("unlearn ab --class NA", refused="spread of 'NA'")
+    assert "Removed classes: NA" in run("unlearn ab --retire NA").out
     shown = run("show ab").out
-    assert all(part in shown for part in ("2 classes, 40 rows", "20 007", "Format    7", "table"))
-
-
-def test_rows_that_may_be_equal_by_chance_are_not_skipped_unasked(run):
-    for name, seed, rows in (("first", 0, 30), ("second", 1, 60)):
-        orders(rows, seed)[["shop", "member", "label"]].to_csv(f"{name}.csv", index=False)
-    run(f"learn m first.csv {SMALL}")
-    assert "Nothing changed" in run("learn m first.csv").out
-    run("learn m second.csv", refused="ledger=false")
-    assert "Learnt 60 rows" in run("learn m second.csv --set ledger=false").out
+    assert all(part in shown for part in ("2 classes, 40 rows", "20 007", "Format    8", "table"))
 
 
 def test_labels_and_names_that_could_mislead(run):
@@ -119,6 +111,7 @@ def test_labels_and_names_that_could_mislead(run):
     assert "Skipped 1 row" in run("predict a holes.csv").err
 
 
+@pytest.mark.filterwarnings("ignore:typicality rests")
 @pytest.mark.parametrize("features", ["conv", "deep-conv --set mirror=true"])
 def test_pictures(run, features):
     save_pictures("photos", ["cat", "dog"])
@@ -205,7 +198,8 @@ def test_a_wide_table_of_numbers_is_left_to_the_learner(run):
 def test_another_method(run):
     line = "learn m orders.csv --method replay --set steps=60 --set hidden=16,"
     run(line)
-    run(line)
+    assert "Nothing changed" in run(line).out
+    run(f"{line} --again")
     assert "40 007" in run("show m").out
     assert {row["typicality"] for row in answers(run("predict m orders.csv"))} == {""}
     run("unlearn m --class NA", refused="only a conjugate")

@@ -23,8 +23,7 @@ from numpy.testing import assert_allclose
 import bayescl
 from bayescl import load
 from bayescl.cli.main import main
-from bayescl.data.table_columns import Columns
-from bayescl.data.table_files import open_table
+from bayescl.data.table_files import Columns, open_table
 from tests.commands import SMALL, answers, orders, probabilities
 
 

@@ -73,7 +73,7 @@ def test_calibrate_adds_a_column_until_more_is_learnt(desk):
     accepted = [line["accepted"] == "true" for line in answers(desk("predict m held.csv"))]
     assert np.mean(accepted) == load("m").threshold_.share > 0.5
     desk("learn m held.csv")
-    assert "no longer promised" in desk("predict m held.csv").err
+    assert "calibrated again" in desk("predict m held.csv").err
     assert "calibrate it again" in desk("show m").out
 
 
@@ -120,16 +120,6 @@ def test_a_model_without_vectors_says_how_to_keep_them(run):
         run(line, refused="--keep-vectors")
     run("unlearn m --ids 1", refused="vectors")
     run("learn m orders.csv --keep-vectors", refused="from the start")
-
-
-def test_rows_that_are_equal_by_chance_are_questioned_and_ids_settle_it(run):
-    for seed, rows in enumerate([400, 30]):
-        coarse = tickets(rows, seed).assign(x=lambda d: d.x > 4, z=lambda d: d.z > 0)
-        coarse.to_csv(f"{seed}.csv", index=False)
-    run(f"learn m 0.csv --ignore ticket {SMALL}")
-    assert "--id" in run("learn m 1.csv").err
-    run(f"learn n 0.csv --id ticket {SMALL}")
-    assert "Learnt 30 rows" in run("learn n 1.csv").out
 
 
 def test_the_commands_of_a_year_in_service_run_in_order(run, monkeypatch):

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_regressor
 
+from .. import export
 from .data import open_data
 from .labels import as_model_classes, as_model_labels
 from .learn import report_classes
@@ -22,12 +23,14 @@ from bayescl.cli.model_files import (
     keep_notes,
     locked,
     notes_of,
+    open_model,
     open_sums,
     rows_learnt,
 )
 from .repeats import File, as_model_ids, merged_notes
 from .wording import counted, printable
 from ..core.writing import prepare_folder
+from ..experiments.tables import format_bytes
 from ..inputs.lookalikes import certain_key
 
 # %% ../../nbs/cli/edit.ipynb #59de3843
@@ -46,7 +49,9 @@ def unlearn_command(args: argparse.Namespace) -> None:
             if is_regressor(model):
                 raise ValueError("A regressor has no classes. Give DATA or --ids.")
             remove = model.unlearn_class if args.retire is None else model.retire
-            remove(as_model_classes(np.array([args.retire or args.removed_class or ""]), model)[0])
+            remove(
+                as_model_classes(np.array([args.retire or args.removed_class or ""]), model).item()
+            )
         else:
             with open_data(args, model) as data:
                 examples = data.examples(model, learning=True)
@@ -110,3 +115,8 @@ def merge_command(args: argparse.Namespace) -> None:
         merged.save(args.out)
     classes = "" if is_regressor(merged) else f" of {counted_classes(merged)}"
     print(f"Wrote {args.out}, which has learnt {counted(rows_learnt(merged), 'row')}{classes}.")
+
+# %% ../../nbs/cli/edit.ipynb #f0b49a71
+def export_command(args: argparse.Namespace) -> None:
+    for path in export(open_model(args.model), args.out):
+        print(f"Wrote {path} ({format_bytes(path.stat().st_size)}).")

@@ -24,8 +24,7 @@ from .model_files import Notes, is_tagger
 from .wording import counted, listed
 from ..data.files import open_npz, read_array
 from ..data.layouts import find_images, list_files
-from ..data.table_columns import Columns
-from ..data.table_files import TableFile
+from ..data.table_files import Columns, TableFile
 from ..inputs.cells import Cells, Kinds, check_units
 from ..inputs.doubts import doubts_about_marks, refuse_totals
 from ..inputs.pictures import DEFAULT_SIDE, image_source, is_readable, longest_side

@@ -7,6 +7,7 @@ __all__ = []
 
 # %% ../../nbs/cli/learn.ipynb #4687685c
 import argparse
+import copy
 import sys
 import warnings
 from collections import Counter
@@ -36,7 +37,7 @@ from .wording import counted, listed
 from ..core.registry import get_method, method_name
 from ..core.summary import class_counts
 from ..core.writing import prepare_folder
-from ..data.table_columns import Columns
+from ..data.table_files import Columns
 from ..encoders.backbones import Backbone, as_backbone
 from ..experiments.runs import build_estimator, check_names, default_settings
 from ..inputs.cells import Cells
@@ -157,7 +158,7 @@ def report_classes(known: set[Any], model: Any) -> None:
         print(f"New {plural}: {listed(new, most=20)}")
     for label in (label for label in new if str(label).lower() in _MAY_MEAN_MISSING):
         warnings.warn(
-            f"{label!r} is now a class. If it marks a missing label, use unlearn --class.",
+            f"{label!r} is now a class. If it marks a missing label, use unlearn --retire.",
             stacklevel=1,
         )
     print(f"The model has {counted_classes(model)}.")
@@ -242,6 +243,7 @@ def _learn(model: Any, template: Any, data: Data, args: argparse.Namespace) -> N
         replace(data.notes, label_unit=examples.label_unit),
     )
     new, ids, change = np.ones(len(y), bool), file.ids, _Change(Counter(), 0)
+    has_settings = args.set or args.long_texts or args.keep_vectors
     if is_new:
         notes = replace(notes, learnt={}, unlearnt=[], has_other_rows=False)
     elif ids is None and not args.again:
@@ -252,7 +254,9 @@ def _learn(model: Any, template: Any, data: Data, args: argparse.Namespace) -> N
         rows = examples.rows if new.all() else examples.rows.take(new)
         change = _teach(model, rows, y[new], ids=ids, classes=classes)
         model.progress, notes = own_progress, _with_counts(notes, change.added, model)
-    if change.rows or change.replaced or ids is not None or args.set or args.long_texts:
+    elif has_settings:  # a row on trial shows that the model can go on with them
+        copy.copy(model).partial_fit(examples.rows.take(np.arange(1)), y[:1])
+    if change.rows or ids is not None or has_settings:
         keep_notes(model, file.after_learning(notes))
         model.save(args.model)
     _report(change, int((y == y).sum()), known, model)

@@ -263,7 +263,7 @@ def _add_model_commands(add: Callable[..., Any]) -> None:
     merge("others", **_MODEL, nargs="+")
     add("show", _later("show", "show"), "describe a model")("model", **_MODEL)
 
-    export = add("export", _later("export", "export"), "write a model as ONNX, to serve elsewhere")
+    export = add("export", _later("edit", "export"), "write a model as ONNX, to serve elsewhere")
     export("model", **_MODEL)
     export("out", type=_path, metavar="OUT", help="the file to write, such as router.onnx")
 

@@ -136,6 +136,11 @@ def _check_flags(model: Any, args: argparse.Namespace) -> None:
         )
     if args.unknown_below and unknown_label(model) is None:
         print(f"{UNKNOWN!r} is a class, so an unfamiliar row has an empty label.", file=sys.stderr)
+    if (threshold := getattr(model, "threshold_", None)) is not None and threshold.outdated:
+        print(
+            "The model has changed, and accepts no row until it is calibrated again.",
+            file=sys.stderr,
+        )
     if is_regressor(model) and args.top not in (None, 1):
         raise ValueError("--top is for classes, and the model is a regressor. Leave it out.")
 

@@ -14,7 +14,7 @@ import uuid
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -36,8 +36,10 @@ from bayescl.data.delimited import (
     read_rows,
     records,
 )
-from bayescl.inputs.sources import DataError, Positions
-from bayescl.inputs.spellings import distinct_texts
+from bayescl.inputs.cells import Cells, Kinds, check_units, read_numbers, surveyed_cells
+from bayescl.inputs.sources import DataError, Positions, Source
+from bayescl.inputs.spellings import distinct_texts, without_marks
+from bayescl.inputs.survey import Conventions, Survey, Unclear
 from bayescl.inputs.tables import BATCH_ROWS, Table, batch_rows, name_key, spelt_as
 
 # %% ../../nbs/data/table_files.ipynb #2e58a208
@@ -379,3 +381,55 @@ def table_of_row(row: dict[str, Any], name: str, known: Collection[str] = ()) ->
     if not row:
         raise ValueError(f"{name} is an empty object.")
     return _copied(Path(name), _object_contents(lambda: [row]), io.BytesIO(), known)
+
+# %% ../../nbs/data/table_files.ipynb #510db8c3
+@dataclass(frozen=True)
+class Columns:
+    """Some columns of a file, as a learner takes them."""
+
+    table: TableFile
+    names: Sequence[str]
+    conventions: Conventions = field(default_factory=Conventions)
+
+    @cached_property
+    def _survey(self) -> Survey:
+        for name in set(self.names).difference(self.table.fields):
+            self.table.field(name)
+        return Survey(self.table, self.names, self.conventions)
+
+    def cells(self, known: Kinds) -> Cells:
+        """The columns as a table. Those that a model has learnt keep their `known` kinds."""
+        try:
+            return surveyed_cells(self._survey, known)
+        except Unclear as problem:
+            raise ValueError(f"{self.table.path}: {problem}") from None
+
+    def numbers(self) -> Source:
+        """The columns as plain numbers, with NaN where one is missing."""
+        plain = dict.fromkeys(self.names, "")
+        check_units(self.cells(dict.fromkeys(self.names, "number")).units, plain)
+        types = {self.table.schema.field(name).type for name in self.names}
+
+        @lru_cache(maxsize=1)
+        def matrix(i: int) -> NDArray[Any]:
+            batch = self.table.batch(i).select(self.names)
+            by_column = batch.to_tensor(null_to_nan=True, row_major=False).to_numpy()
+            values = np.empty(by_column.shape, by_column.dtype)
+            for j in range(0, len(self.names), 256):  # a block stays in the cache while it turns
+                values[:, j : j + 256] = by_column[:, j : j + 256]
+            return without_marks(values, self.conventions.missing)
+
+        def read_plain(rows: Positions) -> NDArray[Any]:
+            """As embeddings are stored. It is many times quicker."""
+            owner, places = self.table.owners(rows)
+            values = np.empty((len(owner), len(self.names)))
+            for i in np.unique(owner).tolist():
+                values[owner == i] = matrix(i)[places[owner == i]]
+            return values
+
+        def read_any(rows: Positions) -> NDArray[Any]:
+            columns = read_numbers(self._survey, self.table.take(self.names, rows))
+            return np.array(columns, np.float64).T.copy()
+
+        read = read_plain if types in ({pa.float32()}, {pa.float64()}) else read_any
+        return Source((self.table.length, len(self.names)), read, list(self.names), dense=False)

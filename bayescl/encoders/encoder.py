@@ -23,10 +23,9 @@ from bayescl.encoders.coded_tables import CodedTable
 from bayescl.encoders.feature_maps import FeatureMap
 from bayescl.encoders.learnt_days import LearntDays
 from bayescl.encoders.modules import ModuleUse, check_module, inspect_module
-from bayescl.encoders.readers import Context, Numbers, Reader
+from bayescl.encoders.readers import Context, Numbers, Reader, Words
 from bayescl.encoders.tables import TableEncoding
 from bayescl.encoders.units import Scaled, Scaler
-from bayescl.encoders.words import Words
 from bayescl.inputs.rows import as_source
 from bayescl.inputs.sources import Source, chunks
 from bayescl.inputs.survey import Conventions

@@ -6,8 +6,10 @@
 __all__ = []
 
 # %% ../../nbs/encoders/readers.ipynb #f14e9826
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -17,7 +19,7 @@ from bayescl.core.records import storable
 from bayescl.encoders.units import Scaler, fit_scaler
 from bayescl.inputs.digests import row_digests
 from bayescl.inputs.rows import Like
-from bayescl.inputs.sources import Source
+from bayescl.inputs.sources import Positions, Source
 
 # %% ../../nbs/encoders/readers.ipynb #ec88f16d
 class Context(NamedTuple):
@@ -108,3 +110,44 @@ class Numbers(Reader):
 
     def after(self, rows: Source, context: Context) -> Self:
         return self if self.shape else type(self)(rows.shape[1:])
+
+# %% ../../nbs/encoders/readers.ipynb #f4569359
+_WIDTH = 1024
+
+
+def _hashed(texts: Source, composed: bool, rows: Positions) -> NDArray[np.float64]:
+    from sklearn.feature_extraction.text import HashingVectorizer
+
+    hasher = HashingVectorizer(analyzer="char_wb", ngram_range=(3, 5), n_features=_WIDTH)
+    some = [unicodedata.normalize("NFC", text) if composed else text for text in texts[rows]]
+    return np.asarray(hasher.transform(some).toarray())
+
+
+@storable("words")
+@dataclass(frozen=True)
+class Words(Reader):
+    digests_texts: bool = True  # and composes accents; before format 4 it digested the counts
+
+    name, gives = "words", "embedding"
+    tags = RAW_TAGS
+
+    @property
+    def like(self) -> Like:
+        return None
+
+    def takes(self, context: Context) -> str:
+        return "texts"
+
+    def numbers(self, rows: Source, context: Context) -> Source:
+        if rows.embedded:
+            return rows
+        if not isinstance(rows[:1][0], str):
+            raise ValueError("features='words' takes a list of strings, and X holds none.")
+        read = partial(_hashed, rows, self.digests_texts)
+        return Source((len(rows), _WIDTH), read, dense=False, embedded=True)
+
+    def digests(self, rows: Source, context: Context) -> NDArray[np.int64]:
+        return super().digests(rows if self.digests_texts else self.numbers(rows, context), context)
+
+    def joined(self, other: Any) -> Self | None:
+        return self if isinstance(other, Words) else None

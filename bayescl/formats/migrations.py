@@ -17,10 +17,9 @@ from bayescl.core.estimator import Estimator
 from bayescl.encoders.backbones import BackboneReader
 from bayescl.encoders.encoder import Encoder
 from bayescl.encoders.modules import ModuleUse
-from bayescl.encoders.readers import Numbers, Reader
+from bayescl.encoders.readers import Numbers, Reader, Words
 from bayescl.encoders.streams import StreamMap
 from bayescl.encoders.table_features import TableMap
-from bayescl.encoders.words import Words
 from bayescl.formats.exact_learners import upgrade_exact_learner
 from bayescl.methods.conjugate.base import ExactLearner
 from bayescl.methods.kalman.local_noise import LocalNoise
