@@ -13,7 +13,7 @@ from torch import Tensor
 
 from .conjugate import Gaussians
 
-# %% ../../nbs/12_embeddings.ipynb #e9e9dd15
+# %% ../../nbs/12_embeddings.ipynb #5c8dbd09
 class OwnAxes(NamedTuple):
     """What each class adds to the shared covariance, in whitened coordinates."""
 
@@ -31,7 +31,7 @@ def own_axes(classes: Gaussians, roots: Tensor) -> OwnAxes:
     shifts = (axes @ classes.prototypes[..., None])[..., 0]
     return OwnAxes(axes.flatten(0, 1), shifts, small.diagonal(0, 1, 2).log().sum(1))
 
-
+# %% ../../nbs/12_embeddings.ipynb #8292a729
 def own_distances(own: OwnAxes, w: Tensor, q: Tensor) -> Tensor:
     """The distances under each Σ_j, from the whitened rows and their distances under Σ."""
     along: Tensor = (w @ own.axes.T).unflatten(1, own.shifts.shape) - own.shifts

@@ -22,7 +22,7 @@ from bayescl.inference.triangular import (
     products,
 )
 
-# %% ../../nbs/14_regression.ipynb #d9db0c73
+# %% ../../nbs/14_regression.ipynb #054974ef
 class Posterior(NamedTuple):
     """A Gaussian over the weights, in units of the noise."""
 
@@ -60,7 +60,7 @@ def posterior(
         explained.append(half.double().square().sum(0))
     return Posterior(means, squares - torch.cat(explained), variances, log_volume, inverse)
 
-
+# %% ../../nbs/14_regression.ipynb #f446bbdd
 def leverage(fit: Posterior, z: Tensor) -> Tensor:
     """h for each row."""
     scaled = z * fit.variances.sqrt()
@@ -74,7 +74,7 @@ def log_evidence(fit: Posterior, rows: float) -> Tensor:
     """log p(y | V) for each target."""
     return math.lgamma(rows / 2) - rows / 2 * (math.pi * fit.unexplained).log() - fit.log_volume
 
-
+# %% ../../nbs/14_regression.ipynb #ad05d637
 def posterior_from_rows(Z: Tensor, Y: Tensor, variances: Tensor) -> Posterior:
     """The same posterior, for fewer rows than features."""
     scaled = (Z.T * variances.sqrt()[:, None]).contiguous()
@@ -83,7 +83,7 @@ def posterior_from_rows(Z: Tensor, Y: Tensor, variances: Tensor) -> Posterior:
     means = variances.sqrt()[:, None] * (H.T @ half)
     return Posterior(means, half.square().sum(0), variances, log_volume, H)
 
-# %% ../../nbs/14_regression.ipynb #1e46ab82
+# %% ../../nbs/14_regression.ipynb #b91eea40
 def determined(fit: Posterior) -> Tensor:
     """γ for each weight."""
     squares = column_squares(fit.root).double()
@@ -103,8 +103,10 @@ def mackay_step(gamma: Tensor, b: Tensor, groups: Tensor, theta: Tensor) -> Tens
             break
     return theta + delta
 
-
+# %% ../../nbs/14_regression.ipynb #2afb9886
 _LEAST_GAIN = 0.5  # of log evidence for each target, for another step to be worth taking
+
+
 _MOST_STEPS = 50
 
 
@@ -138,7 +140,7 @@ def left_out_noise(fit: Posterior, rows: float, distinct: float) -> tuple[Tensor
     h = min((float(determined(fit).sum()) + 1) / distinct, _MOST_LEVERAGE)
     return (fit.unexplained - penalties).clamp(min=0) / rows / (1 - h) ** 2, h
 
-# %% ../../nbs/14_regression.ipynb #72e312b3
+# %% ../../nbs/14_regression.ipynb #62619b50
 class Link(NamedTuple):
     """From outputs to logits. Each part broadcasts to (questions, choices)."""
 
@@ -157,7 +159,7 @@ def logits(link: Link, outputs: Tensor) -> Tensor:
     """The logits of outputs shaped (n, questions, choices)."""
     return link.gain * asinh(outputs / link.widths) + link.slope * outputs + link.offsets
 
-
+# %% ../../nbs/14_regression.ipynb #554e6210
 class LinkConstants(NamedTuple):
     """What each part of the link takes from 1, R², h and log(K / 2). See `benchmarks/link.py`."""
 
