@@ -42,7 +42,9 @@ def as_workbook(**sheets):
 
 
 SAVED = {
-    "book.xlsx": as_workbook(orders=orders().astype({"day": "M8[s]"})),
+    "book.xlsx": as_workbook(
+        notes=pd.DataFrame({"Read me": ["In euros"]}), orders=orders().astype({"day": "M8[s]"})
+    ),
     "european.csv": "\ufeff" + as_csv(sep=";", decimal=",", lineterminator="\r\n"),
     "empty-rows.csv": as_csv().replace(",007\n", ",007\n,,,,\n\n"),
     "title.csv": "Orders of 2024\n\n" + as_csv(),
@@ -171,6 +173,11 @@ def test_the_numbers_and_times_of_a_sheet_are_exact(run):
         cells = Columns(table, table.fields).cells({})
         columns = list(cells.read(cells.kinds, slice(None)).values())
     assert_allclose(columns, [[1.234, 980], [1e-12, 1 / 3], [80_400, 5]], rtol=1e-14)
+
+
+def test_a_typed_thousand_among_the_numbers_of_a_sheet_is_refused(run):
+    pd.DataFrame({"x": [980, "1.250"], "label": ["a", "b"]}).to_excel("a.xlsx", index=False)
+    run("learn m a.xlsx", refused="thousands")
 
 
 def test_the_rarer_types_of_parquet(run):

@@ -21,7 +21,7 @@ from bayescl.inputs.tables import name_key
 # %% ../../nbs/data/delimited.ipynb #b204a52c
 _SEPARATORS = {".csv": ",;\t|", ".tsv": "\t"}
 _NO_SEPARATOR = "\x1f"  # for a single column, whose texts may hold anything
-_MOST_LINES_ABOVE, _MOST_WIDE_LINES_ABOVE = 50, 3
+MOST_LINES_ABOVE, _MOST_WIDE_LINES_ABOVE = 50, 3
 _LONGEST_CELL = 2**24
 
 
@@ -49,7 +49,7 @@ def header_candidates(
 ) -> Iterator[Header]:
     """Of these first rows, each with the line that it ends on, those with no table above them."""
     widths, above = list[int](), 0
-    for line, cells in islice(rows, _MOST_LINES_ABOVE):
+    for line, cells in islice(rows, MOST_LINES_ABOVE):
         filled = len(cells) - cells.count("")
         as_wide = sum(width >= filled for width in widths)
         if any(map(str.strip, cells)) and as_wide <= _MOST_WIDE_LINES_ABOVE:

@@ -26,6 +26,7 @@ from numpy.typing import NDArray
 
 from bayescl.data.delimited import (
     BETWEEN,
+    MOST_LINES_ABOVE,
     BadLine,
     Header,
     as_record,
@@ -162,13 +163,19 @@ def _delimited(path: Path, wanted: Collection[str]) -> Iterator[_Contents]:
         yield _under_header(path, header, records(path, header, quoted=False))
 
 
-def _sheet_rows(path: Path, sheet: str | None) -> list[list[Any]]:
+def _sheet_rows(path: Path, sheet: str | None, wanted: set[str]) -> list[list[Any]]:
+    """The rows of the named sheet, or of the only one that names any wanted column."""
     from python_calamine import CalamineError, SheetVisibleEnum, load_workbook
+
+    def is_wanted(name: str) -> bool:
+        rows = book.get_sheet_by_name(name).to_python(nrows=MOST_LINES_ABOVE)
+        return any(name_key(str(cell)) in wanted for row in rows for cell in row)
 
     try:
         with load_workbook(path) as book:
             shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-            names = [sheet] if sheet else [s for s in shown if book.get_sheet_by_name(s).height]
+            names = [sheet] if sheet else shown
+            names = names if len(names) == 1 else [*filter(is_wanted, names)] or names
             if len(names) > 1 or not set(names) <= set(book.sheet_names):
                 raise ValueError(f"{path} has the sheets {shown}. Name one with --sheet.")
             return book.get_sheet_by_name(names[0]).to_python() if names else []
@@ -180,15 +187,15 @@ def _workbook(path: Path, wanted: Collection[str], sheet: str | None = None) -> 
     def text(value: Any) -> str:
         return str(value).removesuffix(".0" if isinstance(value, float) else "")
 
-    rows = _sheet_rows(path, sheet)
+    rows = _sheet_rows(path, sheet, keys := set(map(name_key, wanted)))
     first = enumerate(([*map(text, row)] for row in rows), 1)
-    header = best_header(path, header_candidates(first, "\t", set(map(name_key, wanted))))
+    header = best_header(path, header_candidates(first, "\t", keys))
     body = rows[header.line :]
     pointed = {
         name
         for j, name in enumerate(_column_names(header.cells))
         if any(isinstance(row[j], float) for row in body)
-        and not any(isinstance(row[j], str) and "," in row[j] for row in body)
+        and not any(isinstance(row[j], str) and re.search(r"[.,]\d", row[j]) for row in body)
     }
     lines = enumerate((as_record(map(text, row)) for row in body), header.line + 1)
     yield _under_header(path, header, lines, pointed=pointed)

@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 # %% ../../nbs/inputs/dates.ipynb #b9216690
+FEW_BYTES = 256  # Python matches so little sooner than Arrow, which compiles on every call
 DATE_TYPE = "datetime64[s]"
 _WEEKDAY = r"(?i:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6}\.?,? )"
 _NTH = "(?:st|nd|rd|th)"
@@ -70,9 +71,19 @@ def is_own_format(format: str) -> bool:
     return format not in ("", *ORDERS, *_CLEAR)
 
 
-def days_of(texts: pa.Array) -> list[str | None]:
+def _parts(texts: pa.Array) -> list[pa.Array]:
+    """The day, hour, minute, second and half of the day of each text, or "" for what it lacks."""
+    if texts.nbytes >= FEW_BYTES:
+        return [part.fill_null("") for part in pc.extract_regex(texts, f"^{DATE}$").flatten()]
+    pattern = re.compile(DATE, re.ASCII)
+    found = [pattern.fullmatch(text) for text in texts.tolist()]
+    parts = ([each and each[name] for each in found] for name in pattern.groupindex)
+    return [pa.array([text or "" for text in part], pa.string()) for part in parts]
+
+
+def days_of(texts: pa.Array) -> list[str]:
     """The distinct days in these texts."""
-    return list(pc.struct_field(pc.extract_regex(texts, f"^{DATE}$"), "day").unique().tolist())
+    return list(_parts(texts)[0].unique().tolist())
 
 
 def needs_order(day: str) -> bool:
@@ -96,8 +107,7 @@ def text_dates(texts: pa.Array, format: str) -> NDArray[Any]:
     """The dates in this order or format, and NaT for a text that is none."""
     if is_own_format(format):
         return _dates(texts.tolist(), format)
-    found = pc.extract_regex(texts, f"^{DATE}$")
-    day, *clock, half = (part.fill_null("") for part in found.flatten())
+    day, *clock, half = _parts(texts)
     hour, minute, second = (np.asarray(pc.utf8_lpad(each, 1, "0").cast("i8")) for each in clock)
     half = np.asarray(pc.utf8_lower(half))
     hour = np.where(half == "", hour, hour % 12 + 12 * (half == "p"))

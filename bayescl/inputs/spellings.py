@@ -17,12 +17,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from bayescl.inputs.dates import DATE, LETTER
+from bayescl.inputs.dates import DATE, FEW_BYTES, LETTER
 from bayescl.inputs.tables import is_missing_value
 
 # %% ../../nbs/inputs/spellings.ipynb #0f56ee75
 _SPACE = " \t\r\n\xa0\ufeff"
-_FEW_BYTES = 256
 _TEXT_TYPES = {each.id for each in (pa.string(), pa.large_string(), pa.string_view())}
 
 
@@ -31,7 +30,7 @@ def is_text(column: pa.Array) -> bool:
 
 
 def matches(texts: pa.Array, pattern: str) -> NDArray[np.bool_]:
-    if texts.nbytes < _FEW_BYTES:  # Arrow compiles the pattern anew on each call
+    if texts.nbytes < FEW_BYTES:
         return np.array([bool(re.fullmatch(pattern, t, re.ASCII)) for t in texts.tolist()], bool)
     return np.asarray(pc.match_substring_regex(texts, f"^(?:{pattern})$"))
 
