@@ -53,8 +53,11 @@ def scores(head: Head, z: Tensor, q: Tensor | None = None) -> Tensor:
 
 # %% ../../../nbs/methods/conjugate/head.ipynb #d2374256
 class VoteConstants(NamedTuple):
-    of_directions: tuple[float, float] = (-0.9, 0.76)  # its logarithm takes these from 1 and R²
-    of_others: tuple[float, float] = (-1.61, 0.85)  # and these from 1 and log(K / 2)
+    """What the logarithm of the vote's weight takes from each thing that it depends on."""
+
+    of_directions: tuple[float, float] = (-0.9, 0.76)  # from 1 and R²
+    of_others: tuple[float, float] = (-1.52, 0.68)  # from 1 and log(K / 2)
+    dilution: float = 0.8  # how fast the others' weight falls with the features; for directions, 1
 
 
 _FITTED, _FEW_FEATURES = VoteConstants(), 20
@@ -65,7 +68,8 @@ def vote_weight(
 ) -> Tensor:
     level, growth = constants.of_directions if isotropic else constants.of_others
     evidence = r2 if isotropic else torch.full_like(r2, classes / 2).log()
-    return ((level + growth * evidence).exp() / (1 + features / _FEW_FEATURES)).clamp(max=1)
+    dilution: float = (1 + features / _FEW_FEATURES) ** (1 if isotropic else constants.dilution)
+    return ((level + growth * evidence).exp() / dilution).clamp(max=1)
 
 # %% ../../../nbs/methods/conjugate/head.ipynb #d71b4b8f
 _Part = TypeVar("_Part")
