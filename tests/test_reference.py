@@ -13,7 +13,7 @@ import pytest
 import bayescl
 from bayescl.core.estimator import Estimator
 from scripts import commands, reference
-from tests.commands import SMALL, answers
+from tests.commands import SMALL, answers, orders
 
 FOLDER = Path(__file__).parents[1] / "nbs" / "reference"
 PAGES = {
@@ -135,7 +135,8 @@ def test_every_column_that_a_command_writes_is_described(run):
     }
     for model, flags in kinds.items():
         run(f"learn {model} orders.csv --keep-vectors {flags} {SMALL}")
-    run("calibrate a orders.csv --max-error 0.5")
+    orders(seed=1).to_csv("held.csv", index=False)
+    run("calibrate a held.csv --max-error 0.5")
     for model in kinds:
         assert {*answers(run(f"predict {model} orders.csv --neighbours 1"))[0]} <= described(
             "predict"
