@@ -104,14 +104,9 @@ website:
           - section: Methods
             contents:
               - auto: "methods/*.ipynb"
-          - section: The exact learner
+          - section: The exact learners
             contents:
               - auto: "methods/conjugate/*.ipynb"
-          - section: Amounts and tags
-            contents:
-              - auto: "methods/conjugate/*.ipynb"
-          - section: The experts
-            contents:
           - section: Decisions
             contents:
               - auto: "decisions/*.ipynb"

@@ -16,6 +16,11 @@ from bayescl.core.estimator import Estimator, takes_weights
 # A page of the reference is a notebook whose cells call help on one name each.
 HELP_CALL = re.compile(r"help\((bayescl\.[\w.]+)\)")
 EXAMPLES = "\n\nExamples\n--------\n"
+# The library's own parts reach these from outside the class. They are not promised to users.
+INTERNAL = {
+    *("fitted", "head", "head_module", "has_typicality", "shares_beyond"),
+    *("ledger_", "sums_", "state_names", "stored_state"),
+}
 
 
 class Docstring(NamedTuple):
@@ -40,7 +45,7 @@ def own_members(cls: type) -> dict[str, Any]:
     """The public methods and properties that bayescl gives a class, inherited ones too."""
     ours = [base for base in cls.__mro__ if base.__module__.startswith("bayescl")]
     names = {name for base in ours for name in vars(base) if not name.startswith(("_", "set_"))}
-    members = {name: getattr(cls, name) for name in sorted(names)}
+    members = {name: getattr(cls, name) for name in sorted(names - INTERNAL)}
     return {
         name: member
         for name, member in members.items()

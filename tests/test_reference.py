@@ -72,8 +72,10 @@ def test_the_examples_run_and_leave_the_listed_attributes(page, monkeypatch, tmp
 
 def test_an_entry_has_inherited_settings_and_methods():
     entry = reference.markdown("bayescl.ConjugateCL", alone=True)
-    for anchor in ("random_state", "features", "class_count_", "unlearn", "predict", "save"):
+    for anchor in ("random_state", "features", "class_count_", "retire", "predict", "save"):
         assert f"{{#ConjugateCL.{anchor}}}" in entry
+    for anchor in ("fitted", "head_module", "state_", "stored_state"):
+        assert f"{{#ConjugateCL.{anchor}}}" not in entry
 
 
 def test_the_settings_that_every_estimator_has_read_the_same_in_each():

@@ -62,8 +62,9 @@ class KalmanCL(tracking.Tracker, Learner):
     scale : "auto" or bool, default="auto"
         Whether to standardise the inputs. The units are learnt early and then kept: with `"auto"`
         as soon as there are enough rows, and with `True` on the first call. While `"auto"` waits,
-        the model and its checkpoint hold the first rows. Images get one mean and spread, and each
-        column its own. If you have normalised the rows yourself, pass `False`.
+        the model holds the first rows; a saved model does not, and its units are final. Images get
+        one mean and spread, and each column its own. If you have normalised the rows yourself, pass
+        `False`.
     random_state : int or None, default=None
         The seed. With `None`, each fit gives another model.
     device : str, default="cpu"

@@ -149,7 +149,7 @@ class Tracker(Estimator):
         front = self.get_encoder()
         name = map_name(front, rows, for_columns="stream")
         if name not in ("stream", "waves", "table", "identity"):
-            count = 0 if name == "embedding" else self.n_features  # there is no ridge to widen for
+            count = 0 if name == "embedding" else self.n_features  # a filter takes no squares
             generator = private_generator(self.seed_, Stream.LEARNING, 0)
             mapping = fit_map(name, Request(front, rows, count, bool(self.scale), generator))
             front = front if mapping.kind == "identity" else front.then(mapping)
