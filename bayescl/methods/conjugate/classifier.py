@@ -196,6 +196,7 @@ class ConjugateCL(LabelLearner, Learner):
 
     @property
     def memory_(self) -> Memory:
+        """The rows that `memory_per_task` has stored."""
         return self.fitted.state.memory
 
     def fit(
