@@ -17,7 +17,7 @@ _MOST_EMOTIONS = 15_000  # training rows
 
 def embed(X: object, name: str = TEXT) -> np.ndarray:
     with reusing_embeddings(data_folder() / "embeddings.sqlite"):
-        return Backbone(name).embed(X)
+        return Backbone(name, long_texts="cut").embed(X)  # as in the peers' runs
 
 
 def out_of_scope() -> np.ndarray:
