@@ -156,6 +156,15 @@ def test_a_private_file_stays_private(path):
     assert path.stat().st_mode & 0o777 == 0o600
 
 
+@pytest.mark.parametrize("name", ["v2-conjugate-table", "v7-conjugate-dates"])
+def test_a_model_started_like_an_old_table_merges_with_it(name, tmp_path):
+    old, (X, y) = load(FOLDER / f"{name}.safetensors"), TASKS[2]
+    rows = CASES[name.partition("-")[2]].inputs(X)
+    ConjugateCL(features=old.feature_map_).fit(rows, y).save(tmp_path / "new")
+    both = old.merge(load(tmp_path / "new"))
+    assert_allclose(both.sums_.moments.means, old.partial_fit(rows, y).sums_.moments.means)
+
+
 def test_a_learners_own_encoder_comes_back_under_another_name():
     old = load(FOLDER / "v7-finetune.safetensors").stored_state()
     old |= {"input_encoder_": old["encoder_"], "encoder_": "mine"}

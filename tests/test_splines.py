@@ -10,7 +10,7 @@ from sklearn.datasets import load_iris, load_wine
 from sklearn.metrics import log_loss
 from sklearn.model_selection import cross_val_score
 
-from bayescl import ConjugateCL, KalmanCL
+from bayescl import ConjugateCL, ConjugateRegressor, KalmanCL, KalmanRegressor
 from bayescl.testing import CHECKS, check_learner
 
 RNG = np.random.default_rng(0)
@@ -53,6 +53,13 @@ def test_any_start_comes_near_the_true_model(order, cuts):
 def test_auto_chooses_it_for_any_table():
     assert learner(features="auto").fit(TABLE, Y).encoder_.name == "splines"
     assert learner(features="auto").fit(np.c_[A, B], Y).encoder_.name == "splines"
+
+
+@pytest.mark.parametrize("method", [ConjugateCL, KalmanCL, ConjugateRegressor, KalmanRegressor])
+def test_a_frame_that_still_holds_its_target_is_refused(method):
+    frame = pd.DataFrame({"a": A[:50], "late": 1 * Y[:50]})
+    with pytest.raises(ValueError, match="own column 'late'"):
+        method().fit(frame, frame.late)
 
 
 def test_no_knot_is_a_rows_value():

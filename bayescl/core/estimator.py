@@ -44,7 +44,7 @@ from ..encoders.readers import Context, Reader
 from ..encoders.unit_checks import misfit
 from ..encoders.units import Scaled, Scaler
 from ..inputs.labels import as_weights
-from ..inputs.rows import Like, check_columns
+from ..inputs.rows import Like, check_columns, check_target_is_no_input
 from ..inputs.sources import Source, array_source, chunks
 
 # %% ../../nbs/core/estimator.ipynb #c08dc1de
@@ -321,6 +321,10 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
     def _check_settings(self) -> None:
         rules = {name: rule for own in self._declared("_rules") for name, rule in own.items()}
         check_settings(self.get_params(deep=False), rules)
+
+    def _check_first_table(self, X: Any, y: Any) -> None:
+        if not self.__sklearn_is_fitted__():
+            check_target_is_no_input(X, y)
 
     def _like(self) -> Like:
         """How to take rows to learn: see `as_source`."""

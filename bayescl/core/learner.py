@@ -106,6 +106,7 @@ class Learner(ClassifierMixin, Estimator):  # type: ignore[misc]
         """
         self._check_settings()
         rows, labels = as_examples(X, y, self._like())
+        self._check_first_table(X, y)
         self._commit_call(self._labelled_call(rows, labels, sample_weight, classes, task))
         return self
 

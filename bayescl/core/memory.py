@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from .packing import as_bytes
-from .records import LATER, storable
+from .records import storable
 from .settings import NONE, whole
 
 # %% ../../nbs/core/memory.ipynb #cc3d8ad8
@@ -54,7 +54,7 @@ class Memory:
     task: Tensor = field(default_factory=lambda: torch.empty(0, dtype=torch.long))
     priority: Tensor = field(default_factory=lambda: torch.empty(0))
     weight: Tensor | None = None  # None if every row counts once
-    count: Tensor | None = field(default=None, metadata=LATER)  # None if each occurred once
+    count: Tensor | None = None  # None if each occurred once
 
     def __len__(self) -> int:
         return len(self.y)

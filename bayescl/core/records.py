@@ -14,9 +14,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-# %% ../../nbs/core/records.ipynb #90f5434f
-LATER = {"later": True}
-
 # %% ../../nbs/core/records.ipynb #424d887e
 _RECORDS: dict[str, type] = {}
 _T = TypeVar("_T")

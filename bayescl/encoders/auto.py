@@ -111,14 +111,16 @@ def features_rule(*own: str) -> Rule:
     names = Rule(
         names.description, lambda v: isinstance(v, str) and v in {"auto", *own, *READERS, *MAPS}
     )
-    given = Rule("a ConjugateCL's feature_map_", lambda value: isinstance(value, FeatureMap))
+    given = Rule(
+        "a ConjugateCL's feature_map_", lambda value: isinstance(value, FeatureMap | Encoder)
+    )
     return names | BACKBONE | MODULE | given
 
 
 def map_name(encoder: Encoder, rows: Source, for_columns: str | None = None) -> str | None:
     """The name of the map that `features` asks for, or None if the user gave their own."""
     setting = encoder.context.value
-    if isinstance(setting, FeatureMap):
+    if isinstance(setting, FeatureMap | Encoder):
         return None
     if gives := (rows.table or encoder.reader).gives:
         return gives
@@ -137,6 +139,8 @@ def fit_map(name: str | None, asked: Request) -> FeatureMap:
         return MAPS[name](asked)
     if asked.encoder.module is not None:
         return ModuleMap(weights_hash(asked.encoder.module))
+    if isinstance(asked.encoder.context.value, Encoder):
+        return asked.encoder.context.value.maps[-1]
     given: FeatureMap = asked.encoder.context.value
     if given.kind == "table":
         raise ValueError(f"This map needs its reader. Use features={given.kind!r}.")

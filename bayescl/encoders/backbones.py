@@ -23,7 +23,7 @@ import torch
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from bayescl.core.records import LATER, storable
+from bayescl.core.records import storable
 from bayescl.core.runtime import as_device
 from bayescl.core.settings import Rule, check_settings, one_of
 from bayescl.encoders.pretrained import Pretrained, Recipe, find_folder, hash_files, model_files
@@ -143,8 +143,8 @@ class Backbone:
     revision: str | None = None
     pooling: str = "auto"
     fingerprint: str | None = None
-    long_texts: str = field(default="auto", metadata=LATER)
-    recipe: Recipe | None = field(default=None, repr=False, metadata=LATER)
+    long_texts: str = "auto"
+    recipe: Recipe | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "name", os.fspath(self.name))

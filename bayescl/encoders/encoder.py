@@ -84,6 +84,8 @@ class Encoder:
 
     def as_setting(self) -> Any:
         """The value of `features` that gives another model this same encoder."""
+        if getattr(self.reader, "literal", False) and "category" in self.columns.values():
+            return replace(self, context=Context())  # a new reader would spell them otherwise
         if self.name in ("table", "words") or self.module is not None:
             return self.context.value  # these depend on no rows
         return self.backbone or self.maps[-1]
@@ -98,6 +100,12 @@ class Encoder:
         """The encoder that the settings name, before it has seen a row."""
         if (backbone := as_backbone(context.value)) is not None:
             return cls(BackboneReader(backbone), context=context)
+        if isinstance(context.value, Encoder) and isinstance(
+            table := context.value.reader, TableEncoding
+        ):
+            return cls(
+                replace(table, days=None if context.extrapolates else LearntDays()), context=context
+            )
         if isinstance(context.value, FeatureMap) and (kinds := context.value.table_kinds):
             days = None if context.extrapolates else LearntDays()
             return cls(

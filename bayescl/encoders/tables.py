@@ -18,7 +18,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from sklearn.utils import murmurhash3_32
 
-from bayescl.core.records import LATER, storable
+from bayescl.core.records import storable
 from bayescl.encoders.learnt_days import LearntDays, as_days
 from bayescl.encoders.readers import Context, Reader
 from bayescl.encoders.units import Scaler, fit_scaler
@@ -80,11 +80,11 @@ class TableEncoding(Reader):
 
     kinds: dict[str, str] = field(default_factory=dict)
     slots: int = _SLOTS
-    conventions: Conventions = field(default=Conventions(), metadata=LATER)
-    days: LearntDays | None = field(default=None, metadata=LATER)  # None if they are not known
-    verbatim: bool = field(default=True, metadata=LATER)
-    literal: bool = field(default=True, metadata=LATER)
-    units: dict[str, str] = field(default_factory=dict, metadata=LATER)  # of the numbers
+    conventions: Conventions = field(default=Conventions())
+    days: LearntDays | None = None  # None if they are not known
+    verbatim: bool = True
+    literal: bool = True
+    units: dict[str, str] = field(default_factory=dict)  # of the numbers
 
     name, gives = "table", "table"
     tags: ClassVar[Mapping[str, bool]] = {"allow_nan": True, "categorical": True, "string": True}
@@ -185,7 +185,7 @@ class TableEncoding(Reader):
         if self.literal != other.literal and "category" in self.kinds.values():
             raise ValueError(
                 "One model is from before format 8, and tells categories by their letter case. "
-                "Learn the other's rows into it."
+                "Start the other with features=first.feature_map_, or --like."
             )
         check_units(other.units, self.units)
         days = None if self.days is None or other.days is None else self.days + other.days

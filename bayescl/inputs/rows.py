@@ -214,6 +214,15 @@ def labels_of(X: Any, y: Any) -> NDArray[Any]:
     return as_labels(_dataset_labels(X) if y is None and _is_dataset(X) else y)
 
 
+def check_target_is_no_input(X: Any, y: Any) -> None:
+    """Refuse a frame that still holds the column that `y` was taken from."""
+    target = nw.from_native(y, series_only=True, pass_through=True)
+    if not isinstance(target, nw.Series) or (frame := as_frame(X)) is None:
+        return
+    if target.name in frame.columns and frame.get_column(target.name).to_list() == target.to_list():
+        raise ValueError(f"X holds the target's own column {target.name!r}. Drop it from X.")
+
+
 def as_examples(X: Any, y: Any, like: Like = ()) -> tuple[Source, NDArray[Any]]:
     """Rows, and a label for each."""
     rows = as_source(X, like)

@@ -264,6 +264,7 @@ class ExactLearner(Estimator):
                 raise ValueError(
                     "ids need a ledger. Start the model with ledger=True or 'vectors'."
                 )
+            self._check_first_table(X, y)
             rows, y = self._examples(X, y)
             entries, numbered = self._entries(rows, y, sample_weight, ids)
             new = entries.weights > 0

@@ -6,7 +6,7 @@
 __all__ = []
 
 # %% ../../../nbs/methods/kalman/bank.ipynb #c4d01d57
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy.linalg.blas import dgemm
 
 from bayescl.core.compiling import Doubles, compiled
-from bayescl.core.records import LATER, storable
+from bayescl.core.records import storable
 
 # %% ../../../nbs/methods/kalman/bank.ipynb #c34a222b
 _SAFETY = 1e-10
@@ -158,8 +158,8 @@ class Bank:
     held: Doubles
     age: int = 0  # of `held`, in rows
     rows: int = 0
-    watch: tuple[float, ...] = field(default=(), metadata=LATER)  # for wild targets; see `_noise`
-    missing: int = field(default=0, metadata=LATER)  # of the rows' targets
+    watch: tuple[float, ...] = ()  # for wild targets; see `_noise`
+    missing: int = 0  # of the rows' targets
 
     @classmethod
     def prior(cls, drifts: Doubles, size: int, variance: float) -> Self:

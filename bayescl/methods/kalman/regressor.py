@@ -135,6 +135,7 @@ class KalmanRegressor(RegressorMixin, tracking.Tracker):  # type: ignore[misc]
             A number for each row. NaN is a step in time with no reading.
         """
         self._check_settings()
+        self._check_first_table(X, y)
         rows = as_source(X, self._like())
         self._commit_call(
             self._checked_call(rows, as_targets(y, len(rows), may_be_missing=True), None)

@@ -6,13 +6,13 @@
 __all__ = []
 
 # %% ../../../nbs/methods/kalman/student_mixture.ipynb #56f21edd
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from bayescl.core.compiling import Doubles, compiled
-from bayescl.core.records import LATER, storable
+from bayescl.core.records import storable
 from bayescl.methods.kalman.bank import Forecasts
 from bayescl.methods.kalman.support import Support
 
@@ -67,7 +67,7 @@ class StudentMixture:
     squares: Doubles
     fading: float
     count: float = -1.0  # -1 before the first row
-    support: Support | None = field(default=None, metadata=LATER)  # None if it is not kept
+    support: Support | None = None  # None if it is not kept
 
     @classmethod
     def prior(cls, log_prior: Doubles, fading: float) -> Self:
