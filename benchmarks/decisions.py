@@ -5,6 +5,7 @@ Run `python -m benchmarks.decisions` from the repository's root. It resumes wher
 
 import copy
 from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from benchmarks.record import resume, write
 from benchmarks.upkeep import best_logistic, scores
 
 OUT = Path("results/benchmarks/decisions.json")
-SEEDS, ROUNDS, SPLITS, HELD_OUT = 1, 14, 20, 1540
+SEEDS, ROUNDS, SPLITS, HELD_OUT = 1, 10, 10, 1540
 UNSEEN = 19  # intents that a model lacks, a quarter of them
 LIMITS = {"All intents known": (0, 0.02), "A quarter unknown": (UNSEEN, 0.05)}
 
@@ -71,9 +72,9 @@ def without_intents(train: Part, unseen: int) -> Any:
     return ConjugateCL(random_state=0).fit(*train.take(np.flatnonzero(train.y >= unseen)))
 
 
-def promise(data: Task, unseen: int, limit: float) -> dict[str, Any]:
+def promise(model: Any, data: Task, limit: float) -> dict[str, Any]:
     """The test set stands for the future. Each draw from it sets a threshold, which it scores."""
-    model, (X, y) = without_intents(data.train, unseen), data.test
+    X, y = data.test
     shares, errors = [], []
     for seed in range(SPLITS):
         held = np.random.default_rng(seed).integers(len(y), size=HELD_OUT)
@@ -87,9 +88,9 @@ def promise(data: Task, unseen: int, limit: float) -> dict[str, Any]:
     return {"limit": limit, "shares": shares, "errors": errors, "curve": curve.round(5).tolist()}
 
 
-def typicality_weights(data: Task, unseen: int, limit: float) -> dict[str, float]:
+def typicality_weights(model: Any, data: Task, limit: float) -> dict[str, float]:
     """The share answered on validation rows, for each weight of the typicality."""
-    model, (X, y) = without_intents(data.train, unseen), data.validation
+    X, y = data.validation
     log_p, typicality, wrong = (
         model.predict_log_proba(X),
         model.typicality(X),
@@ -103,11 +104,18 @@ def typicality_weights(data: Task, unseen: int, limit: float) -> dict[str, float
 
 def main() -> None:
     report, data = resume(OUT), embedded("banking77", seed=0)
+    model = cache(partial(without_intents, data.train))
+
+    def at_limits(measure: Callable[[Any, Task, float], Any]) -> dict[str, Any]:
+        return {
+            name: measure(model(unseen), data, limit) for name, (unseen, limit) in LIMITS.items()
+        }
+
     parts: dict[str, Callable[[], Any]] = {
-        "descriptions": lambda: descriptions(data),
-        "weights": lambda: {name: typicality_weights(data, *case) for name, case in LIMITS.items()},
         "labelling": lambda: learning_curves(data),
-        "promises": lambda: {name: promise(data, *case) for name, case in LIMITS.items()},
+        "promises": lambda: at_limits(promise),
+        "weights": lambda: at_limits(typicality_weights),
+        "descriptions": lambda: descriptions(data),
     }
     for name, measure in parts.items():
         if name not in report:

@@ -33,7 +33,7 @@ WEIGHTS = {
     "tags": 1.0,
     "pictures": 2.0,
 }
-STEPS, DECAY = 50, 2e-5
+STEPS, DECAY = 40, 2e-5
 _FLOOR, _TAG_FLOOR = 0.02, 0.002  # added to an NLL, so that one near 0 does not count for all
 _LEAST_ROWS, _MOST_OUTPUTS = 400, 30_000
 Constants = dict[str, Tensor]  # the fields of both named tuples

@@ -22,7 +22,7 @@ from benchmarks.embedded_data import TASKS, embedded, few_rows
 from benchmarks.record import used
 from benchmarks.suite_data import Case, cases
 
-_MOST_HELD, _MOST_LEARNT = 2000, 15_000
+_MOST_HELD, _MOST_LEARNT = 2000, 5000
 Recipe = tuple[str, Case, dict[str, Any]]  # the group, the rows, and the learner's settings
 
 
@@ -66,7 +66,7 @@ def embeddings() -> Iterator[Recipe]:
         case = Case(name, "classes", *train, *held).first(_MOST_LEARNT)
         yield "embeddings", case, settings
         yield "light", case, settings | {"n_features": 0}
-        ten = train.take(np.flatnonzero(train.y < 10)[:3000])
+        ten = train.take(np.flatnonzero(train.y < 10)[:1500])
         yield "embeddings", Case(f"{name}, ten classes", "classes", *ten, *held), settings
         for rows in (1, 5):
             yield "shots", Case(name, "classes", *few_rows(train, rows, 0), *held), settings
@@ -86,12 +86,12 @@ def pictures() -> Iterator[Recipe]:
         found.append(Case(name, "classes", *data.train, *data.validation))
     for name in ("cifar10-png", "cifar100-png"):
         files = np.array(sorted((data_folder() / name / "train").glob("*/*.png")))
-        files = np.random.default_rng(0).permutation(files)[:5000]
+        files = np.random.default_rng(0).permutation(files)[:3000]
         X, y = read_images(list(files)), np.array([file.parent.name for file in files])
-        found.append(Case(name, "classes", X[:4000], y[:4000], X[4000:], y[4000:]))
+        found.append(Case(name, "classes", X[:2000], y[:2000], X[2000:], y[2000:]))
     for case in found:
         used(case.name, case.X, case.y)
-        yield from (("pictures", case.first(rows), {}) for rows in (500, 4000))
+        yield "pictures", case.first(2000), {}
 
 
 def solved(group: str, case: Case, settings: dict[str, Any]) -> Problem:

@@ -2,7 +2,7 @@
 
     OMP_NUM_THREADS=1 python -m benchmarks.serving
 
-It takes about ten minutes on Linux, and writes results/benchmarks/serving.json. It needs the extras
+It takes about five minutes on Linux, and writes results/benchmarks/serving.json. It needs the extras
 `pretrained` and `onnx`. In the data folder it needs tables/adult.csv.gz (Becker and Kohavi), whose
 target is `income`, and the NLU++ file of `benchmarks.tags`.
 """
@@ -37,7 +37,7 @@ from benchmarks.record import resume, used, write
 OUT = Path("results/benchmarks/serving.json").resolve()
 JOBS = [sys.executable, str(Path(serving_jobs.__file__).resolve())]
 OURS = [sys.executable, "-c", "import sys; from bayescl.cli.main import main; sys.exit(main())"]
-PEER_ONNX, TURNS, UPDATES = "Xenova/all-MiniLM-L6-v2", 3, 10
+PEER_ONNX, TURNS, UPDATES = "Xenova/all-MiniLM-L6-v2", 1, 5
 SINGLE_ROWS = 500
 Costs = dict[str, float]
 
@@ -48,9 +48,9 @@ def run(program: list[str], line: str) -> Costs:
     return costs
 
 
-def in_turns(count: int, **sides: Callable[[], Costs]) -> dict[str, Costs]:
+def in_turns(**sides: Callable[[], Costs]) -> dict[str, Costs]:
     """Each side's medians."""
-    turns = [{name: side() for name, side in sides.items()} for _ in range(count)]
+    turns = [{name: side() for name, side in sides.items()} for _ in range(TURNS)]
     return {
         name: {key: statistics.median(turn[name][key] for turn in turns) for key in costs}
         for name, costs in turns[0].items()
@@ -74,7 +74,6 @@ def write_data() -> None:
     used("banking77", Path("train.csv"), Path("test.csv"))
     with reusing_embeddings(data_folder() / "embeddings.sqlite"):
         bayescl(["learn", "bank", "train.csv", "--text", "text"])
-        bayescl(["learn", "kept", "train.csv", "--text", "text", "--keep-vectors"])
 
 
 def table() -> dict[str, Costs]:
@@ -86,14 +85,12 @@ def table() -> dict[str, Costs]:
     for name in ("splines", "table"):
         sides[f"learn {name}"] = partial(learn, name)
         sides[f"predict {name}"] = partial(run, OURS, f"predict {name} adult.csv --out answers.csv")
-    return in_turns(TURNS, **sides)
+    return in_turns(**sides)
 
 
 def one_text() -> dict[str, Costs]:
     return in_turns(
-        1,
         predict=lambda: run(OURS, "predict bank one.csv"),
-        kept=lambda: run(OURS, "predict kept one.csv"),
         show=lambda: run(OURS, "show bank"),
         peer=lambda: run(JOBS, f"transformers_alone {TEXT}"),
     )
@@ -134,7 +131,6 @@ def exported() -> dict[str, Costs]:
     files = (hf_hub_download(PEER_ONNX, name) for name in ("onnx/model.onnx", "tokenizer.json"))
     peer = " ".join(files)
     return in_turns(
-        TURNS,
         ours=lambda: run(JOBS, "onnx bank.onnx bank.tokenizer.json texts.json"),
         peer=lambda: run(JOBS, f"onnx {peer} texts.json"),
     )
@@ -150,7 +146,7 @@ def updates() -> dict[str, list[float]]:
         start = time.process_time()
         model.partial_fit(texts, labels).predict([serving_jobs.TEXT])
         seconds["ours"].append(time.process_time() - start)
-        if turn % 5 == 1:
+        if turn == 1:
             start = time.process_time()
             X, y = np.vstack([X, backbone.embed(texts)]), np.append(y, labels)
             peer = LogisticRegression(C=30, max_iter=1000).fit(X.astype(np.float64), y)
@@ -161,32 +157,48 @@ def updates() -> dict[str, list[float]]:
 
 def sizes() -> dict[str, int]:
     bayescl(["learn", "small", "small.csv", "--label", "income", "--features", "splines"])
-    return {name: Path(name).stat().st_size for name in ("bank", "kept", "small")}
+    return {name: Path(name).stat().st_size for name in ("bank", "small")}
 
 
-def scaling() -> list[dict[str, Any]]:
+def scaling(rows: int, classes: int) -> dict[str, Any]:
     """`learn` on made-up embeddings, and `predict` on 10,000 of them."""
-    rng, found = np.random.default_rng(0), []
-    for rows, classes in [(10_000, 100), (100_000, 100), (10_000, 5000)]:
-        y = np.arange(rows) % classes
-        X = (rng.normal(size=(classes, 384))[y] + 2 * rng.normal(size=(rows, 384))).astype("f4")
-        used("made up", X)
-        np.savez("rows.npz", X=X, y=y)
-        np.savez("queries.npz", X=X[:10_000])
-        learn = run(OURS, f"learn {rows}-{classes} rows.npz --features embedding")
-        predict = run(OURS, f"predict {rows}-{classes} queries.npz --out answers.csv")
-        size = Path(f"{rows}-{classes}").stat().st_size
-        found.append(
-            {"rows": rows, "classes": classes, "learn": learn, "predict": predict, "bytes": size}
-        )
-    return found
+    rng, y, name = np.random.default_rng(0), np.arange(rows) % classes, f"{rows}-{classes}"
+    X = (rng.normal(size=(classes, 384))[y] + 2 * rng.normal(size=(rows, 384))).astype("f4")
+    used(f"made up, {name}", X)
+    np.savez("rows.npz", X=X, y=y)
+    np.savez("queries.npz", X=X[:10_000])
+    return {
+        "rows": rows,
+        "classes": classes,
+        "learn": run(OURS, f"learn {name} rows.npz --features embedding"),
+        "predict": run(OURS, f"predict {name} queries.npz --out answers.csv"),
+        "bytes": Path(name).stat().st_size,
+    }
+
+
+def many_classes() -> dict[str, Any]:
+    return scaling(10_000, 5000)
+
+
+def many_rows() -> dict[str, Any]:
+    return scaling(50_000, 100)
 
 
 def main() -> None:
     record = resume(OUT)
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         write_data()
-        for job in (table, one_text, tagger, one_more_row, exported, updates, sizes, scaling):
+        for job in (
+            table,
+            tagger,
+            one_more_row,
+            many_classes,
+            one_text,
+            exported,
+            updates,
+            sizes,
+            many_rows,
+        ):
             if job.__name__ not in record:
                 record[job.__name__] = job()
                 print(job.__name__, record[job.__name__], flush=True)
