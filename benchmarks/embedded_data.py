@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from bayescl import Backbone, Task, load_scenario
+from bayescl.data.datasets import clinc150_out_of_scope
 from bayescl.data.downloads import data_folder
 from bayescl.data.scenario import Part, three_way
-from bayescl.data.texts import clinc150_out_of_scope
 from bayescl.experiments.evaluation import reusing_embeddings
 from benchmarks.record import used
 

@@ -7,9 +7,8 @@ from pathlib import Path
 import pytest
 
 import bayescl
-from bayescl.cli import demo
 from bayescl.cli import main as cli
-from bayescl.cli.run import parse_setting
+from bayescl.cli.run import DEMO, parse_setting
 from bayescl.core.registry import METHODS, get_method
 from bayescl.data.catalogue import SCENARIOS
 from bayescl.experiments import evaluation
@@ -147,8 +146,8 @@ class Guess(Learner):
 
 
 def test_demo_prints_a_table_and_writes_a_figure(capsys, monkeypatch, tmp_path):
-    tiny = {name: {**own, **get_method(name)._tiny_settings} for name, own in demo.DEMO.items()}
-    monkeypatch.setattr(demo, "DEMO", tiny)
+    tiny = {name: {**own, **get_method(name)._tiny_settings} for name, own in DEMO.items()}
+    monkeypatch.setattr("bayescl.cli.run.DEMO", tiny)
     monkeypatch.chdir(tmp_path)
     assert cli.main(["demo"]) == 0
     rows = {line.split()[0]: line for line in capsys.readouterr().out.splitlines() if line}

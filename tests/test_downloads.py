@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from bayescl.data import datasets, texts
+from bayescl.data import datasets
 from bayescl.data.catalogue import load_scenario
 from bayescl.data.datasets import Source
 from bayescl.data.downloads import DataError
@@ -236,5 +236,5 @@ def test_banking77_keeps_quoted_line_breaks_and_checks_its_files(tmp_path, monke
     with pytest.raises(DataError, match="checksum"):
         load_scenario("banking77")
     checksums = dict.fromkeys(names, hashlib.sha256(table).hexdigest())
-    monkeypatch.setitem(texts.TEXT_SOURCES, "banking77", ("unused", checksums))
+    monkeypatch.setitem(datasets.TEXT_SOURCES, "banking77", ("unused", checksums))
     assert load_scenario("banking77")[0].test.X.tolist() == ["Hi,\nhelp", "lost", "rate?", "cost"]

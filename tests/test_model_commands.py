@@ -93,7 +93,7 @@ def test_merge_and_unlearn_undo_each_other(run):
     run("unlearn ab orders.csv", refused="Delete the file")
     run("merge ab a b", refused="exists")
     run("merge c a both", refused="Both models")
-    run("unlearn ab --class NA", refused="spread of 'NA'")
+    run("unlearn ab --class NA", refused="use --retire")
     assert "Removed classes: NA" in run("unlearn ab --retire NA").out
     shown = run("show ab").out
     assert all(part in shown for part in ("2 classes, 40 rows", "20 007", "Format    8", "table"))

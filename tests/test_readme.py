@@ -11,8 +11,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from bayescl.cli import demo, learn
+from bayescl.cli import learn
 from bayescl.cli import main as cli
+from bayescl.cli.run import DEMO
 
 ROOT = Path(__file__).parents[1]
 README = (ROOT / "README.md").read_text(encoding="utf-8")
@@ -70,7 +71,7 @@ def test_the_commands_succeed_in_order(capsys, monkeypatch):
 
 def test_make_demo_would_compare_every_learner_that_suits_the_digits():
     assert make("--dry-run", "demo").strip().endswith("/bayescl demo")  # test_cli.py runs that
-    assert {"conjugate", "protocl", "vargp", "vcl", "ewc", "fromp", "hibnn"} < set(demo.DEMO)
+    assert {"conjugate", "protocl", "vargp", "vcl", "ewc", "fromp", "hibnn"} < set(DEMO)
 
 
 def test_a_python_that_the_pinned_torch_has_no_build_for_is_named():

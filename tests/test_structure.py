@@ -19,7 +19,7 @@ MODULES = {
     if path.stem != "__init__"
 }
 # The estimator and its networks build on the encoders. The rest of `core` lies under everything.
-ABOVE_ENCODERS = {"checkpoint", "early_rows", "estimator", "learner", "networks"}
+ABOVE_ENCODERS = {"checkpoint", "early_rows", "estimator", "learner", "networks", "summary"}
 LAYERS = [
     *("base", "inputs", "encoders", "core", "inference", "decisions", "methods"),
     *("experiments", "cli"),
@@ -28,7 +28,7 @@ MAY_IMPORT = {layer: LAYERS[:i] for i, layer in enumerate(LAYERS)} | {
     "data": LAYERS[:3],
     "testing": LAYERS[:4],
     "experiments": [*LAYERS[:7], "data"],
-    "cli": [*LAYERS[:4], "data", "experiments"],
+    "cli": [*LAYERS[:7], "data", "experiments"],
     "formats": LAYERS[:7],
     "serving": LAYERS[:7],
 }

@@ -11,19 +11,19 @@ import sys
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
 
 from bayescl import suggest, suspects
 from bayescl.cli.data import open_data
 from bayescl.cli.labels import as_model_labels
-from bayescl.cli.model_files import is_tagger, locked, open_model, open_sums
+from bayescl.cli.model_files import is_tagger, locked, open_labelled, open_model, threshold_of
 from bayescl.cli.repeats import File
 from bayescl.cli.wording import as_text, counted, write_csv
+from bayescl.core.learner import Learner
 
 # %% ../../nbs/cli/decide.ipynb #87368ea2
 def calibrate_command(args: argparse.Namespace) -> None:
     with locked(args.model):
-        model = open_sums(args.model, "calibrate")
+        model = open_labelled(args.model, "calibrate")
         if is_tagger(model) and args.max_error is not None:
             raise ValueError("--max-error is for classes, and the model is a tagger. Leave it out.")
         with open_data(args, model) as data:
@@ -35,16 +35,16 @@ def calibrate_command(args: argparse.Namespace) -> None:
             model.recalibrate(examples.rows, y, **limit).save(args.model)
     fitted = "" if is_tagger(model) else f" The temperature is {model.temperature_:.3g}."
     print(f"Calibrated on {counted(len(y), 'row')}.{fitted}")
-    if args.max_error is not None:
+    if args.max_error is not None and (threshold := threshold_of(model)) is not None:
         print(
-            f"It answers {model.threshold_.share:.1%} of them. With 90% confidence, the error "
+            f"It answers {threshold.share:.1%} of them. With 90% confidence, the error "
             f"among its answers is under {100 * args.max_error:g}%."
         )
     for what in examples.skipped:
         print(f"Skipped {what}")
 
 # %% ../../nbs/cli/decide.ipynb #1ac5954c
-def _worth_labelling(model: Any, args: argparse.Namespace) -> list[Any]:
+def _worth_labelling(model: Learner, args: argparse.Namespace) -> list[Any]:
     with open_data(args, model) as data:
         examples = data.examples(model, learning=False)
         rows = model.get_encoder().read(examples.rows)
@@ -60,7 +60,7 @@ def _worth_labelling(model: Any, args: argparse.Namespace) -> list[Any]:
 
 
 def suggest_command(args: argparse.Namespace) -> None:
-    if not is_classifier(model := open_model(args.model)):
+    if not isinstance(model := open_model(args.model), Learner):
         raise ValueError("suggest is for classes, and the model is a regressor or a tagger.")
     if args.data is None:
         header, columns = ["id", "label", "likelier"], [*suspects(model, return_labels=True)]

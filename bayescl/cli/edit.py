@@ -9,7 +9,6 @@ __all__ = []
 import argparse
 import warnings
 from functools import reduce
-from typing import Any
 
 import numpy as np
 from sklearn.base import is_regressor
@@ -19,10 +18,12 @@ from .data import open_data
 from .labels import as_model_classes, as_model_labels
 from .learn import report_classes
 from bayescl.cli.model_files import (
+    classes_of,
     counted_classes,
     keep_notes,
     locked,
     notes_of,
+    open_labelled,
     open_model,
     open_sums,
     rows_learnt,
@@ -32,8 +33,25 @@ from .wording import counted, printable
 from ..core.writing import prepare_folder
 from ..experiments.tables import format_bytes
 from ..inputs.lookalikes import certain_key
+from ..methods.conjugate.base import ExactLearner
+from ..methods.conjugate.classifier import ConjugateCL, InexactError
+from ..methods.conjugate.tagger import ConjugateTagger
 
 # %% ../../nbs/cli/edit.ipynb #59de3843
+def _remove_class(model: ExactLearner, args: argparse.Namespace) -> None:
+    if not isinstance(model, ConjugateCL | ConjugateTagger):
+        raise ValueError("A regressor has no classes. Give DATA or --ids.")
+    label = as_model_classes(np.array([args.retire or args.removed_class or ""]), model).item()
+    remove = model.unlearn_class if args.retire is None else model.retire
+    try:
+        remove(label)
+    except InexactError:
+        raise ValueError(
+            f"The sums cannot give back the spread of {label!r} without its rows. Give those as "
+            "DATA, or use --retire in place of --class to stop answering with it."
+        ) from None
+
+
 def unlearn_command(args: argparse.Namespace) -> None:
     if (
         sum(given is not None for given in (args.data, args.removed_class, args.retire, args.ids))
@@ -42,16 +60,11 @@ def unlearn_command(args: argparse.Namespace) -> None:
         raise ValueError("Give either DATA, --class LABEL, --retire LABEL or --ids A,B.")
     with locked(args.model):
         model, skipped = open_sums(args.model, "unlearn"), []
-        rows, classes = rows_learnt(model), set(getattr(model, "classes_", np.empty(0)).tolist())
+        rows, classes = rows_learnt(model), set(classes_of(model))
         if args.ids is not None:
             model.unlearn(ids=as_model_ids(args.ids, model))
         elif args.data is None:
-            if is_regressor(model):
-                raise ValueError("A regressor has no classes. Give DATA or --ids.")
-            remove = model.unlearn_class if args.retire is None else model.retire
-            remove(
-                as_model_classes(np.array([args.retire or args.removed_class or ""]), model).item()
-            )
+            _remove_class(model, args)
         else:
             with open_data(args, model) as data:
                 examples = data.examples(model, learning=True)
@@ -75,7 +88,7 @@ def rename_command(args: argparse.Namespace) -> None:
     if not args.new.strip():
         raise ValueError("The new label is empty.")
     with locked(args.model):
-        model = open_sums(args.model, "rename")
+        model = open_labelled(args.model, "rename")
         old, new = (as_model_classes(np.array([label]), model)[0] for label in (args.old, args.new))
         joins = new in model.classes_ and new != old
         model.rename({old: args.new if new == old and isinstance(old, str) else new}).save(
@@ -85,8 +98,8 @@ def rename_command(args: argparse.Namespace) -> None:
     print(f"The model has {counted_classes(model)}.")
 
 # %% ../../nbs/cli/edit.ipynb #7834cb66
-def _merged(first: Any, second: Any) -> Any:
-    ours, theirs = (getattr(model, "classes_", np.empty(0)).tolist() for model in (first, second))
+def _merged(first: ExactLearner, second: ExactLearner) -> ExactLearner:
+    ours, theirs = classes_of(first), classes_of(second)
     spelt = {certain_key(label): label for label in ours}
     for label in set(theirs) - set(ours):
         if (other := spelt.get(certain_key(label))) is not None:

@@ -14,15 +14,18 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import is_regressor
 
 from bayescl.cli.data import open_data
 from bayescl.cli.labels import as_model_labels
-from bayescl.cli.model_files import is_tagger, open_model
+from bayescl.cli.model_files import Regressor, is_tagger, open_model
 from bayescl.cli.repeats import File
 from bayescl.cli.wording import as_json, counted, printable
+from bayescl.core.learner import Learner
+from bayescl.inputs.sources import Source
 from bayescl.inputs.tags import tag_lists
 from bayescl.inputs.targets import as_targets
+from bayescl.methods.conjugate.classifier import ConjugateCL
+from bayescl.methods.conjugate.tagger import ConjugateTagger
 
 # %% ../../nbs/cli/evaluate.ipynb #afe4bd22
 def _by_class(
@@ -42,7 +45,7 @@ def _by_class(
     ]
 
 
-def _scores(model: Any, rows: Any, truth: NDArray[Any]) -> dict[str, Any]:
+def _scores(model: Learner, rows: Source, truth: NDArray[Any]) -> dict[str, Any]:
     log_p, known = model.predict_log_proba(rows), np.isin(truth, model.classes_)
     said = model.classes_[log_p.argmax(1)]
     own = log_p[known, np.searchsorted(model.classes_, truth[known])]
@@ -54,7 +57,7 @@ def _scores(model: Any, rows: Any, truth: NDArray[Any]) -> dict[str, Any]:
         "errors_expected": float((1 - np.exp(log_p[known].max(1))).sum()),
         "errors_made": int((said != truth)[known].sum()),
     }
-    if getattr(model, "threshold_", None) is not None:
+    if isinstance(model, ConjugateCL) and model.threshold_ is not None:
         accepted = model.accepts(rows)
         error = float((said != truth)[accepted].mean()) if accepted.any() else None
         report |= {"share_accepted": float(accepted.mean()), "error_among_accepted": error}
@@ -63,7 +66,7 @@ def _scores(model: Any, rows: Any, truth: NDArray[Any]) -> dict[str, Any]:
     }
 
 
-def _tag_scores(model: Any, rows: Any, truth: NDArray[Any]) -> dict[str, Any]:
+def _tag_scores(model: ConjugateTagger, rows: Source, truth: NDArray[Any]) -> dict[str, Any]:
     lists, p, tags = tag_lists(truth), model.predict_proba(rows), model.classes_.tolist()
     present = np.array([[tag in own for tag in tags] for own in lists], bool)
     losses = -np.log(np.where(present, p, 1 - p).clip(1e-15))
@@ -75,7 +78,7 @@ def _tag_scores(model: Any, rows: Any, truth: NDArray[Any]) -> dict[str, Any]:
     }
 
 
-def _amount_scores(model: Any, rows: Any, truth: NDArray[Any]) -> dict[str, Any]:
+def _amount_scores(model: Regressor, rows: Source, truth: NDArray[Any]) -> dict[str, Any]:
     truth = as_targets(truth, len(truth))
     errors, (low, high) = model.predict(rows) - truth, model.predict_interval(rows, 0.9).T
     return {
@@ -122,15 +125,17 @@ def _print_by_class(report: dict[str, Any], noun: str) -> None:
 
 
 def evaluate_command(args: argparse.Namespace) -> None:
-    score, show = _scores, _print
-    if is_regressor(model := open_model(args.model)):
-        score, show = _amount_scores, _print_amounts
-    elif is_tagger(model):
-        score, show = _tag_scores, _print_tags
+    model = open_model(args.model)
     with open_data(args, model) as data:
         examples = data.examples(model, learning=False).labelled(data.path)
         truth = as_model_labels(np.asarray(examples.labels), model)
-        report = score(model, model.get_encoder().read(examples.rows), truth)
+        rows = model.get_encoder().read(examples.rows)
+        if isinstance(model, Learner):
+            report, show = _scores(model, rows, truth), _print
+        elif is_tagger(model):
+            report, show = _tag_scores(model, rows, truth), _print_tags
+        else:
+            report, show = _amount_scores(model, rows, truth), _print_amounts
         report["rows_learnt"] = File(data.path, model, examples, truth).count_learnt(data.notes)
     if args.json:
         print(as_json(report))

@@ -15,13 +15,14 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import is_regressor
 
-from bayescl.cli.model_files import is_tagger
+from bayescl.cli.model_files import classes_of, is_tagger
+from bayescl.core.estimator import Estimator
 from bayescl.inputs.labels import as_labels
 from bayescl.inputs.lookalikes import certain_key
 from bayescl.inputs.tags import as_tags, tag_lists, tag_texts
 
 # %% ../../nbs/cli/labels.ipynb #c3a2c546
-def as_model_labels(labels: NDArray[Any], model: Any) -> NDArray[Any]:
+def as_model_labels(labels: NDArray[Any], model: Estimator) -> NDArray[Any]:
     """The labels in the type and the spelling of the model's classes."""
     if is_regressor(model):
         try:
@@ -37,9 +38,9 @@ def as_model_labels(labels: NDArray[Any], model: Any) -> NDArray[Any]:
     return tag_texts([spelt[tag] for tag in own] for own in lists)
 
 
-def as_model_classes(labels: NDArray[Any], model: Any) -> NDArray[Any]:
+def as_model_classes(labels: NDArray[Any], model: Estimator) -> NDArray[Any]:
     """The same for single classes or tags."""
-    classes = model.classes_.tolist() if model.__sklearn_is_fitted__() else []
+    classes = classes_of(model)
     distinct, position = np.unique(as_labels(labels), return_inverse=True)
     if not classes and distinct.dtype.kind != "U":
         return distinct[position]

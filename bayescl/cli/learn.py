@@ -13,20 +13,22 @@ import warnings
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import is_classifier, is_regressor
 
-from .data import Data, open_data
-from .examples import MANY_COLUMNS, input_columns
+from .data import MANY_COLUMNS, Data, input_columns, open_data
 from .labels import as_model_labels, check_classes
 from bayescl.cli.model_files import (
     Notes,
+    classes_of,
+    columns_of,
     counted_classes,
     is_tagger,
     keep_notes,
+    ledger_of,
     locked,
     open_model,
     open_sums,
@@ -34,6 +36,7 @@ from bayescl.cli.model_files import (
 from .repeats import File
 from .run import allow_local_methods, parse_setting
 from .wording import counted, listed
+from ..core.estimator import Estimator
 from ..core.registry import get_method, method_name
 from ..core.summary import class_counts
 from ..core.writing import prepare_folder
@@ -41,14 +44,17 @@ from ..data.table_files import Columns
 from ..encoders.backbones import Backbone, as_backbone
 from ..experiments.runs import build_estimator, check_names, default_settings
 from ..inputs.cells import Cells
+from ..inputs.sources import Source
+from ..methods.conjugate.base import ExactLearner
+from ..methods.conjugate.ledger import Ledger
 
 # %% ../../nbs/cli/learn.ipynb #e9fc618e
 TEXT_BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
 PICTURE_BACKBONE = "facebook/dinov2-small"
 
 
-def _usual_features(data: Data, method: type[Any]) -> str | None:
-    notes, for_tables = data.notes, "splines" if hasattr(method, "unlearn") else "table"
+def _usual_features(data: Data, method: type[Estimator]) -> str | None:
+    notes, for_tables = data.notes, "splines" if issubclass(method, ExactLearner) else "table"
     if data.table is None:
         return PICTURE_BACKBONE if data.holds_pictures else None
     if notes.text is not None:
@@ -61,7 +67,7 @@ def _usual_features(data: Data, method: type[Any]) -> str | None:
     return None if are_plain else for_tables
 
 
-def _asked_settings(method: type[Any], args: argparse.Namespace) -> dict[str, Any]:
+def _asked_settings(method: type[Estimator], args: argparse.Namespace) -> dict[str, Any]:
     settings = dict(map(parse_setting, args.set))
     if args.features is not None:
         if method._module_setting is None:
@@ -83,8 +89,8 @@ def _reading_long_texts(features: Any, how: str) -> Backbone:
     return replace(backbone, long_texts=how)
 
 
-def _new_model(data: Data, args: argparse.Namespace) -> Any:
-    method = get_method(args.method or "conjugate")
+def _new_model(data: Data, args: argparse.Namespace) -> Estimator:
+    method: type[Estimator] = get_method(args.method or "conjugate")
     settings, front = _asked_settings(method, args), method._module_setting
     if front and front not in settings and (features := _usual_features(data, method)):
         settings[front] = features
@@ -96,7 +102,7 @@ def _new_model(data: Data, args: argparse.Namespace) -> Any:
     return build_estimator(method, settings, seed=0)
 
 # %% ../../nbs/cli/learn.ipynb #04b617c5
-def _new_model_like(template: Any, args: argparse.Namespace) -> Any:
+def _new_model_like(template: ExactLearner, args: argparse.Namespace) -> ExactLearner:
     settings = _changed(template, args.like, args).get_params(deep=False)
     return type(template)(**settings | {"features": template.feature_map_})
 
@@ -104,7 +110,7 @@ def _new_model_like(template: Any, args: argparse.Namespace) -> Any:
 _SET_ONCE = ("features", "encoder", "n_features", "hidden", "scale", "random_state")
 
 
-def _changed(model: Any, path: Path, args: argparse.Namespace) -> Any:
+def _changed(model: Estimator, path: Path, args: argparse.Namespace) -> Estimator:
     """The model from this file, with those of the command's settings that may change."""
     if args.method is not None and get_method(args.method) is not type(model):
         raise ValueError(
@@ -123,15 +129,15 @@ def _changed(model: Any, path: Path, args: argparse.Namespace) -> Any:
     if settings.get("ledger") is True and current["ledger"] == "vectors":
         del settings["ledger"]  # it only asks for ids, and must not cost the vectors
     if args.long_texts is not None:
-        front = model._module_setting
+        front = str(model._module_setting)
         settings[front] = _reading_long_texts(current.get(front), args.long_texts)
-    return model.set_params(**settings)
+    model.set_params(**settings)
+    return model
 
 # %% ../../nbs/cli/learn.ipynb #38950061
-def _check_inputs(model: Any, data: Data) -> None:
+def _check_inputs(model: Estimator, data: Data) -> None:
     notes = data.notes
-    learnt = set(getattr(model, "feature_names_in_", ()))
-    for name in learnt & {notes.label, notes.id, *notes.ignored}:
+    for name in set(columns_of(model)) & {notes.label, notes.id, *notes.ignored}:
         raise ValueError(f"The model takes {name!r} as an input, and that cannot change.")
 
 # %% ../../nbs/cli/learn.ipynb #245a8ce5
@@ -150,11 +156,11 @@ class _Change(NamedTuple):
     replaced: int = 0
 
 
-def report_classes(known: set[Any], model: Any) -> None:
+def report_classes(known: set[Any], model: Estimator) -> None:
     plural = "tags" if is_tagger(model) else "classes"
-    if gone := sorted(known.difference(model.classes_.tolist())):
+    if gone := sorted(known.difference(classes_of(model))):
         print(f"Removed {plural}: {listed(gone)}")
-    if new := [label for label in model.classes_.tolist() if label not in known]:
+    if new := [label for label in classes_of(model) if label not in known]:
         print(f"New {plural}: {listed(new, most=20)}")
     for label in (label for label in new if str(label).lower() in _MAY_MEAN_MISSING):
         warnings.warn(
@@ -164,7 +170,7 @@ def report_classes(known: set[Any], model: Any) -> None:
     print(f"The model has {counted_classes(model)}.")
 
 
-def _report(change: _Change, given: int, known: set[Any], model: Any) -> None:
+def _report(change: _Change, given: int, known: set[Any], model: Estimator) -> None:
     if change.rows:
         has_classes = change.added and not change.replaced
         classes = f" of {counted(len(change.added), 'class')}" if has_classes else ""
@@ -175,13 +181,13 @@ def _report(change: _Change, given: int, known: set[Any], model: Any) -> None:
     if repeats == given:
         print(f"Nothing changed: the model had learnt all {counted(repeats, 'row')} before.")
         return
-    if hasattr(model, "classes_"):
+    if not is_regressor(model):
         report_classes(known, model)
     if repeats:
         print(f"Skipped {counted(repeats, 'row')} that the model had learnt before.")
 
 
-def _teach(model: Any, rows: Any, y: NDArray[Any], **options: Any) -> _Change:
+def _teach(model: Estimator, rows: Source | Cells, y: NDArray[Any], **options: Any) -> _Change:
     """Teach the model, and count the rows that it did not skip."""
 
     def counts() -> Counter[Any]:
@@ -190,18 +196,19 @@ def _teach(model: Any, rows: Any, y: NDArray[Any], **options: Any) -> _Change:
 
     options = {name: value for name, value in options.items() if value is not None}
     if is_classifier(model):
-        check_classes(y, set(getattr(model, "classes_", ())))
-    if getattr(model, "ledger", False) in (False, "counts"):
+        check_classes(y, set(classes_of(model)))
+    if not isinstance(model, ExactLearner) or model.ledger in (False, "counts"):
         model.partial_fit(rows, y, **options)
         return _Change(Counter(y.tolist() if is_classifier(model) else ()), int((y == y).sum()))
-    before, earlier = counts(), getattr(model, "ledger_", None)
+    before, earlier = counts(), ledger_of(model)
     model.partial_fit(rows, y, **options)
-    added = len(model.ledger_) - (0 if earlier is None else len(earlier))
-    replaced = 0 if earlier is None else model.ledger_.replaced_since(earlier)
+    ledger = cast(Ledger, model.ledger_)
+    added = len(ledger) - (0 if earlier is None else len(earlier))
+    replaced = 0 if earlier is None else ledger.replaced_since(earlier)
     return _Change(counts() - before, added, replaced)
 
 
-def _with_counts(notes: Notes, learnt: Counter[Any], model: Any) -> Notes:
+def _with_counts(notes: Notes, learnt: Counter[Any], model: Estimator) -> Notes:
     if hasattr(model, "class_count_") or not is_classifier(model):
         return notes
     return replace(notes, counts=dict(learnt + Counter(notes.counts)), calls=notes.calls + 1)
@@ -215,7 +222,8 @@ def learn_command(args: argparse.Namespace) -> None:
         raise FileNotFoundError(f"There is no file or folder {args.data}. Check the path.")
     prepare_folder(args.model.parent)
     with locked(args.model):
-        model = template = None
+        model: Estimator | None = None
+        template: Estimator | None = None
         if args.model.exists():
             model = template = _changed(open_model(args.model), args.model, args)
             if args.like and not model.get_encoder().joined(open_model(args.like).get_encoder()):
@@ -232,10 +240,10 @@ def learn_command(args: argparse.Namespace) -> None:
             _learn(model, model if template is None else template, data, args)
 
 
-def _learn(model: Any, template: Any, data: Data, args: argparse.Namespace) -> None:
+def _learn(model: Estimator, template: Estimator, data: Data, args: argparse.Namespace) -> None:
     """Teach the model DATA, which is read as the template reads it."""
     _check_inputs(template, data)
-    is_new, known = not model.__sklearn_is_fitted__(), set(getattr(model, "classes_", ()))
+    is_new, known = not model.__sklearn_is_fitted__(), set(classes_of(model))
     examples = data.examples(template, learning=True)
     y = as_model_labels(np.asarray(examples.labels), template)
     file, notes = (

@@ -27,9 +27,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from .. import __version__
-from .demo import demo_command
 from .reproduce import reproduce_command
-from .run import run_command
+from .run import demo_command, run_command
 from .wording import printable
 from ..core.registry import METHODS, NOT_CLASSIFIERS
 

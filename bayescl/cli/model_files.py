@@ -11,16 +11,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, Protocol, TypeGuard, overload
 
 from filelock import FileLock, Timeout
+from numpy.typing import NDArray
 from sklearn.base import is_classifier, is_regressor
 
 from .wording import counted
 from ..core.checkpoint import load
+from ..core.estimator import Estimator
 from ..core.registry import method_name
 from ..core.writing import clear_drafts
+from ..decisions.thresholds import Threshold
 from ..inputs.survey import Conventions
+from ..methods.conjugate.base import ExactLearner
+from ..methods.conjugate.classifier import ConjugateCL
+from ..methods.conjugate.ledger import Ledger
+from ..methods.conjugate.tagger import ConjugateTagger
 
 # %% ../../nbs/cli/model_files.ipynb #2d67d810
 @dataclass(frozen=True)
@@ -46,7 +53,7 @@ class Notes:
         return Conventions(tuple(self.missing), tuple(self.date_formats))
 
 
-def notes_of(model: Any) -> Notes:
+def notes_of(model: Estimator | None) -> Notes:
     """What the commands have kept, with what a table's encoding has learnt of the spellings."""
     kept = getattr(model, "command_notes_", {})
     notes = Notes(**{each.name: kept[each.name] for each in fields(Notes) if each.name in kept})
@@ -56,37 +63,71 @@ def notes_of(model: Any) -> Notes:
     return replace(notes, missing=list(both.missing), date_formats=list(both.date_formats))
 
 
-def keep_notes(model: Any, notes: Notes) -> None:
+def keep_notes(model: Estimator, notes: Notes) -> None:
     model.command_notes_ = asdict(notes)
 
+# %% ../../nbs/cli/model_files.ipynb #ae9905f4
+class Regressor(Protocol):
+    @overload
+    def predict(self, X: Any) -> NDArray[Any]: ...
+    @overload
+    def predict(self, X: Any, return_std: Literal[True]) -> tuple[NDArray[Any], NDArray[Any]]: ...
+    def predict_interval(self, X: Any, coverage: float) -> NDArray[Any]: ...
 
-def is_tagger(model: Any) -> bool:
+
+def is_tagger(model: Estimator) -> TypeGuard[ConjugateTagger]:
     return not (is_classifier(model) or is_regressor(model))
 
 
-def rows_learnt(model: Any) -> float:
-    """By weight, for a model that is made of sums."""
-    return float(model.class_count_.sum() if is_classifier(model) else model.n_rows_)
+def classes_of(model: Estimator) -> list[Any]:
+    """Its classes or tags. A regressor has none, and nor has a new model."""
+    return model.classes_.tolist() if hasattr(model, "classes_") else []
 
 
-def counted_classes(model: Any) -> str:
-    return counted(len(model.classes_), "tag" if is_tagger(model) else "class")
+def columns_of(model: Estimator | None) -> list[str]:
+    """The names of the columns that it has learnt, if they had names."""
+    return list(getattr(model, "feature_names_in_", ()))
 
 
-def open_model(path: Path) -> Any:
+def ledger_of(model: Estimator) -> Ledger | None:
+    if isinstance(model, ExactLearner) and model.__sklearn_is_fitted__():
+        return model.ledger_
+    return None
+
+
+def threshold_of(model: Estimator) -> Threshold | None:
+    return model.threshold_ if isinstance(model, ConjugateCL) else None
+
+
+def rows_learnt(model: ExactLearner) -> float:
+    """By weight."""
+    return float(model.class_count_.sum() if isinstance(model, ConjugateCL) else model.n_rows_)
+
+
+def counted_classes(model: Estimator) -> str:
+    return counted(len(classes_of(model)), "tag" if is_tagger(model) else "class")
+
+
+def open_model(path: Path) -> Estimator:
     if not path.exists():
         raise FileNotFoundError(f"There is no model {path}. Make one with 'bayescl learn'.")
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder. The model's file comes first, then the data.")
-    return load(path)
+    model: Estimator = load(path)
+    return model
 
 
-def open_sums(path: Path, verb: str) -> Any:
+def open_sums(path: Path, verb: str) -> ExactLearner:
     """A model that is made of sums, as only such a one can do what the verb says."""
-    name = method_name(type(model := open_model(path)))
-    if not hasattr(model, "unlearn"):
+    if not isinstance(model := open_model(path), ExactLearner):
+        name = method_name(type(model))
         raise ValueError(f"{path} holds a {name} model, and only a conjugate model can {verb}.")
-    if is_regressor(model) and verb in ("rename", "calibrate"):
+    return model
+
+
+def open_labelled(path: Path, verb: str) -> ConjugateCL | ConjugateTagger:
+    """The same, for a verb that needs classes or tags."""
+    if not isinstance(model := open_sums(path, verb), ConjugateCL | ConjugateTagger):
         raise ValueError(f"{path} holds a regressor, and {verb} is for classes or tags.")
     return model
 

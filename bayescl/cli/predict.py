@@ -22,16 +22,17 @@ from numpy.typing import NDArray
 from sklearn.base import is_regressor
 from tqdm import tqdm
 
-from .answers import UNKNOWN, Record, answered, unknown_label
-from .data import open_data
-from .examples import Examples, is_missing
+from .answers import UNKNOWN, Record, answer_lines, answered, unknown_label
+from .data import Examples, is_missing, open_data
 from .labels import as_model_labels
-from .lines import answer_lines
-from .model_files import is_tagger, open_model
+from .model_files import classes_of, open_model, threshold_of
 from .wording import as_text, counted, printable, write_csv
 from ..core.checkpoint import is_checkpoint
+from ..core.estimator import Estimator
+from ..core.learner import Learner
 from ..core.writing import replacing
 from ..inputs.tags import tags_in_cell
+from ..methods.conjugate.classifier import ConjugateCL
 
 # %% ../../nbs/cli/predict.ipynb #51de1914
 _ROWS_AT_ONCE, _PROBABILITIES_AT_ONCE = 2048, 2**21
@@ -71,11 +72,11 @@ def _lines(record: Record) -> list[Record]:
 
 
 def _write_csv(
-    model: Any, examples: Examples, args: argparse.Namespace, out: TextIO
+    model: Estimator, examples: Examples, args: argparse.Namespace, out: TextIO
 ) -> NDArray[Any]:
     """Write the lines, and return the plain predictions."""
     predictions = list[NDArray[Any]]()
-    count, classes = len(examples.rows), len(getattr(model, "classes_", ()))
+    count, classes = len(examples.rows), len(classes_of(model))
     at_once = max(1, min(_ROWS_AT_ONCE, _PROBABILITIES_AT_ONCE // (classes + 1)))
     shown: dict[str, Any] = {"unit": "row", "leave": False, "delay": 2, "disable": None}
     with tqdm(desc="Predicting", total=count, **shown) as bar:
@@ -91,7 +92,7 @@ def _write_csv(
     return np.concatenate(predictions)
 
 # %% ../../nbs/cli/predict.ipynb #577436cc
-def _report_accuracy(model: Any, predicted: NDArray[Any], examples: Examples) -> None:
+def _report_accuracy(model: Learner, predicted: NDArray[Any], examples: Examples) -> None:
     if examples.labels is None or not (given := ~is_missing(examples.labels)).any():
         return
     try:
@@ -127,8 +128,8 @@ def _report_errors(values: NDArray[Any], examples: Examples) -> None:
         )
 
 # %% ../../nbs/cli/predict.ipynb #e4f2085f
-def _check_flags(model: Any, args: argparse.Namespace) -> None:
-    has_typicality = hasattr(model, "typicality") and model.has_typicality
+def _check_flags(model: Estimator, args: argparse.Namespace) -> None:
+    has_typicality = isinstance(model, ConjugateCL) and model.has_typicality
     if args.unknown_below and not has_typicality:
         raise ValueError(
             "--unknown-below needs typicality, which only a conjugate classifier has, "
@@ -136,7 +137,7 @@ def _check_flags(model: Any, args: argparse.Namespace) -> None:
         )
     if args.unknown_below and unknown_label(model) is None:
         print(f"{UNKNOWN!r} is a class, so an unfamiliar row has an empty label.", file=sys.stderr)
-    if (threshold := getattr(model, "threshold_", None)) is not None and threshold.outdated:
+    if (threshold := threshold_of(model)) is not None and threshold.outdated:
         print(
             "The model has changed, and accepts no row until it is calibrated again.",
             file=sys.stderr,
@@ -161,7 +162,7 @@ def predict_command(args: argparse.Namespace) -> None:
         predictions = _write_csv(model, examples, args, out)
         if is_regressor(model):
             _report_errors(predictions, examples)
-        elif not is_tagger(model):
+        elif isinstance(model, Learner):
             _report_accuracy(model, predictions, examples)
     for skipped in examples.skipped:
         print(f"Skipped {skipped}", file=sys.stderr)

@@ -18,23 +18,25 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import is_classifier
 
-from bayescl.cli.examples import Examples
-from bayescl.cli.model_files import Notes
+from bayescl.cli.data import Examples
+from bayescl.cli.model_files import Notes, ledger_of
+from bayescl.core.estimator import Estimator
 from bayescl.inputs.cells import Cells
 from bayescl.inputs.digests import label_digests, target_digests
 from bayescl.inputs.rows import as_source
 from bayescl.inputs.spellings import category_name
+from bayescl.methods.conjugate.base import ExactLearner
+from bayescl.methods.conjugate.entries import Entries
 
 # %% ../../nbs/cli/repeats.ipynb #bdb5433d
 _FEW_ROWS, _BY_CHANCE = 20, 1e-6
 
 
-def _entries(model: Any) -> Any:
-    ledger = getattr(model, "ledger_", None) if model.__sklearn_is_fitted__() else None
-    return None if ledger is None else ledger.entries
+def _entries(model: Estimator) -> Entries | None:
+    return None if (ledger := ledger_of(model)) is None else ledger.entries
 
 
-def _chance_of_equal_row(entries: Any) -> float:
+def _chance_of_equal_row(entries: Entries) -> float:
     """That a new row equals a learnt one: about the share of those that have an equal."""
     pooled = entries.pooled().weights
     return float((pooled[pooled > 1].sum() + 1) / (pooled.sum() + 1))
@@ -45,7 +47,7 @@ class File:
     """The labelled rows of DATA, as a fitted model knows them."""
 
     path: Path
-    model: Any
+    model: Estimator
     examples: Examples
     y: NDArray[Any]
 
@@ -123,7 +125,8 @@ class File:
     @property
     def ids(self) -> list[str] | None:
         """The ids for a ledger that lists rows. A kept picture is known by its first path."""
-        ledger, files = getattr(self.model, "ledger", False), self.examples.files
+        ledger = self.model.ledger if isinstance(self.model, ExactLearner) else False
+        files = self.examples.files
         if self.examples.ids is not None and ledger:
             if ledger == "counts":
                 raise ValueError("The model keeps no ids. Start one with --id, or use --ignore.")
@@ -142,7 +145,7 @@ class File:
         ]
 
 
-def as_model_ids(ids: Iterable[str], model: Any) -> list[str]:
+def as_model_ids(ids: Iterable[str], model: Estimator) -> list[str]:
     """The ids as the model spells them, since 1 and 1.0 are one."""
     held = [] if (entries := _entries(model)) is None else entries.column("ids").tolist()
     spelt = {category_name(id): id for id in held} | {id: id for id in held}

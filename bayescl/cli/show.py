@@ -23,9 +23,11 @@ def _summary(path: Path) -> dict[str, Any]:
     from bayescl.cli.model_files import open_model
     from bayescl.core.checkpoint import format_of
     from bayescl.core.summary import summarise
+    from bayescl.methods.conjugate.regressor import ConjugateRegressor
 
     model = open_model(path)
-    return summarise(model) | {"scale": getattr(model, "target_", None), "format": format_of(path)}
+    scale = model.target_ if isinstance(model, ConjugateRegressor) else None
+    return summarise(model) | {"scale": scale, "format": format_of(path)}
 
 
 def _promise(share: float, max_error: float, outdated: bool) -> str:

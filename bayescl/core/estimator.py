@@ -41,8 +41,7 @@ from .summary import summarise
 from ..encoders.encoder import Encoder
 from ..encoders.modules import are_ids, is_frozen
 from ..encoders.readers import Context, Reader
-from ..encoders.unit_checks import misfit
-from ..encoders.units import Scaled, Scaler
+from ..encoders.units import Scaled, Scaler, misfit
 from ..inputs.labels import as_weights
 from ..inputs.rows import Like, check_columns, check_target_is_no_input
 from ..inputs.sources import Source, array_source, chunks

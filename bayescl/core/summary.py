@@ -7,30 +7,43 @@ __all__ = []
 
 # %% ../../nbs/core/summary.ipynb #d3e3f413
 from contextlib import suppress
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
+from sklearn.utils import Tags
 
 from bayescl.core.registry import method_name
+from bayescl.encoders.encoder import Encoder
 
 # %% ../../nbs/core/summary.ipynb #a4869dbf
-def class_counts(model: Any) -> dict[Any, float] | None:
+class Model(Protocol):
+    """What every fitted model has. Classes, counts and a ledger are looked for."""
+
+    n_updates_: int
+    input_shape_: tuple[int, ...]
+
+    def get_encoder(self) -> Encoder: ...
+    def __sklearn_tags__(self) -> Tags: ...
+
+
+def class_counts(model: Model) -> dict[Any, float] | None:
     """The rows learnt of each class, if they are known."""
     with suppress(AttributeError, TypeError, ValueError):  # a user's learner may mean another thing
-        counts = np.asarray(model.class_count_, float).tolist()
-        return dict(zip(model.classes_.tolist(), counts, strict=True))
+        if hasattr(model, "class_count_") and hasattr(model, "classes_"):
+            counts = np.asarray(model.class_count_, float).tolist()
+            return dict(zip(model.classes_.tolist(), counts, strict=True))
     notes = getattr(model, "command_notes_", {})
     return dict(notes["counts"]) if notes.get("calls") == model.n_updates_ else None
 
 
-def _features(encoder: Any) -> str:
+def _features(encoder: Encoder) -> str:
     asked = encoder.context.value
     if asked == "auto" and encoder.name:
         return f"auto ({encoder.name})"
     return str(encoder.reader.name or getattr(asked, "kind", asked) or "none")
 
 
-def _inputs(model: Any) -> list[str]:
+def _inputs(model: Model) -> list[str]:
     encoder = model.get_encoder()
     if encoder.columns:
         return [f"{name} ({kind})" for name, kind in encoder.columns.items()]
@@ -42,10 +55,10 @@ def _inputs(model: Any) -> list[str]:
     return [" x ".join(map(str, model.input_shape_)) + " numbers"] * takes_numbers
 
 
-def _upkeep(model: Any) -> dict[str, Any]:
+def _upkeep(model: Model) -> dict[str, Any]:
     """What a model that is made of sums keeps, and what it promises."""
     facts: dict[str, Any] = {}
-    if (ledger := model.ledger_) is not None:
+    if (ledger := getattr(model, "ledger_", None)) is not None:
         digest = "digest" + " and id" * bool(ledger.entries.named.any())
         facts["keeps"] = "id, label and vector" if ledger.keeps_vectors else digest
     if (threshold := getattr(model, "threshold_", None)) is not None:
@@ -53,7 +66,7 @@ def _upkeep(model: Any) -> dict[str, Any]:
     return facts
 
 
-def summarise(model: Any) -> dict[str, Any]:
+def summarise(model: Model) -> dict[str, Any]:
     """The facts about a fitted model, fit for JSON."""
     notes = getattr(model, "command_notes_", {})
     summary = {

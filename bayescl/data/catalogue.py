@@ -16,7 +16,7 @@ from types import MappingProxyType
 from typing import Any
 
 from ..core.settings import whole_number
-from . import datasets, files, texts, toys
+from . import datasets, files, toys
 from bayescl.data.scenario import (
     Scenario,
     Task,
@@ -57,12 +57,12 @@ SCENARIOS: Mapping[str, Entry] = MappingProxyType(
         ),
         "banking77": Entry(
             "Support messages, 7 tasks of 11 intents; needs a backbone",
-            texts.banking77,
+            datasets.banking77,
             classes_per_task=11,
         ),
         "clinc150": Entry(
             "Requests to an assistant, 10 tasks of 15 intents; needs a backbone",
-            texts.clinc150,
+            datasets.clinc150,
             classes_per_task=15,
         ),
         "permuted-mnist": Entry(

@@ -127,3 +127,45 @@ class ConvMap(FeatureMap):
 
     def own_features(self, size: int) -> int:
         return 0
+
+# %% ../../nbs/encoders/conv.ipynb #0b4cc7e9
+_READ_PIXELS = ("conv", "deep-conv", "module")  # kinds of map
+
+
+@storable("mirrored-map")
+@dataclass(frozen=True, eq=False, repr=False)
+class MirroredMap(FeatureMap):
+    """The mean of another map's features for an image and for its reflection."""
+
+    inner: FeatureMap
+
+    may_round = True
+
+    def __call__(self, X: Tensor) -> Tensor:
+        return (self.inner(X) + self.inner(X.flip(-1))).mul_(0.5)
+
+    def run(self, X: Tensor, device: torch.device, module: nn.Module | None) -> Tensor:
+        upright, reflected = (self.inner.run(view, device, module) for view in (X, X.flip(-1)))
+        return (upright + reflected).mul_(0.5)
+
+    @property
+    def kind(self) -> str:  # type: ignore[override]
+        return self.inner.kind
+
+    @property
+    def units(self) -> Scaler:
+        return self.inner.units
+
+    def own_features(self, size: int) -> int:
+        return self.inner.own_features(size)
+
+
+def with_mirror(mapping: FeatureMap, rows: NDArray[Any] | Source) -> FeatureMap:
+    """The map with a mirror, if it has none yet."""
+    if mapping.kind not in _READ_PIXELS or not are_images(rows):
+        raise ValueError(
+            "mirror=True needs images of at least 5×5 with channels first, and features='conv', "
+            f"'deep-conv' or a module. Here {mapping.kind!r} features are made from rows of shape "
+            f"{rows.shape[1:]}."
+        )
+    return mapping if isinstance(mapping, MirroredMap) else MirroredMap(mapping)

@@ -17,12 +17,11 @@ import torch
 from torch import Tensor, nn
 
 from bayescl.core.compiling import Doubles
-from bayescl.encoders.conv import ConvMap, reduced
+from bayescl.encoders.conv import ConvMap, MirroredMap, reduced
 from bayescl.encoders.deep_conv import DeepConvMap, PatchLayer
 from bayescl.encoders.embeddings import EmbeddingMap
 from bayescl.encoders.feature_maps import FeatureMap, IdentityMap
 from bayescl.encoders.fourier import FourierMap
-from bayescl.encoders.mirror import MirroredMap
 from bayescl.encoders.splines import KNEE, STRAIGHT, UNIFORM, SplineMap
 from bayescl.encoders.units import Scaler
 from bayescl.inference.regression import asinh

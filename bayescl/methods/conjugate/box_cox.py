@@ -16,8 +16,7 @@ from scipy import special
 from torch import Tensor
 
 from bayescl.core.compiling import Doubles
-from bayescl.encoders.unit_checks import ENOUGH_TO_COMPARE
-from bayescl.encoders.units import is_wild
+from bayescl.encoders.units import ENOUGH_TO_COMPARE, is_wild
 from bayescl.inference.moments import Moments
 from bayescl.inputs.targets import check_coverage
 

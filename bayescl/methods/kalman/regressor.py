@@ -24,7 +24,7 @@ from bayescl.core.estimator import (
     reads_state,
     self_contained,
 )
-from bayescl.encoders.unit_checks import ENOUGH_TO_COMPARE
+from bayescl.encoders.units import ENOUGH_TO_COMPARE
 from bayescl.inputs.rows import as_source
 from bayescl.inputs.sources import Source
 from bayescl.inputs.targets import as_targets, student_interval

@@ -22,8 +22,7 @@ from bayescl.core.settings import NON_NEGATIVE, POSITIVE, check_size, one_of, wh
 from bayescl.encoders.auto import Request, features_rule, fit_map, map_name
 from bayescl.encoders.encoder import Encoder
 from bayescl.encoders.streams import StreamMap
-from bayescl.encoders.unit_checks import CHECK_EVERY, UnitWatch
-from bayescl.encoders.units import Scaled, Scaler
+from bayescl.encoders.units import CHECK_EVERY, Scaled, Scaler, UnitWatch
 from bayescl.inputs.sources import Source, array_source
 from bayescl.methods.kalman.bank import Bank
 
