@@ -9,7 +9,6 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
 from sklearn.datasets import load_wine
 
 import bayescl
@@ -18,7 +17,7 @@ from bayescl.core import registry
 from bayescl.core.memory import Memory
 from bayescl.core.registry import get_method
 from bayescl.encoders.units import fit_scaler
-from bayescl.inputs.rows import as_labels, as_rows
+from bayescl.inputs.rows import as_labels, as_source
 from bayescl.testing import check_learner
 from tests.frozen import QUERIES, TASKS
 
@@ -122,12 +121,7 @@ def test_defaults_learn_a_small_unscaled_table_one_class_at_a_time(method):
 )
 def test_bad_rows(X, message):
     with pytest.raises(ValueError, match=message):
-        as_rows(X)
-
-
-def test_sparse_rows_are_refused_with_the_fix():
-    with pytest.raises(TypeError, match="toarray"):
-        as_rows(sparse.eye(2, format="csr"))
+        as_source(X)[:]
 
 
 @pytest.mark.parametrize("y", [["a", None], pd.Series(["a", None]), [1.0, np.nan], [[1, 2]]])

@@ -12,7 +12,7 @@ from scipy import sparse
 from torch.utils.data import DataLoader, Dataset, TensorDataset
 
 from bayescl import ConjugateCL, Replay, make_scenario, read_images
-from bayescl.inputs.rows import as_rows
+from bayescl.inputs.rows import as_source
 
 RNG = np.random.default_rng(0)
 Y = np.arange(60) % 3
@@ -34,7 +34,7 @@ def identity():
 @pytest.mark.parametrize("make", CONTAINERS.values(), ids=CONTAINERS)
 def test_a_scenario_splits_any_container_alike(make):
     expected, task = (make_scenario(rows, Y, classes_per_task=3)[0] for rows in (X, make(X)))
-    assert_array_equal(as_rows(task.test.X), expected.test.X)
+    assert_array_equal(as_source(task.test.X)[:], expected.test.X)
     assert identity().fit(*task.train).score(*task.test) > 0.9
 
 
@@ -65,7 +65,7 @@ def test_columns_are_checked_across_libraries():
 
 def test_pandas_oddities_are_read():
     frame = pd.DataFrame({"a": pd.Categorical([1, 2]), "b": np.array([0.5, 1], object)})
-    assert as_rows(frame.set_axis(["a", "a"], axis=1)).tolist() == [[1, 0.5], [2, 1]]
+    assert as_source(frame.set_axis(["a", "a"], axis=1))[:].tolist() == [[1, 0.5], [2, 1]]
 
 
 @pytest.mark.parametrize(
@@ -111,7 +111,7 @@ def test_a_dataset_brings_its_labels_and_is_read_in_chunks():
 def test_a_memory_map_is_not_copied(tmp_path):
     np.save(tmp_path / "rows.npy", X)
     mapped = np.load(tmp_path / "rows.npy", mmap_mode="r")
-    assert np.shares_memory(as_rows(mapped), mapped)
+    assert np.shares_memory(as_source(mapped)[:], mapped)
     assert_allclose(
         identity().fit(mapped, Y).predict_proba(X), identity().fit(X, Y).predict_proba(X)
     )

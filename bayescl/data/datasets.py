@@ -6,8 +6,8 @@
 from __future__ import annotations
 
 # %% auto #0
-__all__ = ['SOURCES', 'MAX_IDX_BYTES', 'digits', 'Source', 'read_idx', 'mnist', 'fashion_mnist', 'read_cifar10', 'cifar10',
-           'cifar100', 'PermutedTasks', 'banking77', 'clinc150', 'clinc150_out_of_scope']
+__all__ = ['SOURCES', 'MAX_IDX_BYTES', 'digits', 'Source', 'read_idx', 'mnist', 'fashion_mnist', 'cifar10', 'cifar100',
+           'PermutedTasks', 'banking77', 'clinc150', 'clinc150_out_of_scope']
 
 # %% ../../nbs/data/datasets.ipynb #62f421a0
 import csv
@@ -166,11 +166,6 @@ def _read_cifar(path: Path, md5: str, label_bytes: int) -> tuple[Part, Part]:
         return Part(X.reshape(-1, 3, 32, 32), y.astype(np.int64))
 
     return join(test=False), join(test=True)
-
-
-def read_cifar10(path: Path, md5: str) -> tuple[Part, Part]:
-    """The training and test images in CIFAR-10's binary archive, whose checksum is `md5`."""
-    return _read_cifar(path, md5, label_bytes=1)
 
 
 def _cifar(folder: str, label_bytes: int, seed: int) -> Task:

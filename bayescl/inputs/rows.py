@@ -230,12 +230,3 @@ def as_examples(X: Any, y: Any, like: Like = ()) -> tuple[Source, NDArray[Any]]:
     if len(rows) != len(labels):
         raise ValueError(f"X has {len(rows)} rows but y has {len(labels)} labels.")
     return rows, labels
-
-# %% ../../nbs/inputs/rows.ipynb #29aab165
-def as_rows(X: Any) -> NDArray[Any]:
-    """`X` as one finite numeric array of shape (n, d), (n, h, w) or (n, c, h, w)."""
-    from scipy.sparse import issparse
-
-    if issparse(X):
-        raise TypeError("X is sparse, and might not fit in one array. If it will, use X.toarray().")
-    return as_source(X)[:]
