@@ -102,6 +102,18 @@ def test_a_wild_value_is_unlearnt_or_that_is_refused(method, wild, ledger):
         assert_allclose(answers(model.unlearn(row, y[:1]), X), before, rtol=0.01, atol=1e-3)
 
 
+def test_a_ledger_may_come_to_keep_less_but_not_more(method):
+    y = TARGETS[method]
+    model = make(method, features="identity", ledger="vectors").fit(X[:50], y[:50], ids=range(50))
+    model.set_params(ledger="counts").partial_fit(X[50:60], y[50:60]).unlearn(X[:5], y[:5])
+    plain = make(method, features="identity").fit(X[5:60], y[5:60])
+    assert_equal(model.ledger_.entries.columns, plain.ledger_.entries.columns)
+    with pytest.raises(ValueError, match="from the start"):
+        model.set_params(ledger=True).unlearn(X[5:6], y[5:6])
+    with pytest.raises(ValueError, match="none to add"):
+        make(method, features="identity", ledger=True).fit(X[:3], y[:3]).merge(plain)
+
+
 def test_a_weight_is_a_count(method):
     y, counts = TARGETS[method][:300], np.arange(300) % 4
     weighted = method(n_features=16, random_state=0).fit(X[:300], y, counts)

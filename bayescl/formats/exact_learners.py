@@ -111,7 +111,11 @@ def _ledger(old: Arrays | None) -> Arrays | None:
         places = np.array([int(each) if each.isdecimal() else -1 for each in inner], np.int64)
         columns |= {"ids": np.where(places < 0, np.array(ids, dtype=object), ""), "places": places}
         arrived = int(places.max(initial=-1)) + 1
-    facts = {"keeps_vectors": "vectors" in columns, "numbered": old["numbered"], "arrived": arrived}
+    facts = {
+        "keeps": "vectors" if "vectors" in columns else "rows",
+        "numbered": old["numbered"],
+        "arrived": arrived,
+    }
     return facts | {"columns": columns}
 
 # %% ../../nbs/formats/exact_learners.ipynb #6e080482
@@ -153,7 +157,7 @@ def upgrade_exact_learner(state: Arrays) -> Arrays:
         encoder = encoder.front.then(replace(mapping, projections=mapping.projections[:, :0]))
     arrays = {"kind": kind, "size": size, "labels": labels, **sums, "ledger": ledger} | {
         "calibration": _calibration(
-            state["calibrator_"], len(labels), bool(ledger and ledger["keeps_vectors"])
+            state["calibrator_"], len(labels), bool(ledger and ledger["keeps"] == "vectors")
         ),
         "threshold": threshold and threshold | {"outdated": True},
         "descriptions": state.get("descriptions_", {}),

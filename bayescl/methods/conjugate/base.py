@@ -45,7 +45,7 @@ from bayescl.methods.conjugate import state as states
 from bayescl.methods.conjugate import storage
 from bayescl.methods.conjugate.entries import Entries, Integers, as_ids, compact, new_entries
 from bayescl.methods.conjugate.head import Fitted
-from bayescl.methods.conjugate.ledger import Ledger
+from bayescl.methods.conjugate.ledger import KEEPS, Ledger
 from bayescl.methods.conjugate.state import Kind, State
 from bayescl.methods.conjugate.sums import Chunk, Sums
 
@@ -289,7 +289,7 @@ class ExactLearner(Estimator):
         self.state_ = self._empty_state(size)
 
     def _empty_state(self, size: int) -> State:
-        ledger = Ledger(keeps_vectors=self.ledger == "vectors") if self.ledger else None
+        ledger = None if self._keeps is None else Ledger(self._keeps)
         return State(self._kind, size, np.empty(0), self._empty_sums(size), ledger)
 
     @reads_in_chunks
@@ -304,14 +304,18 @@ class ExactLearner(Estimator):
     def _learn_call(self, call: Call, first_rows: Source | None = None) -> None:
         super()._learn_call(call, first_rows)
         entries, numbered = call.options["entries"], call.options["numbered"]
-        self.state_ = states.record(self.state_, entries, not self._lists_rows, numbered)
+        self.state_ = states.record(self.state_, entries, numbered)
 
     # The ledger.
 
     @property
+    def _keeps(self) -> str | None:
+        """What the setting asks the ledger to keep."""
+        return self.ledger if isinstance(self.ledger, str) else "rows" if self.ledger else None
+
+    @property
     def _lists_rows(self) -> bool:
-        """Whether the ledger has an entry for each row."""
-        return bool(self.ledger) and self.ledger != "counts"
+        return self._keeps in ("rows", "vectors")
 
     @property
     def _equal_rows_are_repeats(self) -> bool:
@@ -333,15 +337,17 @@ class ExactLearner(Estimator):
 
     def _follow_ledger_setting(self) -> None:
         """Keep less, if the setting now asks for less."""
-        ledger = self.state_.ledger
-        kept = 0 if ledger is None else 1 + ledger.keeps_vectors
-        asked = bool(self.ledger) + (self.ledger == "vectors")
+        levels, ledger = [None, *KEEPS], self.state_.ledger
+        kept, asked = (
+            levels.index(None if ledger is None else ledger.keeps),
+            levels.index(self._keeps),
+        )
         if asked > kept:
             raise ValueError(
                 f"ledger={self.ledger!r} must be set from the start. Call fit to start afresh."
             )
         if asked < kept:
-            self.state_ = states.keeping_less(self._current_state(), keeps_ledger=bool(self.ledger))
+            self.state_ = states.keeping(self._current_state(), self._keeps)
 
     def _current_state(self) -> State:
         """The state, with anything worked out that waits for its kept vectors."""
@@ -395,10 +401,11 @@ class ExactLearner(Estimator):
         self._remove_listed(*self.state_.ledger.locate(ids))
 
     def _remove_given(self, rows: Source, y: NDArray[Any], weights: Any, ids: Any) -> None:
+        self._follow_ledger_setting()
         ledger, (entries, _) = self.state_.ledger, self._entries(rows, y, weights, ids)
         counted = entries.weights > 0
         rows, y, entries = rows.take(counted), y[counted], entries[counted]
-        if ledger is not None and (self._lists_rows or ledger.keeps_vectors):
+        if ledger is not None and self._lists_rows:
             self._remove_listed(ledger, ledger.positions_of(entries), rows)
         elif ids is not None:
             raise ValueError("This model's ledger knows no ids. Leave them out.")
@@ -473,7 +480,7 @@ class ExactLearner(Estimator):
 
     def _absorb(self, other: Self) -> None:
         """Add the state of a draft of the other model."""
-        self.state_ = states.merge(self.state_, other._current_state(), not self._lists_rows)
+        self.state_ = states.merge(self.state_, other._current_state())
 
     # Saving.
 

@@ -53,11 +53,12 @@ def _not_held(count: int, example: int) -> ValueError:
 
 
 _UNNAMED = "(row {})"
+KEEPS = ("counts", "rows", "vectors")  # each is more than the last
 
 
 @dataclass(frozen=True, eq=False)
 class Ledger:
-    keeps_vectors: bool = False
+    keeps: str = "counts"  # one of KEEPS
     numbered: bool = True  # whether every id was given as a whole number
     arrived: int = 0  # how many kept rows have come with no id
     settled: Settled = field(default_factory=Settled)
@@ -66,6 +67,10 @@ class Ledger:
 
     def __len__(self) -> int:
         return len(self.settled.entries) - len(self.gone) + len(self.recent)
+
+    @property
+    def keeps_vectors(self) -> bool:
+        return self.keeps == "vectors"
 
     @cached_property
     def entries(self) -> Entries:
@@ -81,8 +86,23 @@ class Ledger:
 
     def holding(self, entries: Entries) -> Self:
         """The ledger with these entries in place of its own."""
-        return type(self)(
-            self.keeps_vectors, self.numbered, self.arrived, Settled(entries.sorted())
+        return type(self)(self.keeps, self.numbered, self.arrived, Settled(entries.sorted()))
+
+    def keeping(self, keeps: str) -> Self:
+        """The ledger with no more than this in it."""
+        if KEEPS.index(keeps) >= KEEPS.index(self.keeps):
+            return self
+        entries = replace(self.entries, vectors=None)
+        if keeps == "counts" and entries.targets is not None and entries.targets.dtype != object:
+            entries = replace(entries, labels=0 * entries.labels, targets=None)  # they are amounts
+        return replace(self, keeps=keeps).holding(
+            entries.pooled() if keeps == "counts" else entries
+        )
+
+    def plus(self, entries: Entries, numbered: bool = True) -> Self:
+        """The ledger with more rows."""
+        return (
+            self.recounted(entries) if self.keeps == "counts" else self._extended(entries, numbered)
         )
 
     def at(self, positions: Integers) -> Entries:
@@ -119,8 +139,8 @@ class Ledger:
 
     # With an entry for each row.
 
-    def extended(self, entries: Entries, numbered: bool = True) -> Self:
-        """The ledger with more rows. Kept ones that have no id are numbered as they arrive."""
+    def _extended(self, entries: Entries, numbered: bool) -> Self:
+        """Kept rows that have no id are numbered as they arrive."""
         arrived = self.arrived
         if self.keeps_vectors:
             unnamed = ~entries.named

@@ -97,13 +97,11 @@ def add(
     return edited(state, sums=state.sums.updated(chunks, products, device))
 
 
-def record(state: State, entries: Entries, counts_only: bool, numbered: bool = True) -> State:
+def record(state: State, entries: Entries, numbered: bool = True) -> State:
     if state.ledger is None:
         copies = (1 - count_copies(entries).share) * float(entries.weights.sum())
         return replace(state, copies=state.copies + copies)
-    if counts_only:
-        return replace(state, ledger=state.ledger.recounted(entries))
-    return replace(state, ledger=state.ledger.extended(entries, numbered))
+    return replace(state, ledger=state.ledger.plus(entries, numbered))
 
 
 def remove(state: State, rest: Sums, ledger: Ledger | None) -> State:
@@ -112,12 +110,11 @@ def remove(state: State, rest: Sums, ledger: Ledger | None) -> State:
     return edited(state, sums=rest, ledger=ledger, copies=copies)
 
 
-def keeping_less(state: State, keeps_ledger: bool) -> State:
-    """The state without its vectors, and perhaps without any ledger."""
-    ledger, copies = state.ledger, (1 - state.evidence_share) * state.sums.rows
-    if ledger is not None:
-        ledger = replace(ledger, keeps_vectors=False).holding(replace(ledger.entries, vectors=None))
-    return replace(state, ledger=ledger if keeps_ledger else None, copies=copies)
+def keeping(state: State, keeps: str | None) -> State:
+    """The state with no more than this in its ledger, or with None with no ledger."""
+    if state.ledger is not None and keeps is not None:
+        return replace(state, ledger=state.ledger.keeping(keeps))
+    return replace(state, ledger=None, copies=(1 - state.evidence_share) * state.sums.rows)
 
 # %% ../../../nbs/methods/conjugate/state.ipynb #cff72178
 def _with_classes(sums: Sums, numbers: list[int], classes: int) -> Sums:
@@ -194,23 +191,19 @@ def all_labels(known: NDArray[Any], more: NDArray[Any]) -> NDArray[Any]:
     return both[np.append(np.arange(len(known)), in_order[in_order >= len(known)])]
 
 # %% ../../../nbs/methods/conjugate/state.ipynb #c42553dd
-def _joined_ledger(ours: Ledger | None, theirs: Ledger | None, counts_only: bool) -> Ledger | None:
-    if ours is None or (theirs is None and counts_only):
+def _joined_ledger(ours: Ledger | None, theirs: Ledger | None) -> Ledger | None:
+    if ours is None or (theirs is None and ours.keeps == "counts"):
         return None
-    if theirs is None or (ours.keeps_vectors and not theirs.keeps_vectors):
-        kept = "a ledger" if theirs is None else "vectors"
-        raise ValueError(f"This model has {kept}, and the other has none to add.")
-    if counts_only:
-        return ours.recounted(theirs.entries)
-    more = theirs.entries if ours.keeps_vectors else replace(theirs.entries, vectors=None)
-    return ours.extended(more, theirs.numbered)
+    if theirs is None or (theirs := theirs.keeping(ours.keeps)).keeps != ours.keeps:
+        raise ValueError(f"This model's ledger has {ours.keeps}, and the other has none to add.")
+    return ours.plus(theirs.entries, theirs.numbered)
 
 
-def merge(ours: State, theirs: State, counts_only: bool) -> State:
+def merge(ours: State, theirs: State) -> State:
     """The state that has seen the rows of both, which have the same labels. Ours has its memory."""
     if ours.sums.scatters and not theirs.sums.scatters:
         raise ValueError("The two models differ in `covariance`. Train both with the same.")
-    ledger, sums = _joined_ledger(ours.ledger, theirs.ledger, counts_only), ours.sums + theirs.sums
+    ledger, sums = _joined_ledger(ours.ledger, theirs.ledger), ours.sums + theirs.sums
     copies = sum((1 - each.evidence_share) * each.sums.rows for each in (ours, theirs))
     descriptions = theirs.descriptions | ours.descriptions
     both = edited(ours, sums=sums, ledger=ledger, copies=copies, descriptions=descriptions)

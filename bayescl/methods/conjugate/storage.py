@@ -82,7 +82,7 @@ def _column(stored: Any) -> Any:
 
 def _stored_ledger(ledger: Ledger) -> Arrays:
     columns = {name: _stored_column(each) for name, each in ledger.entries.columns.items()}
-    facts = {name: vars(ledger)[name] for name in ("keeps_vectors", "numbered", "arrived")}
+    facts = {name: vars(ledger)[name] for name in ("keeps", "numbered", "arrived")}
     return facts | {"columns": columns}
 
 
