@@ -2,7 +2,7 @@
 
     OMP_NUM_THREADS=1 python -m benchmarks.serving
 
-It takes about five minutes on Linux, and writes results/benchmarks/serving.json. It needs the extras
+It takes five minutes on Linux, and writes results/benchmarks/serving.json. It needs the extras
 `pretrained` and `onnx`. In the data folder it needs tables/adult.csv.gz (Becker and Kohavi), whose
 target is `income`, and the NLU++ file of `benchmarks.tags`.
 """
