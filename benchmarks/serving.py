@@ -107,7 +107,7 @@ def tagger() -> dict[str, Costs]:
     start = time.process_time()
     load("tagger").predict(frame.text[:3].tolist())
     warm = {"seconds": time.process_time() - start}
-    return {"warm": warm, "predict": run(OURS, "predict tagger three.csv")}
+    return {"warm": warm, "predict": run(OURS, "predict tagger three.csv --text text")}
 
 
 def one_more_row() -> list[dict[str, Any]]:
