@@ -80,10 +80,9 @@ website:
           - results/protocl.ipynb
           - results/conjugate.ipynb
           - results/photographs.ipynb
+          - results/suite.ipynb
           - results/embeddings.ipynb
           - results/upkeep.ipynb
-          - results/tables.ipynb
-          - results/splines.ipynb
           - results/streams.ipynb
           - results/serving.ipynb
       - benchmarks.ipynb
