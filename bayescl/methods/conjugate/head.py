@@ -56,8 +56,8 @@ class VoteConstants(NamedTuple):
     """What the logarithm of the vote's weight takes from each thing that it depends on."""
 
     of_directions: tuple[float, float] = (-0.9, 0.76)  # from 1 and R²
-    of_others: tuple[float, float] = (-1.52, 0.68)  # from 1 and log(K / 2)
-    dilution: float = 0.8  # how fast the others' weight falls with the features; for directions, 1
+    of_others: tuple[float, float] = (-1.52, 0.8)  # from 1 and log(K / 2)
+    dilution: float = 0.7  # how fast the others' weight falls with the features; for directions, 1
 
 
 _FITTED, _FEW_FEATURES = VoteConstants(), 20
