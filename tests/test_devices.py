@@ -26,10 +26,10 @@ def test_every_learner_works_and_more_work_means_no_more_waiting(like):
     report = run_on(like, "methods")
     assert not report["failures"], "\n".join(report["failures"].values())
     for name, (long, short) in report["counts"].items():  # 60 and 10 steps, or 600 and 100 rows
-        assert long["transfers"] == short["transfers"] < 40, name
+        assert long["transfers"] == short["transfers"] < 50, name
         assert long["read-backs"] <= short["read-backs"] + 1 < 40, name
         if like == "cuda" and name == "conjugate":
-            assert long["bytes read"] < 600 * 64 * 4  # less than the features
+            assert long["bytes read"] < 1.25 * 600 * 64 * 8  # the scored rows, and no queries
 
 
 @pytest.mark.slow

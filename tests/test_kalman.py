@@ -290,8 +290,8 @@ def test_drift_cannot_change():
         regressor().fit(X[:200], Y[:200]).set_params(drift=0).partial_fit(X, Y)
 
 
-@pytest.mark.parametrize("rows", [50, 200])
-def test_a_saved_regressor_goes_on_as_it_would_have(rows, tmp_path):
+def test_a_saved_regressor_goes_on_as_it_would_have(tmp_path):
+    rows = 200  # enough to settle the units, which saving makes final
     model = regressor().fit(X[:rows], Y[:rows])
     model.save(tmp_path / "model")
     both = [

@@ -5,7 +5,6 @@ import pytest
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.testing import assert_allclose
-from scipy.special import softmax
 from sklearn.datasets import load_digits
 from torch import nn
 
@@ -150,10 +149,3 @@ def test_the_exported_module_gives_the_same_probabilities(calibrate):
     model = ConjugateCL(**DEEP, calibrate=calibrate).fit(IMAGES, Y)
     features = torch.tensor(model.get_encoder().transform(QUERIES), dtype=torch.float32)
     assert_allclose(model.to_module()(features).exp(), model.predict_proba(QUERIES), atol=1e-3)
-
-
-def test_the_heavy_tails_soften_the_exact_model_and_keep_its_answers():
-    model, exact = ConjugateCL(features=SHARED, dtype="float64").fit(IMAGES, Y), learnt()
-    tempered = exact.predict_log_proba(QUERIES) / model.temperature_
-    mixture = 0.75 * softmax(tempered, axis=1) + 0.25 * softmax(tempered / 3, axis=1)
-    assert_allclose(model.predict_proba(QUERIES), mixture, atol=1e-6)

@@ -87,7 +87,7 @@ def test_long_texts_are_read_in_pieces_unless_cut(folder):
     assert_allclose(Backbone(folder).embed(texts), [expected, *cut[1:]], atol=1e-5)
 
 
-@pytest.mark.parametrize("file", sorted(WORDS.parent.glob("*-backbone.safetensors")), ids=str)
+@pytest.mark.parametrize("file", sorted(WORDS.parent.glob("v[1-7]-backbone.safetensors")), ids=str)
 def test_an_older_model_goes_on_cutting(file, tmp_path):
     load(file, features=WORDS).partial_fit(TEXTS, ["card"] * 4).save(tmp_path / "m")
     p = load(tmp_path / "m").predict_proba(["tea " * 600 + end * 600 for end in ("sun ", "card ")])

@@ -22,7 +22,7 @@ def client():
 
 def merged_on(client, model):
     def learn(X, y, ids):
-        return model.fit(X, y, **({"ids": ids} if model.ledger else {}))
+        return model.fit(X, y, **({"ids": ids} if model.ledger == "vectors" else {}))
 
     parts = [client.submit(learn, X[rows], y[rows], rows) for rows in SHARDS]
     pairs = [client.submit(type(model).merge, *parts[i : i + 2]) for i in (0, 2)]

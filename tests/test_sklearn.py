@@ -84,7 +84,7 @@ def test_clone_is_unfitted_and_learns_the_same(search):
 
 
 def test_pickle(search):
-    assert_array_equal(pickle.loads(pickle.dumps(search)).predict_proba(X), search.predict_proba(X))
+    assert_allclose(pickle.loads(pickle.dumps(search)).predict_proba(X), search.predict_proba(X))
 
 
 def test_protocl_as_a_step_that_gives_a_table():

@@ -20,7 +20,7 @@ from .settings import FLAG, FRACTION, MAX_NUMBERS, WIDTHS, Rule, check_size, one
 from .training import TRAINING_RULES, TrainsByGradient
 from ..encoders.backbones import BACKBONE, Backbone
 from ..encoders.encoder import Encoder
-from ..encoders.modules import MODULE, Frozen, is_frozen, own_encoder
+from ..encoders.modules import MODULE, Frozen, is_frozen, misfit, own_encoder
 from ..inputs.sources import chunks
 
 # %% ../../nbs/core/networks.ipynb #c148ccad
@@ -79,16 +79,13 @@ def feature_count(
     encoder: nn.Module, shape: tuple[int, ...], dtype: torch.dtype = torch.float32
 ) -> int:
     """How many features `encoder` gives for rows of this shape. Leaves it in evaluation mode."""
-    hint = " For a convolution, give X a channel axis: X[:, None]." * (len(shape) == 2)
     try:
         with torch.no_grad():
             features = encoder.eval()(torch.ones(2, *shape, dtype=dtype))
     except (IndexError, RuntimeError, ValueError) as error:
-        raise ValueError(
-            f"The encoder cannot take rows of shape {shape}: {error}.{hint}"
-        ) from error
+        raise misfit(error, shape) from error
     if not isinstance(features, Tensor) or features.ndim < 2 or len(features) != 2:
-        raise ValueError(f"The encoder must return a tensor of shape (n, features).{hint}")
+        raise misfit("it must return a tensor of shape (n, features)", shape)
     return features[0].numel()
 
 # %% ../../nbs/core/networks.ipynb #a7e90269

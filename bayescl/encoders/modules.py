@@ -135,6 +135,12 @@ def is_frozen(module: nn.Module) -> bool:
 
 
 @torch.no_grad()
+def misfit(error: Exception | str, shape: tuple[int, ...]) -> ValueError:
+    """What to say when a module fails on rows of this shape."""
+    hint = " For a convolution, give X a channel axis: X[:, None]." * (len(shape) == 2)
+    return ValueError(f"The encoder cannot take rows of shape {shape}: {error}.{hint}")
+
+
 def inspect_module(
     module: nn.Module,
     rows: NDArray[Any],  # a few, as the user gave them
@@ -153,7 +159,10 @@ def inspect_module(
     X = torch.from_numpy(rows.astype(np.int64 if takes_ids else np.float32))
     before, seen = torch.get_rng_state(), []
     for trial in (X[[0]], X[[-1, -1]]):
-        function(trial)
+        try:
+            function(trial)
+        except (IndexError, RuntimeError) as error:
+            raise misfit(error, rows.shape[1:]) from error
         seen.append(plain_attributes(module).items())
     use = ModuleUse(takes_ids, is_random=not torch.equal(torch.get_rng_state(), before))
     steady = dict(sorted(seen[0] & seen[1]))

@@ -19,6 +19,7 @@ from torch import Tensor, nn
 
 from ...core.compiling import Doubles
 from ...core.descriptions import documented
+from ...core.devices import algebra_device, doubled
 from ...core.early_rows import Call
 from ...core.estimator import Predictor, reads_in_chunks, reads_state, self_contained
 from ...core.learner import Learner
@@ -37,7 +38,7 @@ from . import density, scoring
 from . import state as states
 from .calibration import Calibration, shares_beyond, typicality
 from .class_scatters import ClassScatters
-from .head import Fitted, Head, HeadModule, scores
+from .head import Fitted, Head, HeadModule, moved, scores
 from .labelled import LabelLearner
 from .state import State
 from .sums import Sums, affordable
@@ -607,5 +608,5 @@ class ConjugateCL(LabelLearner, Learner):
     def _predictor(self, task: int | None) -> Predictor:
         if task is not None and not self.task_classes_[task]:
             raise ValueError(f"Every class of task {task} was unlearnt. Leave out `task`.")
-        head = self.head
-        return lambda X: scores(head, self._features(X))[:, 0]
+        head = moved(self.head, algebra_device(self.device))
+        return lambda X: scores(head, self._mapping.widened(doubled(self._encode(X))))[:, 0]

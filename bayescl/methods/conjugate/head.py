@@ -160,6 +160,11 @@ def _with_tensors(value: Any, change: Callable[[str, Tensor], Tensor], name: str
     return cast(Any, type(value))(*(_with_tensors(v, change, f"{name}_{k}") for k, v in parts))
 
 
+def moved(head: Head, device: torch.device) -> Head:
+    """The head, with its tensors on `device`."""
+    return cast(Head, _with_tensors(head, lambda _, tensor: tensor.to(device)))
+
+
 class Buffers(nn.Module):
     """A named tuple, whose tensors are the module's own."""
 
