@@ -602,7 +602,9 @@ class ConjugateCL(LabelLearner, Learner):
 
     @property
     def _numbers_per_answer(self) -> int:
-        return len(self.labels_) * (1 if self.state_.sums.scatters is None else 1 + self.rank // 8)
+        scatters = self.state_.sums.scatters
+        axes = min(self.rank, max(map(len, scatters.roots if scatters else []), default=0))
+        return len(self.labels_) * (1 + axes // 8)
 
     @self_contained
     def _predictor(self, task: int | None) -> Predictor:
