@@ -1,13 +1,12 @@
-"""What `features="deep-conv"` costs, and what becomes of it with one class a task.
+"""What `features="deep-conv"` costs.
 
 Run `python -m benchmarks.photograph_costs` from the repository's root, with `cifar100-png` in the
-data folder. It takes about twenty minutes, and the same code can resume it.
+data folder.
 """
 
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from time import perf_counter
 from timeit import repeat
 from typing import Any
 
@@ -15,12 +14,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bayescl import ConjugateCL, Scenario, load_scenario
+from bayescl import Scenario, load_scenario
 from bayescl.data.downloads import data_folder
 from bayescl.encoders.deep_conv import DeepConvMap, PatchLayer
 from bayescl.encoders.patches import pooled_in_torch
 from bayescl.inference.moments import Moments
-from benchmarks.record import resume, used, write
+from benchmarks.record import used, write
 
 OUT = Path("results/benchmarks/photograph_costs.json")
 TIMED, AT_ONCE = 512, 16  # images; the second is what the map takes at a time
@@ -71,26 +70,12 @@ def profile(cifar: Scenario) -> dict[str, dict[str, float]]:
     }
 
 
-def one_class_a_task(cifar: Scenario) -> dict[str, Any]:
-    """The filters now come from the images of a single class."""
-    model, start = ConjugateCL(features="deep-conv", mirror=True, random_state=0), perf_counter()
-    for task in cifar:
-        model.partial_fit(*task.train)
-    X, y = map(np.concatenate, zip(*(task.test for task in cifar), strict=True))
-    return {"tasks": len(cifar), "accuracy": model.score(X, y), "seconds": perf_counter() - start}
-
-
 def main() -> None:
-    record = resume(OUT)
     cifar = load_scenario(
         data_folder() / "cifar100-png", classes_per_task=1, class_order="shuffled"
     )
     used("cifar100-png", *(part.X for task in cifar for part in (task.train, task.test)))
-    for job in (profile, one_class_a_task):
-        if job.__name__ not in record:
-            record[job.__name__] = job(cifar)
-            print(job.__name__, record[job.__name__], flush=True)
-            write(OUT, record)
+    write(OUT, {"profile": profile(cifar)})
 
 
 if __name__ == "__main__":
