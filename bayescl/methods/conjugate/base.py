@@ -227,9 +227,9 @@ class ExactLearner(Estimator):
             raise ValueError("The features contain NaN or huge values. Check X and `features`.")
         return z
 
-    def _features(self, X: Tensor) -> Tensor:
+    def _features(self, X: Tensor, device: torch.device | str = "cpu") -> Tensor:
         """All the features of scaled rows."""
-        return self._mapping.widened(doubled(self._encode(X)).cpu())
+        return self._mapping.widened(doubled(self._encode(X)).to(device))
 
     def _features_at(self, X: Tensor | Scaled, positions: Tensor) -> Tensor:
         parts = chunks(len(positions), self._row_width, _CHUNK_NUMBERS)

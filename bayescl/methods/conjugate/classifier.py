@@ -19,7 +19,7 @@ from torch import Tensor, nn
 
 from ...core.compiling import Doubles
 from ...core.descriptions import documented
-from ...core.devices import algebra_device, doubled
+from ...core.devices import algebra_device
 from ...core.early_rows import Call
 from ...core.estimator import Predictor, reads_in_chunks, reads_state, self_contained
 from ...core.learner import Learner
@@ -610,5 +610,6 @@ class ConjugateCL(LabelLearner, Learner):
     def _predictor(self, task: int | None) -> Predictor:
         if task is not None and not self.task_classes_[task]:
             raise ValueError(f"Every class of task {task} was unlearnt. Leave out `task`.")
-        head = moved(self.head, algebra_device(self.device))
-        return lambda X: scores(head, self._mapping.widened(doubled(self._encode(X))))[:, 0]
+        device = algebra_device(self.device)
+        head = moved(self.head, device)
+        return lambda X: scores(head, self._features(X, device))[:, 0]
