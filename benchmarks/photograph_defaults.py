@@ -2,7 +2,7 @@
 
 Run `python -m benchmarks.photograph_defaults` from the repository's root, with `cifar100-png` in
 the data folder. It takes a quarter of an hour and 6 GB, and the same code can resume it.
-No test image is read. Features are scored by the Gaussians of tutorial 11 alone.
+No test image is read. Features are scored by the Gaussians of tutorial 15 alone.
 """
 
 from collections.abc import Callable, Iterator
