@@ -34,7 +34,12 @@ from .methods.conjugate.kept_rows import suspects as suspects
 from .methods.conjugate.regressor import ConjugateRegressor as ConjugateRegressor
 from .methods.conjugate.tagger import ConjugateTagger as ConjugateTagger
 from .methods.baselines import DERPlusPlus as DERPlusPlus
+from .core.draws import Uncertainty as Uncertainty
 from .methods.curvature.ewc import EWC as EWC
+from .methods.curvature.online_laplace import OnlineLaplace as OnlineLaplace
+from .methods.curvature.regressor import OnlineLaplaceRegressor as OnlineLaplaceRegressor
+from .methods.variational.ivon import IVON as IVON
+from .methods.vargp.regressor import VARGPRegressor as VARGPRegressor
 from .methods.curvature.fromp import FROMP as FROMP
 from .methods.variational.hibnn import HIBNN as HIBNN
 from .methods.kalman.classifier import KalmanCL as KalmanCL

@@ -310,6 +310,11 @@ def _add_experiment_commands(add: Callable[..., Any]) -> None:
         default="test",
         help="the data to score; tune on validation (default: test)",
     )
+    run(
+        "--declare-classes",
+        action="store_true",
+        help="give every class its output from the first task",
+    )
     run("--image-size", **_IMAGE_SIZE)
     run("--set", **_SET)
     run("--json", action="store_true", help="print the result as JSON")

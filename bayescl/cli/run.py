@@ -123,7 +123,13 @@ def run_command(args: argparse.Namespace) -> None:
             print(f"Learnt task {t + 1} of {len(scenario.tasks)}", file=sys.stderr)
 
     with redirect_stdout(sys.stderr):
-        result = evaluate(learner, scenario, split=args.split, after_task=report)
+        result = evaluate(
+            learner,
+            scenario,
+            split=args.split,
+            declare_classes=args.declare_classes,
+            after_task=report,
+        )
     try:
         print(result.to_json() if args.json else result, flush=True)
     finally:  # save the run even if nobody is reading the output

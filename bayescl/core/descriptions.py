@@ -59,6 +59,8 @@ coreset_weight : float
     How many times each row of the coreset counts. The published method uses 1.
 draws : int
     How many networks from the posterior a prediction averages over.
+prior_precision : float
+    The precision of the first Gaussian prior, which is centred on the initial weights.
 fisher_rows : int or None
     The most rows of a task from which to estimate the curvature. `None` uses them all.
 features : str, Backbone or torch.nn.Module
@@ -85,12 +87,17 @@ temperature_ : float
 feature_map_ : FeatureMap
     The fitted map to features. Give it to another model as `features`, so that the two can be
     merged. A model that has few rows will still revise its map, unless it has `scale=True`.
+noise_variance_ : float
+    The variance of the noise that is in use.
 classes_ : array
     The labels learnt so far, sorted. The columns of `predict_proba` follow them.
 n_features_in_ : int
     The values in a row, or a table's columns. A frame also leaves `feature_names_in_`.
 fisher_ : dict of tensors
     The diagonal Fisher information of each weight, summed over the tasks.
+log_evidence_ : float
+    The sum of the calls' variational lower bounds, each estimated from draws. The priors after
+    the first are approximate, so the sum is an estimate and not a bound.
 memory_ : Memory
     The stored rows, scaled, as `memory_.X`.
 posterior_ : dict of tensors

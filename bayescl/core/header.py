@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from safetensors import SafetensorError, safe_open
 
 # %% ../../nbs/core/header.ipynb #4086d1fe
-FORMAT = 8
+FORMAT = 9
 
 
 class Stored(NamedTuple):

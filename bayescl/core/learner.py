@@ -199,21 +199,24 @@ class Learner(ClassifierMixin, Estimator):  # type: ignore[misc]
         order = torch.as_tensor(np.argsort(self.labels_), device=values.device)
         return values.index_select(dim, order)
 
-    def _checked_predictor(self, task: int | None) -> Predictor:
-        predictor, classes, excluded = self._predictor(task), len(self.classes_), None
+    def _normalised(self, logits: Tensor, task: int | None) -> Tensor:
+        """Log-probabilities in the order of `classes_`, from logits by class number."""
+        logits = logits.cpu().double()
         if task is not None:
-            excluded = torch.ones(classes, dtype=torch.bool)
+            excluded = torch.ones(len(self.classes_), dtype=torch.bool)
             excluded[self.task_classes_[task]] = False
+            logits = logits.masked_fill(excluded, -torch.inf)
+        return self._in_class_order(logits.log_softmax(-1), dim=-1)
+
+    def _checked_predictor(self, task: int | None) -> Predictor:
+        predictor, classes = self._predictor(task), len(self.classes_)
 
         def log_probabilities(X: Tensor) -> Tensor:
-            logits = predictor(X).cpu().double()
-            if logits.shape != (len(X), classes):
+            if (logits := predictor(X)).shape != (len(X), classes):
                 raise ValueError(
                     f"_predictor gave shape {tuple(logits.shape)} for {len(X)} rows "
                     f"and {classes} classes."
                 )
-            if excluded is not None:
-                logits = logits.masked_fill(excluded, -torch.inf)
-            return self._in_class_order(logits.log_softmax(1), dim=1)
+            return self._normalised(logits, task)
 
         return log_probabilities

@@ -211,7 +211,8 @@ def input_dropout(learner: HasNetwork) -> float:
 
 def build_network(learner: HasNetwork, outputs: int) -> Network:
     """The learner's network. Outputs that are new get random weights."""
-    encoder = build_encoder(learner, as_widths(learner.hidden), input_dropout(learner))
+    hidden = getattr(learner, "_widths", learner.hidden)  # for those that have hidden="auto"
+    encoder = build_encoder(learner, as_widths(hidden), input_dropout(learner))
     return with_head(learner, encoder, outputs)
 
 

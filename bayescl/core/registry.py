@@ -44,6 +44,12 @@ METHODS: dict[str, Method] = {
             "vargp.learner:VARGP",
             "a sparse Gaussian process whose inducing points carry the past",
         ),
+        ("ivon", "variational.ivon:IVON", "a mean-field posterior over any network"),
+        (
+            "online-laplace",
+            "curvature.online_laplace:OnlineLaplace",
+            "a posterior over any network, with Kronecker factors",
+        ),
         ("ewc", "curvature.ewc:EWC", "ties each weight to its old value, by its curvature"),
         ("fromp", "curvature.fromp:FROMP", "holds its predictions on a few memorable points"),
         ("protocl", "protocl:ProtoCL", "Gaussian class prototypes in a learnt embedding"),
@@ -118,6 +124,14 @@ NOT_CLASSIFIERS = {
     "conjugate-regressor": Method(
         "bayescl.methods.conjugate.regressor:ConjugateRegressor",
         "exact Bayes for amounts, with intervals; not for 'run'",
+    ),
+    "online-laplace-regressor": Method(
+        "bayescl.methods.curvature.regressor:OnlineLaplaceRegressor",
+        "a network for amounts, with intervals; not for 'run'",
+    ),
+    "vargp-regressor": Method(
+        "bayescl.methods.vargp.regressor:VARGPRegressor",
+        "a sparse Gaussian process for amounts; not for 'run'",
     ),
     "conjugate-tagger": Method(
         "bayescl.methods.conjugate.tagger:ConjugateTagger",

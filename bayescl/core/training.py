@@ -71,6 +71,11 @@ def schedule(step: int, steps: int) -> float:
     )
 
 # %% ../../nbs/core/training.ipynb #2aba1bd5
+class Optimiser(Protocol):
+    def step(self, rate: float) -> None:
+        """Move the parameters, and use up their gradients."""
+
+
 class _Adam:
     """Adam. Each step uses up the parameters' gradients."""
 
@@ -128,13 +133,14 @@ def train(
     learning_rate: float,
     clip: float | None = None,  # a limit on the norm of the gradient
     paces: Mapping[Tensor, float] | None = None,  # multiples of the rate, for some parameters
+    optimiser: Optimiser | None = None,  # of the same parameters, in place of Adam
     progress: bool = False,  # show a bar on standard error
     label: str = "",  # the bar's caption
 ) -> None:
     """Minimise `loss` with Adam, changing `parameters` in place."""
     if not (learnt := [parameter for parameter in parameters if parameter.requires_grad]):
         raise ValueError("There is nothing to train: no parameter requires a gradient.")
-    optimiser = _Adam(learnt, paces or {})
+    optimiser = optimiser or _Adam(learnt, paces or {})
     unread, most_unread = list[Tensor](), 1 if learnt[0].device.type == "cpu" else _UNREAD_LOSSES
     with tqdm(range(1, steps + 1), label, disable=not progress, leave=False, unit="step") as bar:
         for done in bar:
@@ -170,10 +176,15 @@ class TrainsByGradient(Protocol):
     progress: bool
 
 
-def step_budget(learner: TrainsByGradient, rows: int, bounds: tuple[int, int] = USUAL_STEPS) -> int:
+def step_budget(
+    learner: TrainsByGradient,
+    rows: int,
+    bounds: tuple[int, int] = USUAL_STEPS,
+    passes: int = _PASSES,
+) -> int:
     """The steps for a call that brings `rows` new rows."""
     least, most = bounds
-    auto = min(most, max(least, _PASSES * rows // learner.batch_size))
+    auto = min(most, max(least, passes * rows // learner.batch_size))
     return auto if learner.steps == "auto" else int(learner.steps)
 
 

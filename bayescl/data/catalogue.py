@@ -21,6 +21,7 @@ from bayescl.data.scenario import (
     Scenario,
     Task,
     check_setting,
+    deal_classes,
     ordered_classes,
     select_classes,
     split_by_class,
@@ -118,6 +119,7 @@ def load_scenario(
     class_order: Sequence[Any] | None = None,
     *,
     classes_per_task: int | None = None,
+    first_task: int | None = None,
     tasks: int | None = None,
     image_size: int | None = None,
 ) -> Scenario:
@@ -141,6 +143,8 @@ def load_scenario(
         default they are sorted.
     classes_per_task
         How many classes each task brings, usually 2. The last task takes what is left.
+    first_task
+        How many classes the first task brings, if not as many as the others.
     tasks
         How many tasks to keep, or for `"permuted-mnist"` to make.
     image_size
@@ -150,12 +154,17 @@ def load_scenario(
     setting = entry.setting if setting is None else setting
     check_setting(setting)
     seed = whole_number("seed", seed, 0)
-    counts = {"classes_per_task": classes_per_task, "tasks": tasks, "image_size": image_size}
+    counts = {
+        "classes_per_task": classes_per_task,
+        "first_task": first_task,
+        "tasks": tasks,
+        "image_size": image_size,
+    }
     options: dict[str, Any] = {
         key: whole_number(key, value, 1) for key, value in counts.items() if value is not None
     }
-    if entry.permuted and classes_per_task is not None:
-        raise ValueError(f"Every task of {name} has all the classes; leave out classes_per_task")
+    if entry.permuted and (unused := sorted(options.keys() & {"classes_per_task", "first_task"})):
+        raise ValueError(f"Every task of {name} has all the classes; leave out {unused[0]}")
 
     data = entry.load(seed)
     classes = ordered_classes(data.train.y, class_order, seed)
@@ -166,13 +175,14 @@ def load_scenario(
         sequence = datasets.PermutedTasks(select_classes(data, classes), range(tasks or 10), seed)
     else:
         size = classes_per_task or entry.classes_per_task
-        available = len(range(0, len(classes), size))
+        available = len(dealt := deal_classes(classes, size, first_task))
         if tasks is not None and tasks > available:
             raise ValueError(
                 f"tasks={tasks} is too many: {len(classes)} classes, {size} per task, "
                 f"make {available}; lower tasks or classes_per_task"
             )
-        sequence = split_by_class(data, classes[: size * (tasks or available)], size, setting)
+        used = classes[: sum(map(len, dealt[:tasks]))]
+        sequence = split_by_class(data, used, size, setting, first_task)
         if entry.setting == setting == "domain":  # a toy problem's clusters have no names
             sequence = [
                 Task(task.train, task.validation, task.test, f"task {t}")

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 # %% auto #0
 __all__ = ['SETTINGS', 'Part', 'as_part', 'Task', 'check_setting', 'Scenario', 'hold_out', 'three_way', 'ordered_classes',
-           'select_classes', 'split_by_class', 'make_scenario']
+           'select_classes', 'deal_classes', 'split_by_class', 'make_scenario']
 
 # %% ../../nbs/data/scenario.ipynb #ca8d88bb
 import json
@@ -276,15 +276,27 @@ def select_classes(data: Task, classes: Sequence[Any], relabel: bool = False) ->
     return Task(select(data.train), select(data.validation), select(data.test), name)
 
 
+def deal_classes(
+    classes: Sequence[Any], classes_per_task: int, first_task: int | None = None
+) -> list[Sequence[Any]]:
+    """The classes of each task. The last task takes what is left."""
+    size = whole_number("classes_per_task", classes_per_task, 1)
+    first = size if first_task is None else whole_number("first_task", first_task, 1)
+    if first_task is not None and first > len(classes):
+        raise ValueError(f"first_task={first} is too many: there are {len(classes)} classes")
+    return [classes[:first], *(classes[i : i + size] for i in range(first, len(classes), size))]
+
+
 def split_by_class(
-    data: Task, classes: Sequence[Any], classes_per_task: int, setting: str
+    data: Task,
+    classes: Sequence[Any],
+    classes_per_task: int,
+    setting: str,
+    first_task: int | None = None,
 ) -> list[Task]:
     """Deal the `classes` of a whole data set into tasks."""
-    size = whole_number("classes_per_task", classes_per_task, 1)
-    return [
-        select_classes(data, classes[start : start + size], relabel=setting == "domain")
-        for start in range(0, len(classes), size)
-    ]
+    dealt = deal_classes(classes, classes_per_task, first_task)
+    return [select_classes(data, own, relabel=setting == "domain") for own in dealt]
 
 # %% ../../nbs/data/scenario.ipynb #9e94dbb8
 def make_scenario(
@@ -292,6 +304,7 @@ def make_scenario(
     y: Any,
     *,
     classes_per_task: int = 2,
+    first_task: int | None = None,
     setting: str = "class",
     seed: int = 0,
     class_order: Sequence[Any] | None = None,
@@ -309,6 +322,8 @@ def make_scenario(
         The labels, as whole numbers or strings.
     classes_per_task
         How many classes each task brings. The last task takes what is left.
+    first_task
+        How many classes the first task brings, if not as many as the others.
     setting
         `"class"` gives each task new labels. `"domain"` gives all tasks the same labels. `"task"`
         gives new labels, and names the task at test time.
@@ -340,10 +355,11 @@ def make_scenario(
         validation_fraction=validation_fraction,
     )
     classes = ordered_classes(data.train.y, class_order, seed)
-    tasks = split_by_class(data, classes, classes_per_task, setting)
+    tasks = split_by_class(data, classes, classes_per_task, setting, first_task)
     given_and_default = {
         "class_order": (class_order if isinstance(class_order, str | None) else classes, None),
         "classes_per_task": (int(classes_per_task), 2),
+        "first_task": (first_task and int(first_task), None),
         "test_fraction": (float(test_fraction), 0.2),
         "validation_fraction": (float(validation_fraction), 0.1),
     }

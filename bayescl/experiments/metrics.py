@@ -75,3 +75,10 @@ def calibration_error(bins: Reliability) -> float:
     """The expected calibration error."""
     gaps = np.abs(bins.accuracy - bins.confidence)
     return float(np.nansum(bins.counts * gaps) / bins.counts.sum())
+
+# %% ../../nbs/experiments/metrics.ipynb #d8c4d666
+def auroc(familiar: NDArray[np.floating[Any]], novel: NDArray[np.floating[Any]]) -> float:
+    """The share of pairs in which the novel row has the higher score. A tie counts half."""
+    ordered = np.sort(familiar)
+    below = ordered.searchsorted(novel, "left") + ordered.searchsorted(novel, "right")
+    return float(below.mean() / (2 * len(ordered)))

@@ -159,6 +159,8 @@ def _describe_problem(run: Run) -> dict[str, Any]:
         options = {name: describe(v) for name, v in _listed(run.options).items() if v is not None}
     else:
         raise ValueError(f"A run's scenario is a name, a path or a Scenario, not {source!r}.")
+    if run.declare_classes:
+        options = options | {"declare_classes": True}
     return {
         "scenario": name,
         "setting": setting,
@@ -271,7 +273,13 @@ class Plan:
             for name, recorder in self.recorders.items():
                 extras[name].append(_as_data(recorder(learner, scenario, task)))
 
-        result = evaluate(learner, scenario, split=self.run.split, after_task=record)
+        result = evaluate(
+            learner,
+            scenario,
+            split=self.run.split,
+            declare_classes=self.run.declare_classes,
+            after_task=record,
+        )
         digests = {"data_digest": self.data_digest, "code_digest": self.code_digest}
         digests |= {f"{name}_code": digest for name, digest in self.recorder_digests.items()}
         extras |= {name: digest for name, digest in digests.items() if digest is not None}

@@ -51,7 +51,7 @@ _FIELD_TYPES: dict[tuple[str, ...], tuple[type, ...]] = {
     ("nll", "seconds", "train_seconds", "stored_bytes"): (int, float),
     ("seed",): (int, type(None)),
     ("tasks",): (list,),
-    ("nll_by_task", "ece_by_task"): (list, type(None)),
+    ("nll_by_task", "ece_by_task", "auroc_by_task"): (list, type(None)),
 }
 
 # %% ../../nbs/experiments/result.ipynb #19b89782
@@ -93,6 +93,9 @@ class Result:
         The negative log-likelihood over all tasks so far, after each task. Older files lack it.
     ece_by_task
         The expected calibration error over all tasks so far, after each task. Older files lack it.
+    auroc_by_task
+        After each task but the last, how well the entropy of the predictions tells the next task's
+        new classes from those learnt. Only the class setting has it, and older files lack it.
     extras
         Whatever else was recorded.
     versions
@@ -121,6 +124,7 @@ class Result:
     stored_bytes: int
     nll_by_task: list[float] | None = None
     ece_by_task: list[float] | None = None
+    auroc_by_task: list[float | None] | None = None
     extras: dict[str, Any] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
     hardware: dict[str, Any] = field(default_factory=dict)
@@ -162,6 +166,12 @@ class Result:
         """The expected calibration error after the last task."""
         return metrics.calibration_error(self.reliability)
 
+    @property
+    def auroc(self) -> float:
+        """The mean of `auroc_by_task`, from 0 to 1, or NaN if there is none. Guessing gives 0.5."""
+        known = [value for value in self.auroc_by_task or () if value is not None]
+        return float(np.mean(known)) if known else math.nan
+
     def to_dict(self) -> dict[str, Any]:
         """Every field, in the types of strict JSON."""
         summaries = ["final_accuracy", "running_accuracy", "forgetting", "ece"]
@@ -180,8 +190,8 @@ class Result:
     @classmethod
     def from_json(cls, text: str | bytes) -> Result:
         """The result that `to_json` wrote."""
-        optional: dict[str, Any] = {"nll_by_task": None, "ece_by_task": None, "provenance": {}}
-        record = optional | _read_record(text)
+        optional = dict.fromkeys(["nll_by_task", "ece_by_task", "auroc_by_task"])
+        record: dict[str, Any] = optional | {"provenance": {}} | _read_record(text)
         try:
             values = {item.name: record[item.name] for item in fields(cls)}
             values["nll"] = math.inf if values["nll"] is None else values["nll"]
@@ -378,11 +388,11 @@ def to_frame(results: Results, by_task: bool = False) -> Any:
     import pandas as pd
 
     described = ("method", "scenario", "setting", "split", "seed")
-    costs = () if by_task else ("seconds", "train_seconds", "stored_bytes")
+    overall = () if by_task else ("auroc", "seconds", "train_seconds", "stored_bytes")
     return pd.DataFrame(
         {"name": name, **{field: getattr(run, field) for field in described}, "tasks": tasks}
         | _after(run, tasks)
-        | {field: getattr(run, field) for field in costs}
+        | {field: getattr(run, field) for field in overall}
         for name, runs in group(results).items()
         for run in runs
         for tasks in range(1 if by_task else len(run.tasks), len(run.tasks) + 1)

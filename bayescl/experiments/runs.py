@@ -52,6 +52,8 @@ class Run:
     recorder
         A function of the learner, the scenario and the task's index. What it returns after each
         task is kept in `Result.extras`.
+    declare_classes
+        Whether every class has its output from the first task, as in `evaluate`.
     """
 
     method: str | type[Learner] | Learner
@@ -62,6 +64,7 @@ class Run:
     split: str = "test"
     options: Mapping[str, Any] = field(default_factory=dict)
     recorder: str | Recorder | None = None
+    declare_classes: bool = False
 
 
 def grid(

@@ -75,7 +75,7 @@ def upgrade_header(header: dict[str, Any]) -> Any:
     for version, records in _ADDED_FIELDS.items():
         for tag, more in records.items() if header["format"] < version else ():
             added[tag] = added.get(tag, {}) | more
-    return _with_fields(header, added)
+    return _with_fields(header, added) if header["format"] < 8 else header
 
 # %% ../../nbs/formats/migrations.ipynb #c8e2b90b
 def _upgrade_conjugate(state: dict[str, Any], version: int) -> tuple[Any, ...]:
@@ -118,9 +118,20 @@ def _reader(state: dict[str, Any], setting: Any) -> Reader:
     )
 
 
+_ADDED_STATE = {  # by format 9
+    "evidence_": math.nan,
+    "coreset_evidence_": math.nan,
+    "factors_": {},
+    "first_structure_": ("diagonal", "softmax"),
+}
+
+
 def upgrade_state(old: dict[str, Any], version: int, model: Estimator) -> dict[str, Any]:
     """The attributes that a checkpoint of an older format holds for this unfitted model."""
     state, names = dict(old), model.state_names()
+    state |= {name: value for name, value in _ADDED_STATE.items() if name in names}
+    if version == 8:
+        return state
     if version < 4:
         _gather_encoder(state, version, model)
     if "input_encoder_" in state:  # a user's learner had its own `encoder_`

@@ -118,5 +118,11 @@ class GatedNetwork(MeanFieldNetwork):
         sticks = beta_kl(self.log_shapes.exp(), prior.log_shapes.exp())
         return super().kl(prior) + sticks.sum() + local.mean(0).sum()
 
+    def draw(self, generator: torch.Generator) -> list[Tensor]:
+        """One network, with its gates folded into the weights that follow them."""
+        first, *later = super().draw(generator)
+        gates = (nn.functional.pad(z, (0, 1), value=1.0) for z in self.gates(1, generator))
+        return [first, *(weights * z for weights, z in zip(later, gates, strict=True))]
+
     def paces(self) -> dict[Tensor, float]:
         return {self.log_shapes: 10.0}  # they have much farther to go than a weight

@@ -53,6 +53,11 @@ class MeanFieldLinear(nn.Module):
         """The outputs with every weight at its mean."""
         return nn.functional.pad(X, (0, 1), value=1.0) @ self.mean.T
 
+    def draw(self, generator: torch.Generator) -> Tensor:
+        """One matrix of weights."""
+        noise = torch.randn(self.mean.shape, generator=generator, dtype=self.mean.dtype)
+        return self.mean + (self.log_variance / 2).exp() * noise
+
     def kl(self, prior: Self) -> Tensor:
         """The divergence of each weight from its counterpart in `prior`."""
         return gaussian_kl(self.mean, self.log_variance, prior.mean, prior.log_variance)
@@ -95,6 +100,10 @@ class MeanFieldNetwork(nn.Module):
         for layer in self.layers[:-1]:
             X = layer.at_mean(X).relu()
         return self.head.at_mean(X)
+
+    def draw(self, generator: torch.Generator) -> list[Tensor]:
+        """The weights of one ordinary network, layer by layer. This runs on the CPU."""
+        return [layer.draw(generator) for layer in self.layers]
 
     def paces(self) -> dict[Tensor, float]:
         """The parameters that `train` should move faster than the rest."""

@@ -6,7 +6,7 @@
 __all__ = ['moments', 'expected_log_likelihood', 'whitened_kl', 'Block', 'Projection', 'Posterior', 'Extension', 'projector']
 
 # %% ../../nbs/11_vargp.ipynb #9bda7d3d
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -93,15 +93,20 @@ class Posterior:
         """w = L⁻¹k(Z, x), for features x."""
         return solve(self.L, self.k(self.z, x)) if self.blocks else x.new_zeros(1, 0, x.shape[-2])
 
-    def moments(self, w: Tensor) -> tuple[Tensor, Tensor]:
-        """The mean and variance of wᵀv."""
-        mean = variance = w.new_zeros(1, w.shape[-1])
+    def by_block(self, w: Tensor) -> Iterator[tuple[Block, Tensor]]:
+        """Each block with its b."""
         if self.blocks and not self.autoregressive:
             w = solve(self.L, w, transposed=True)
         own = slice(0, 0)
         for block in self.blocks:
             own = slice(own.stop, own.stop + block.Z.shape[1])
             b = solve(self.L[:, own, own], w[:, own], True) if self.autoregressive else w[:, own]
+            yield block, b
+
+    def moments(self, w: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean and variance of wᵀv."""
+        mean = variance = w.new_zeros(1, w.shape[-1])
+        for block, b in self.by_block(w):
             more = moments(block.mean, block.root, b, block.source)
             mean, variance = mean + more[0], variance + more[1]
         return mean, variance
@@ -121,9 +126,13 @@ class Extension:
         self.L = cholesky(past.k.gram(self.z) - self.V.mT @ self.V)
         self.link = None if past.autoregressive else solve(self.L, self.V.mT).mT
 
+    def weights(self, x: Tensor, old: Projection) -> Tensor:
+        """The new part of w, at the features x."""
+        return solve(self.L, self.past.k(self.z, x) - self.V.mT @ old.w)
+
     def marginals(self, x: Tensor, old: Projection, mean: Tensor, root: Tensor) -> list[Tensor]:
         """The mean and variance of f at the features x, of which `old` is the past's projection."""
-        w = solve(self.L, self.past.k(self.z, x) - self.V.mT @ old.w)
+        w = self.weights(x, old)
         shift, spread = moments(mean, root, w, self.source)
         variance = old.variance
         if self.link is not None:

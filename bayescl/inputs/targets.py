@@ -72,7 +72,6 @@ def student_interval(student: NDArray[np.float64], coverage: float) -> NDArray[n
 def student_log_density(
     student: NDArray[np.float64], y: NDArray[np.float64]
 ) -> NDArray[np.float64]:
-    from scipy.stats import t
-
     mean, scale, degrees = _location_scale_degrees(student)
-    return np.asarray(t.logpdf(y, degrees, mean, scale))
+    tails = (degrees + 1) * np.log(np.hypot(1, (y - mean) / scale / np.sqrt(degrees)))
+    return np.asarray(-special.betaln(degrees / 2, 0.5) - np.log(scale * np.sqrt(degrees)) - tails)

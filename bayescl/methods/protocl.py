@@ -18,8 +18,8 @@ from sklearn.utils import Tags
 from torch import Tensor, nn
 
 from ..core.descriptions import documented
+from ..core.draws import BayesianLearner, noise_like, replayed
 from ..core.estimator import Predictor, reads_state, self_contained
-from ..core.learner import Learner
 from ..core.memory import MEMORY_RULES, Memory, pairs
 from bayescl.core.networks import (
     HUGE_NETWORK,
@@ -78,11 +78,12 @@ _LEARNT_STRENGTH = 0.01  # how many rows the prior of a learnt prototype is wort
 
 @documented
 @dataclass(kw_only=True, eq=False, repr=False)
-class ProtoCL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  # type: ignore[misc]
+class ProtoCL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BayesianLearner):  # type: ignore[misc]
     """Gaussian class prototypes in a learnt embedding. Grows by `memory_per_task` rows a task.
 
     A network embeds each row, and is trained on the new task mixed with stored rows. The prototypes
-    and the classes' frequencies have conjugate posteriors.
+    and the classes' frequencies have conjugate posteriors. Only those are drawn by `predict_draws`,
+    so `uncertainty` leaves out all doubt about the network. It has no `log_evidence_`.
 
     Parameters
     ----------
@@ -309,6 +310,30 @@ class ProtoCL(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Learner):  # ty
         counts = posterior.get("base_rates", posterior["alpha"])
         prototypes = posterior["means"], posterior["precisions"], self.noise_variance
         return lambda X: log_joint(network(X).cpu().double(), counts, *prototypes)
+
+    def _sampler(self, draws: int, task: int | None) -> Predictor:
+        network, posterior = self._learnt_network(), self.posterior_
+        counts, means = posterior.get("base_rates", posterior["alpha"]), posterior["means"]
+        deviations = posterior["precisions"].rsqrt()[:, None]
+        known = torch.full_like(counts, torch.inf), self.noise_variance
+
+        def draw(generator: torch.Generator) -> tuple[Tensor, Tensor]:
+            rates = torch._standard_gamma(counts, generator)  # Dirichlet, once normalised
+            return rates, means + deviations * noise_like(means, generator)
+
+        drawn = replayed(draw, draws, self.seed_, means.numel())
+
+        def sample(X: Tensor) -> Tensor:
+            z = network(X).cpu().double()
+            return torch.stack([log_joint(z, *each, *known) for each in drawn()], dim=1)
+
+        return sample
+
+    def _log_evidence(self) -> float:
+        raise AttributeError(
+            "ProtoCL has no log_evidence_: its posterior is of embeddings that were trained on the "
+            "same labels, so their probability is no evidence. ConjugateCL has one."
+        )
 
     @reads_state
     def transform(self, X: Any) -> NDArray[np.float32]:

@@ -6,6 +6,7 @@
 __all__ = ['Heads']
 
 # %% ../../nbs/methods/softmax.ipynb #4e82ca73
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -114,15 +115,17 @@ class Heads:
         return entropy
 
     def combine(self, log_p: Tensor, task: int | None = None) -> Tensor:
-        """Log-probabilities by class number, from those by unit."""
+        """Log-probabilities by class number, from those by unit: (n, [draws,] units)."""
         log_p = log_p.cpu().double()
         if self.multiple and task is None:
-            log_p = log_p + (-2 * (self.entropy(log_p) + 1e-15).log()).log_softmax(1)[:, self.head]
-        by_class = log_p.new_full((len(log_p), int(self.label.max()) + 1), -torch.inf)
+            mean = log_p if log_p.ndim == 2 else log_p.logsumexp(1) - math.log(log_p.shape[1])
+            shares = (-2 * (self.entropy(mean) + 1e-15).log()).log_softmax(1)[:, self.head]
+            log_p = log_p + (shares if log_p.ndim == 2 else shares[:, None])
+        by_class = log_p.new_full((*log_p.shape[:-1], int(self.label.max()) + 1), -torch.inf)
         for head in self.head.unique().tolist() if task is None else [task]:
             units = self.units(head)
             labels = self.label[units]
-            by_class[:, labels] = by_class[:, labels].logaddexp(log_p[:, units])
+            by_class[..., labels] = by_class[..., labels].logaddexp(log_p[..., units])
         return by_class
 
 # %% ../../nbs/methods/softmax.ipynb #cbfce612

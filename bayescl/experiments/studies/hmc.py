@@ -81,7 +81,7 @@ PAPER: dict[str, Any] = {
     "leapfrog_steps": 20,
     "adapt": False,
     "align": False,
-    "max_components": 20,  # the paper allows 500
+    "max_components": 20,
 }
 
 
@@ -118,8 +118,7 @@ EXPERIMENTS = {
     ),
     "hmc-paper": Experiment(
         "HMC on the ring with the paper's sampler settings",
-        {"HMC, paper's settings": _hmc(**PAPER)},
-        seeds=1,
+        {"HMC, paper's settings": _hmc(**PAPER | {"max_components": 500})},
     ),
     "hmc-densities": Experiment(
         "Forgetting over two tasks, against components, draws and the flow",

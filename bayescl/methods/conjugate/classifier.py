@@ -20,9 +20,9 @@ from torch import Tensor, nn
 from ...core.compiling import Doubles
 from ...core.descriptions import documented
 from ...core.devices import algebra_device
+from ...core.draws import BayesianLearner
 from ...core.early_rows import Call
 from ...core.estimator import Predictor, reads_in_chunks, reads_state, self_contained
-from ...core.learner import Learner
 from ...core.memory import MEMORY_RULES, Memory, ranks
 from ...core.runtime import Stream, private_generator
 from ...core.settings import FLAG, POSITIVE, Rule, one_of, whole
@@ -38,6 +38,7 @@ from . import density, scoring
 from . import state as states
 from .calibration import Calibration, shares_beyond, typicality
 from .class_scatters import ClassScatters
+from .draws import label_evidence, logit_draws
 from .head import Fitted, Head, HeadModule, moved, scores
 from .labelled import LabelLearner
 from .state import State
@@ -88,7 +89,7 @@ def _among(memory: Memory, X: Scaled, y: Tensor) -> Tensor:
 # %% ../../../nbs/methods/conjugate/classifier.ipynb #e8d4f66f
 @documented
 @dataclass(kw_only=True, eq=False, repr=False)
-class ConjugateCL(LabelLearner, Learner):
+class ConjugateCL(LabelLearner, BayesianLearner):
     """Sequential Bayes over fixed features. It keeps sums and no rows, and cannot forget.
 
     It is Bayesian linear regression on the classes, under the prior that the evidence favours, with
@@ -155,6 +156,10 @@ class ConjugateCL(LabelLearner, Learner):
     class_count_ : array
         How many rows of each class were learnt, by weight, in the order of `classes_`.
     {temperature_}
+    log_evidence_ : float
+        The exact log marginal likelihood of the regression, at the prior that it favours. It is a
+        density of the labels as zeros and ones, so compare it only between exact learners of the
+        same rows, as in choosing `features`.
     threshold_ : Threshold or None
         What `recalibrate` promised: its `max_error`, the `share` of its rows that were answered,
         and whether it is `outdated`.
@@ -613,3 +618,11 @@ class ConjugateCL(LabelLearner, Learner):
         device = algebra_device(self.device)
         head = moved(self.head, device)
         return lambda X: scores(head, self._features(X, device))[:, 0]
+
+    def _sampler(self, draws: int, task: int | None) -> Predictor:
+        self._predictor(task)  # which refuses an empty task
+        logits = logit_draws(self.fitted, self.head, draws, self.seed_)
+        return lambda X: logits(self._features(X))[:, :, 0]
+
+    def _log_evidence(self) -> float:
+        return label_evidence(self.fitted)

@@ -6,20 +6,23 @@
 __all__ = ['ConjugateRegressor']
 
 # %% ../../../nbs/methods/conjugate/regressor.ipynb #fc16cafc
-from collections.abc import Mapping
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, NamedTuple, overload
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from sklearn.base import RegressorMixin
 from torch import Tensor
 
 from ...core.compiling import Doubles
 from ...core.descriptions import documented
+from ...core.draws import noise_like
 from ...core.early_rows import Call
-from ...core.estimator import Predictor, reads_state, self_contained
+from ...core.estimator import Predictor, self_contained
+from ...core.regressor import Regressor
+from ...core.runtime import Stream, private_generator
 from ...core.settings import Rule, one_of
 from ...inference.moments import Moments
 from ...inference.regression import Posterior, log_evidence
@@ -28,6 +31,7 @@ from ...inputs.sources import Source
 from ...inputs.targets import as_targets
 from . import box_cox
 from .base import ExactLearner
+from .draws import evidence, output_noise
 from .head import Fitted
 from .regression import Regression, regress
 from .sums import Sums
@@ -45,14 +49,32 @@ class AmountFit(NamedTuple):
     deviations: Tensor  # of a table's columns
     trends: Tensor  # the target's slope along each, taken by itself
 
-    def centre_and_width(self, z: Tensor, values: Tensor) -> Tensor:
-        """Of each row's Student-t, from its features and its standardised `values`."""
+    def beyond(self, z: Tensor, values: Tensor) -> Tensor:
+        """How far the trends might carry each row, outside the familiar range of its columns."""
         fit, columns = self.regression, len(self.trends)
         given = 1 - z[:, columns : 2 * columns]
         distances = given * (values.flatten(1)[:, :columns] - fit.centre[:columns]).abs()
-        beyond = (distances - _FAMILIAR * self.deviations).clamp(min=0)
-        variance = self.noise * (1 + fit.leverage(z) / self.share) + (beyond @ self.trends) ** 2
+        return (distances - _FAMILIAR * self.deviations).clamp(min=0) @ self.trends
+
+    def centre_and_width(self, z: Tensor, values: Tensor) -> Tensor:
+        """Of each row's Student-t, from its features and its standardised `values`."""
+        fit = self.regression
+        variance = self.noise * (1 + fit.leverage(z) / self.share) + self.beyond(z, values) ** 2
         return torch.stack([fit.outputs(z)[:, self.scale], variance.sqrt()], dim=1)
+
+    def centre_draws(self, draws: int, seed: int) -> Callable[[Tensor, Tensor], Tensor]:
+        """A function like that one, to each row's centre under each draw: (rows, draws)."""
+        generator = private_generator(seed, Stream.PREDICTION)
+        half = torch.full((draws,), max(self.degrees, 1) / 2, dtype=torch.float64)
+        widening = (half / torch._standard_gamma(half, generator)).sqrt()  # the noise is drawn too
+        slopes, noise = noise_like(half, generator), output_noise(self.regression, 1, draws, seed)
+
+        def centres(z: Tensor, values: Tensor) -> Tensor:
+            moves = math.sqrt(self.noise / self.share) * noise(z)[..., 0]
+            moves = moves + self.beyond(z, values)[:, None] * slopes
+            return self.regression.outputs(z)[:, self.scale, None] + widening * moves
+
+        return centres
 
 
 def fit_amounts(fitted: Fitted, target: str) -> AmountFit:
@@ -82,7 +104,7 @@ def fit_amounts(fitted: Fitted, target: str) -> AmountFit:
 # %% ../../../nbs/methods/conjugate/regressor.ipynb #931cdcc7
 @documented
 @dataclass(kw_only=True, eq=False, repr=False)
-class ConjugateRegressor(RegressorMixin, ExactLearner):  # type: ignore[misc]
+class ConjugateRegressor(Regressor, ExactLearner):
     """Bayesian linear regression over fixed features. It keeps sums, and cannot forget.
 
     The evidence chooses the prior, so there is nothing to tune. Models can be merged, and rows
@@ -109,6 +131,9 @@ class ConjugateRegressor(RegressorMixin, ExactLearner):  # type: ignore[misc]
         The scale in use: `"identity"`, `"sqrt"` or `"log"`.
     n_rows_ : float
         How many rows have been learnt, by weight.
+    log_evidence_ : float
+        The exact log marginal likelihood of the targets' differences from their mean, at the prior
+        and on the scale that it favours, as a density in the targets' own units.
     {n_features_in_}
     encoder_ : Encoder
         What turns your data into features. Its `transform(X)` gives them.
@@ -136,35 +161,6 @@ class ConjugateRegressor(RegressorMixin, ExactLearner):  # type: ignore[misc]
     def target_(self) -> str:
         """The scale in use."""
         return box_cox.SCALES[self._fit().scale]
-
-    @overload
-    def predict(self, X: Any, return_std: Literal[False] = False) -> Doubles: ...
-    @overload
-    def predict(self, X: Any, return_std: Literal[True]) -> tuple[Doubles, Doubles]: ...
-    def predict(self, X: Any, return_std: bool = False) -> Doubles | tuple[Doubles, Doubles]:
-        """The mean of each row's target.
-
-        Parameters
-        ----------
-        X
-            Rows of the kind that was learnt.
-        return_std
-            Whether to return each target's standard deviation too, with the noise included.
-        """
-        mean, std = self._predictive(X).mean_and_std()
-        return (mean, std) if return_std else mean
-
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> Doubles:
-        """The two ends of each row's prediction interval, shaped (n, 2).
-
-        Parameters
-        ----------
-        X
-            Rows of the kind that was learnt.
-        coverage
-            The probability that a target lies within its interval.
-        """
-        return self._predictive(X).interval(coverage)
 
     # Targets.
 
@@ -199,13 +195,35 @@ class ConjugateRegressor(RegressorMixin, ExactLearner):  # type: ignore[misc]
         fit, units = self._fit(), self._mapping.units
         return lambda X: fit.centre_and_width(self._features(X), units.of_tensor(X.cpu()))
 
-    @reads_state
-    def _predictive(self, X: Any) -> box_cox.Predictive:
-        centre, width = np.split(self._map(X, lambda: self._predictor(None)), 2, axis=1)
+    def _distribution(self, centre: Doubles, width: Doubles | None = None) -> box_cox.Predictive:
+        """Of the targets around these centres. By default the width is the noise alone."""
         fit, moments, noise = self._fit(), self.sums_.moments, None
         if self.target_ == "log":
-            noise = box_cox.Factor.of(
-                moments, fit.regression.linear.weights[:, fit.scale], fit.noise
-            )
+            weights = fit.regression.linear.weights[:, fit.scale]
+            noise = box_cox.Factor.of(moments, weights, fit.noise)
         signs = None if self.target == "identity" else box_cox.Signs.of(moments)
+        width = np.full_like(centre, math.sqrt(fit.noise)) if width is None else width
         return box_cox.Predictive(centre, width, fit.degrees, self.target_, signs, noise)
+
+    def _predictive(self, X: Any) -> box_cox.Predictive:
+        return self._distribution(*np.split(self._map(X, lambda: self._predictor(None)), 2, axis=1))
+
+    def _noise_variances(self, X: Any) -> Doubles:
+        return self._distribution(self._predictive(X).centre).mean_and_std()[1] ** 2
+
+    def _sampler(self, draws: int, task: int | None) -> Predictor:
+        centres, units = self._fit().centre_draws(draws, self.seed_), self._mapping.units
+
+        def means(X: Tensor) -> Tensor:
+            each = centres(self._features(X), units.of_tensor(X.cpu())).numpy().reshape(-1, 1)
+            return torch.tensor(self._distribution(each).mean_and_std()[0]).view(len(X), draws)
+
+        return means
+
+    def _log_evidence(self) -> float:
+        fit, posterior = self._fit(), self._fit().regression.posterior
+        jacobian = float(box_cox.log_jacobians(self.sums_.moments)[fit.scale])
+        return (
+            evidence(self.fitted, posterior, posterior.unexplained[fit.scale], 1)
+            + fit.degrees * jacobian
+        )

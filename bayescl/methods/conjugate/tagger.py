@@ -17,6 +17,7 @@ from torch import Tensor
 
 from ...core.compiling import Doubles
 from ...core.descriptions import documented
+from ...core.draws import Bayesian, Uncertainty, entropies
 from ...core.early_rows import Call
 from ...core.estimator import Predictor, reads_state, self_contained
 from ...inputs.labels import as_labels, as_weights
@@ -25,6 +26,7 @@ from ...inputs.rows import as_frame, as_source
 from ...inputs.sources import Source
 from ...inputs.tags import as_tags, tag_lists
 from . import state as states
+from .draws import label_evidence, logit_draws
 from .head import scores
 from .labelled import LabelLearner
 
@@ -43,7 +45,7 @@ def _matrix_columns(y: Any) -> NDArray[Any] | None:
 # %% ../../../nbs/methods/conjugate/tagger.ipynb #db5f6bb0
 @documented
 @dataclass(kw_only=True, eq=False, repr=False)
-class ConjugateTagger(LabelLearner):
+class ConjugateTagger(LabelLearner, Bayesian):
     """Any number of tags a row, by Bayesian linear regression. It keeps sums, and cannot forget.
 
     A new tag may appear at any time. The rows that were learnt before it are taken not to have
@@ -70,6 +72,8 @@ class ConjugateTagger(LabelLearner):
     n_rows_ : float
         How many rows have been learnt, by weight.
     {temperature_}
+    log_evidence_ : float
+        Exact, and as for `ConjugateCL`.
     {n_features_in_}
     encoder_ : Encoder
         What turns your data into features. Its `transform(X)` gives them.
@@ -118,6 +122,16 @@ class ConjugateTagger(LabelLearner):
         named = weight @ [len(ours) + len(true) for ours, true in pairs]
         right = weight @ [len(ours & true) for ours, true in pairs]
         return float(2 * right / named) if named else 1.0
+
+    @reads_state
+    def predict_draws(self, X: Any, draws: int = 100) -> Doubles:
+        """Each tag's probability under so many draws from the posterior: (draws, rows, tags)."""
+        return self._of_draws(X, draws, lambda p: p[..., 1]).swapaxes(0, 1)
+
+    @reads_state
+    def uncertainty(self, X: Any, draws: int = 100) -> Uncertainty:
+        """The entropy of the mean of `predict_draws`, summed over tags, in its two parts."""
+        return Uncertainty(*self._of_draws(X, draws, entropies).T)
 
     def recalibrate(self, X: Any, y: Any) -> Self:
         """Fit the temperature and the base rates to rows that were not learnt. In place."""
@@ -189,3 +203,20 @@ class ConjugateTagger(LabelLearner):
             return lambda X: torch.zeros(len(X), 0, dtype=torch.float64)
         head, order = self.head, torch.from_numpy(self._known_numbers(self.classes_))
         return lambda X: scores(head, self._features(X)).softmax(2)[:, order, 1]
+
+    def _sampler(self, draws: int, task: int | None) -> Predictor:
+        if not len(self.labels_):
+            return lambda X: torch.zeros(len(X), draws, 0, 2, dtype=torch.float64)
+        logits = logit_draws(self.fitted, self.head, draws, self.seed_)
+        order = torch.from_numpy(self._known_numbers(self.classes_))
+        return lambda X: logits(self._features(X))[:, :, order]
+
+    def _of_draws(self, X: Any, draws: int, summary: Predictor) -> Doubles:
+        def prepare() -> Predictor:
+            logits = self._sampler(draws, None)
+            return lambda X: summary(logits(X).softmax(3))
+
+        return self._map_draws(X, draws, 2 * self._numbers_per_answer, prepare)
+
+    def _log_evidence(self) -> float:
+        return label_evidence(self.fitted)

@@ -5,103 +5,32 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../../nbs/methods/curvature/ewc.ipynb #5e2da9cf
+# %% ../../../nbs/methods/curvature/ewc.ipynb #3db3d679
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
-
-import torch
-from torch import Tensor, nn
+from typing import ClassVar
 
 from bayescl.core.descriptions import documented
-from bayescl.core.estimator import Predictor, self_contained
-from bayescl.core.learner import Learner
-from bayescl.core.memory import or_ones
-from bayescl.core.networks import (
-    HUGE_NETWORK,
-    TINY_NETWORK,
-    Augment,
-    EncoderSetting,
-    outputs_of,
-    weights_of,
-)
-from bayescl.core.settings import NON_NEGATIVE, NONE, POSITIVE, whole
-from bayescl.core.training import step_budget, train_on_batches
-from bayescl.inference.curvature import diagonal_fisher, doubt, fisher_directions, learnable, thin
-from bayescl.inference.laplace import penalty
-from bayescl.inputs.sources import Source
-from bayescl.methods.softmax import (
-    SOFTMAX_RULES,
-    HasHeads,
-    Heads,
-    batch_loss,
-    grow,
-    softmax_predictor,
-)
+from bayescl.core.networks import TINY_NETWORK
+from bayescl.core.training import step_budget
+from bayescl.methods.curvature.online_laplace import OnlineLaplace
 
-# %% ../../../nbs/methods/curvature/ewc.ipynb #b8b75dc3
-FISHER_RULES = SOFTMAX_RULES | {
-    "fisher_rows": whole(1) | NONE,
-    "strength": NON_NEGATIVE,
-    "prior_precision": POSITIVE,
-}
-
-
-class HasFisher(HasHeads, Protocol):
-    fisher_rows: int | None
-    n_updates_: int
-    fisher_: dict[str, Tensor]
-
-
-def training_mode(learner: HasFisher, network: nn.Module) -> nn.Module:
-    """Switch dropout on, but after the first call leave running statistics as they are."""
-    for part in network.train().modules():
-        if learner.n_updates_ and getattr(part, "track_running_stats", False):
-            part.eval()
-    return network
-
-
-def fisher_so_far(learner: HasFisher, network: nn.Module) -> dict[str, Tensor]:
-    """The Fisher, shaped like the network's parameters and on their device."""
-    fisher = {name: torch.zeros_like(weight) for name, weight in learnable(network).items()}
-    for name, old in learner.fisher_.items():
-        if name in fisher:
-            fisher[name][tuple(map(slice, old.shape))] = old
-    return fisher
-
-
-def consolidate(
-    learner: HasFisher, network: nn.Module, X: Tensor, task: int, weight: Tensor | None = None
-) -> Tensor:
-    """Keep the trained weights, and add the Fisher of `X`. Returns each row's doubt."""
-    logits, units = outputs_of(network, X, learner.device), learner.heads_.units(task)
-    if not logits.isfinite().all():
-        raise ValueError("Training diverged. Lower learning_rate, or scale the inputs.")
-    doubts, counts = doubt(logits[:, units]), or_ones(weight, len(X))
-    kept, stands_for = thin(doubts * counts, learner.fisher_rows)
-    root = fisher_directions(logits[kept], units)
-    scale = (stands_for * counts[kept]).sqrt()[:, None, None]
-    new = diagonal_fisher(network, X[kept], lambda rows: scale[rows] * root(rows))
-    total = {name: (F + new[name]).cpu() for name, F in fisher_so_far(learner, network).items()}
-    learner.fisher_, learner.weights_ = learner.fisher_ | total, weights_of(network)
-    return doubts
-
-# %% ../../../nbs/methods/curvature/ewc.ipynb #6eb2b1a3
+# %% ../../../nbs/methods/curvature/ewc.ipynb #611fca70
 @documented
 @dataclass(kw_only=True, eq=False, repr=False)
-class EWC(Learner):
+class EWC(OnlineLaplace):
     """Online diagonal Laplace. Stores two numbers for each weight, and no examples.
 
     Elastic weight consolidation holds each weight near its last value, as firmly as earlier tasks
-    relied on it. It forgets when tasks bring new classes under one head.
+    relied on it. It forgets when tasks bring new classes under one head. It is `OnlineLaplace` with
+    a diagonal curvature.
 
     Parameters
     ----------
     strength : float, default=60.0
         The factor on the Fisher information. Larger values hold old tasks more firmly and learn new
         ones less well. Laplace's approximation is 1.
-    prior_precision : float, default=1.0
-        The precision of the first Gaussian prior, which is centred on the initial weights.
+    {prior_precision}
     {fisher_rows}
     {multi_head}
     {encoder}
@@ -123,6 +52,9 @@ class EWC(Learner):
     {n_features_in_}
     {weights_}
     {fisher_}
+    log_evidence_ : float
+        Laplace's estimate of the log marginal likelihood, with a strength of 1. A diagonal
+        overstates what the rows have determined, so it is usually far too low.
 
     Examples
     --------
@@ -134,49 +66,18 @@ class EWC(Learner):
     True
     """
 
+    curvature: ClassVar[str] = "diagonal"  # type: ignore[misc]
+    likelihood: ClassVar[str] = "softmax"  # type: ignore[misc]
+    noise_variance: ClassVar[float] = 1.0  # type: ignore[misc]
+
     strength: float = 60.0
     prior_precision: float = 1.0
-    fisher_rows: int | None = 4000
-    multi_head: bool = False
-    encoder: EncoderSetting = "mlp"
     hidden: int | Sequence[int] = (256, 256)
     dropout: float | str = "auto"
-    augment: Augment = False
-    label_smoothing: float = 0.0
-    steps: int | str = "auto"
-    batch_size: int = 128
     learning_rate: float = 1e-3
 
-    _revises_units = True
     _module_setting = "encoder"
     _tiny_settings = TINY_NETWORK
-    _oversized_settings = HUGE_NETWORK
-    _grows_with_tasks = False
-    _rules = FISHER_RULES
-    _state_names = ("weights_", "fisher_", "heads_")
 
-    def _set_initial_state(self, rows: Source) -> None:
-        self.weights_: dict[str, Tensor] = {}
-        self.fisher_: dict[str, Tensor] = {}
-        self.heads_ = Heads()
-
-    def _learn(self, X: Tensor, y: Tensor, task: int, weight: Tensor | None = None) -> None:
-        network = grow(self, task, self.multi_head)
-        weights = learnable(training_mode(self, network))
-        mode = {name: value.detach().clone() for name, value in weights.items()}
-        precision = {
-            name: self.prior_precision + self.strength * fisher
-            for name, fisher in fisher_so_far(self, network).items()
-        }
-        fit, count = batch_loss(self, network, X, y, task), float(or_ones(weight, len(X)).sum())
-
-        def loss(batch: Tensor) -> Tensor:
-            return fit(batch) + penalty(weights, mode, precision) / count
-
-        one_group, steps = torch.zeros_like(y), step_budget(self, len(X))
-        train_on_batches(self, weights.values(), loss, one_group, weight, task, steps=steps)
-        consolidate(self, network, X, task, weight)
-
-    @self_contained
-    def _predictor(self, task: int | None) -> Predictor:
-        return softmax_predictor(self, task)
+    def _steps(self, rows: int) -> int:
+        return step_budget(self, rows)

@@ -17,7 +17,15 @@ from bayescl.core.descriptions import documented
 from bayescl.core.estimator import Predictor, self_contained
 from bayescl.core.learner import Learner
 from bayescl.core.memory import MEMORY_RULES, Memory
-from bayescl.core.networks import HUGE_NETWORK, TINY_NETWORK, Augment, EncoderSetting, build_network
+from bayescl.core.networks import (
+    HUGE_NETWORK,
+    TINY_NETWORK,
+    Augment,
+    EncoderSetting,
+    Network,
+    build_network,
+    weights_of,
+)
 from bayescl.core.settings import (
     FRACTION,
     NON_NEGATIVE,
@@ -36,13 +44,11 @@ from bayescl.inference.functional_prior import (
     priorities,
 )
 from bayescl.inputs.sources import Source
-from bayescl.methods.curvature.ewc import (
-    FISHER_RULES,
-    consolidate,
-    fisher_so_far,
-    training_mode,
-)
-from bayescl.methods.softmax import Heads, batch_loss, grow, softmax_predictor
+from bayescl.methods.curvature.laplace import Rows, finite_outputs, training_mode, with_curvature
+from bayescl.methods.curvature.online_laplace import CURVATURE_RULES
+from bayescl.methods.curvature.posterior import WeightPosterior
+from bayescl.methods.likelihoods import Softmax
+from bayescl.methods.softmax import SOFTMAX_RULES, Heads, batch_loss, grow, softmax_predictor
 
 # %% ../../../nbs/methods/curvature/fromp.ipynb #156ca4c3
 _STEPS, _MOST_STEPS = (250, 400), 1000  # the usual bounds of steps="auto", and that of two passes
@@ -138,7 +144,8 @@ class FROMP(Learner):
     _module_setting = "encoder"
     _tiny_settings = TINY_NETWORK | {"memory_per_task": 8, "strength": 1e-3}
     _oversized_settings = HUGE_NETWORK
-    _rules = FISHER_RULES | {
+    _rules = SOFTMAX_RULES | {
+        **CURVATURE_RULES,
         **MEMORY_RULES,
         "memorable_share": FRACTION | Rule("1", lambda v: POSITIVE.accepts(v) and v == 1),
         "memory_batch": whole(1) | one_of("auto") | NONE,
@@ -166,7 +173,7 @@ class FROMP(Learner):
         drawn = max(1, int(compared or len(memory)) * len(old) // max(1, len(memory)))
 
         def loss(batch: Tensor) -> Tensor:
-            training_mode(self, network)
+            training_mode(network, self.n_updates_ == 0)
             new_task = fit(batch)
             if not old:
                 return new_task
@@ -188,8 +195,21 @@ class FROMP(Learner):
         }
         one_group = torch.zeros_like(y)
         train_on_batches(self, network.parameters(), loss, one_group, weight, task, **options)
-        priority = priorities(consolidate(self, network, X, task, weight), y, self.memorable_share)
+        priority = priorities(
+            self._consolidate(network, Rows(X, y, weight, task)), y, self.memorable_share
+        )
         self.memory_ = memory.add(X, y, task, self.memory_per_task, self.memory_size, priority)
+
+    def _consolidate(self, network: Network, rows: Rows) -> Tensor:
+        """Keep the trained weights, and add the rows' Fisher. Returns each row's doubt."""
+        logits, softmax = (
+            finite_outputs(network, rows.X, self.device),
+            Softmax(self.heads_, rows.task),
+        )
+        prior = WeightPosterior(self.fisher_).for_network(network)
+        posterior = with_curvature(prior, network, softmax, rows, logits, self.fisher_rows)
+        self.fisher_, self.weights_ = self.fisher_ | posterior.fisher, weights_of(network)
+        return softmax.importance(logits)
 
     @self_contained
     def _predictor(self, task: int | None) -> Predictor:
@@ -209,7 +229,7 @@ class FROMP(Learner):
     def _priors(self, memory: Memory) -> dict[int, FunctionalPrior]:
         """A prior for each task in the memory, from the network as it stands."""
         network = build_network(self, len(self.heads_))
-        fisher = fisher_so_far(self, network)
+        fisher = WeightPosterior(self.fisher_).for_network(network).fisher
         variance = {name: 1 / (F + self.prior_precision) for name, F in fisher.items()}
         return {
             s: functional_prior(

@@ -18,10 +18,11 @@ import torch
 from torch import Tensor
 
 from bayescl.core.descriptions import documented
+from bayescl.core.draws import BayesianLearner
 from bayescl.core.estimator import Predictor, self_contained
-from bayescl.core.learner import Learner
 from bayescl.core.memory import or_ones
 from bayescl.core.networks import as_widths
+from bayescl.core.runtime import Stream, private_generator
 from bayescl.core.settings import FLAG, POSITIVE, WIDTHS, Rule, check_size, one_of, whole
 from bayescl.inference import hmc
 from bayescl.inference.density import (
@@ -75,12 +76,13 @@ def _spread(length: int, count: int) -> Tensor:
 
 @documented
 @dataclass(kw_only=True, eq=False, repr=False)
-class SequentialHMC(Learner):
+class SequentialHMC(BayesianLearner):
     """Samples a small network by HMC, with a density fitted to the last task's draws as its prior.
 
     This is a research tool, for networks of at most 1,000 weights. It forgets unless
     `density="pseudodata"`. Poor mixing raises a `MixingWarning`, and a density that fails its check
-    a `DensityWarning`.
+    a `DensityWarning`. About 500 draws are kept, and beyond those `predict_draws` repeats them.
+    It has no `log_evidence_`.
 
     Parameters
     ----------
@@ -232,6 +234,22 @@ class SequentialHMC(Learner):
     def _predictor(self, task: int | None) -> Predictor:
         theta = self.draws_.flatten(0, 1).to(self.device)
         return lambda X: log_predictive(theta, X.flatten(1), self.sizes_)
+
+    def _sampler(self, draws: int, task: int | None) -> Predictor:
+        theta, generator = (
+            self.draws_.flatten(0, 1),
+            private_generator(self.seed_, Stream.POSTERIOR_DRAWS),
+        )
+        order = torch.randperm(len(theta), generator=generator)
+        theta = theta[order[torch.arange(draws) % len(theta)]].to(self.device)
+        return lambda X: logits(theta, X.flatten(1), self.sizes_).transpose(0, 1)
+
+    def _log_evidence(self) -> float:
+        raise AttributeError(
+            "SequentialHMC has no log_evidence_: draws from a posterior do not give its "
+            "normaliser, and the harmonic mean of their likelihoods can have infinite variance. "
+            "OnlineLaplace and VCL estimate one."
+        )
 
     def _checked_sizes(self) -> tuple[int, ...]:
         """The network's widths. Whatever cannot work is refused here, before any sampling."""

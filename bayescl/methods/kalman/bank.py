@@ -193,6 +193,20 @@ class Bank:
     def covariances(self) -> Doubles:
         return _write_out(self.settled.copy(), self.noted[:, : self._in_use], self.drifts)
 
+    def weight_noise(self, filters: NDArray[np.int64], rng: np.random.Generator) -> Doubles:
+        """For each of these filters, a draw of the next row's weights less their mean.
+
+        It is in units of the noise, and shaped (draws, targets, features).
+        """
+        P, noise = self.covariances(), rng.normal(size=(len(filters), *self.weights.shape[1:]))
+        for k in np.unique(filters):
+            each, extra = self.drifts[k]
+            values, vectors = np.linalg.eigh(
+                P[k] + np.diag([each + extra] + [each] * (len(P[k]) - 1))
+            )
+            noise[filters == k] = noise[filters == k] * np.sqrt(values.clip(0)) @ vectors.T
+        return noise
+
     def means(self, Z: Doubles) -> Doubles:
         filters, targets, size = self.weights.shape
         return (Z @ self.weights.reshape(-1, size).T).reshape(len(Z), filters, targets)

@@ -130,6 +130,7 @@ def _run(
     return p, shares
 
 # %% ../../../nbs/methods/kalman/class_mixture.ipynb #2dee8780
+_NOT_DRAWN = -1e30
 _USUAL_OCTAVE, _OCTAVE_SPREAD = 3.0, 1.5  # the prior on log2 of the sharpness
 
 
@@ -172,6 +173,17 @@ class ClassMixture:
 
     def probabilities(self, scores: Doubles) -> Doubles:
         return self.learn(scores, np.full(len(scores), -1))[1]
+
+    def drawn(self, count: int, rng: np.random.Generator) -> list[tuple[int, float, Self]]:
+        """Draws of a filter and a sharpness, each with the mixture that has no other."""
+        log_weights, drawn = self.log_prior + self.record, []
+        for _ in range(count):
+            luck = (log_weights[:-1] + rng.gumbel(size=log_weights[:-1].shape)).argmax()
+            k, b = np.unravel_index(luck, log_weights[:-1].shape)
+            only = np.vstack([np.full_like(log_weights[:-1], _NOT_DRAWN), self.log_prior[-1:]])
+            only[k, b] = 0.0
+            drawn.append((int(k), float(self.sharpness[b]), replace(self, log_prior=only)))
+        return drawn
 
     @property
     def shares(self) -> Doubles:

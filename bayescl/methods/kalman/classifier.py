@@ -15,9 +15,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from bayescl.core.compiling import Doubles
+from bayescl.core.draws import BayesianLearner
 from bayescl.core.early_rows import Call
 from bayescl.core.estimator import Predictor, reads_in_chunks, self_contained
-from bayescl.core.learner import Learner
+from bayescl.core.runtime import Stream
 from bayescl.inputs.sources import Source
 from bayescl.methods.kalman import tracking
 from bayescl.methods.kalman.class_mixture import ClassMixture
@@ -29,7 +30,7 @@ _OFFSET_STEP = 0.2
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class KalmanCL(tracking.Tracker, Learner):
+class KalmanCL(tracking.Tracker, BayesianLearner):
     """A Kalman filter on a linear head, which infers how fast to forget. Rows are in time order.
 
     It forgets what the stream contradicts, and keeps classes that have stopped arriving. After
@@ -82,6 +83,9 @@ class KalmanCL(tracking.Tracker, Learner):
         The drift that the recent rows favour: 0 in a still world, and up to 10. It rises when the
         world changes and may not fall again, because the slower filters still carry the old world.
         It is noisy over the first hundred rows.
+    log_evidence_ : float
+        The sum of the log-probabilities that it gave each label before it learnt it, `horizon` rows
+        ahead. That is exact for its own mixture. A class's first row is left out.
 
     Examples
     --------
@@ -140,6 +144,8 @@ class KalmanCL(tracking.Tracker, Learner):
             if self.runs_ is not None:
                 runs = self.runs_.with_classes(len(classes))
                 self.runs_, p = runs.learn(p, Z[:, self._straight], labels[part], forecasts.renewed)
+            said = p[np.arange(len(p)), labels[part]]  # NaN for a class that was not known
+            self.evidence_ += float(np.nansum(np.log(said + 1e-300)))
             if self._trace is not None:
                 self._trace.append((p, shares))
 
@@ -147,9 +153,28 @@ class KalmanCL(tracking.Tracker, Learner):
     def _predictor(self, task: int | None) -> Predictor:
         def log_probabilities(X: Tensor) -> Tensor:
             Z = self._features(self._standardised(X))
-            p = self.mixture_.probabilities(self.bank_.means(Z))
-            p = p if self.runs_ is None else self.runs_.probabilities(p, Z[:, self._straight])
-            return torch.from_numpy(np.log(p + 1e-300))
+            return self._with_runs(self.mixture_.probabilities(self.bank_.means(Z)), Z)
+
+        return log_probabilities
+
+    def _with_runs(self, p: Doubles, Z: Doubles) -> Tensor:
+        """Log-probabilities, once the runs of labels have had their say."""
+        p = p if self.runs_ is None else self.runs_.probabilities(p, Z[:, self._straight])
+        return torch.from_numpy(np.log(p + 1e-300))
+
+    def _sampler(self, draws: int, task: int | None) -> Predictor:
+        rng = np.random.default_rng([self.seed_, Stream.POSTERIOR_DRAWS])
+        filters, sharpness, mixtures = zip(*self.mixture_.drawn(draws, rng), strict=True)
+        # The softmax of one-hot targets with Gaussian noise has a sharpness of 1 / σ².
+        moves = self.bank_.weight_noise(np.array(filters), rng) / np.sqrt(sharpness)[:, None, None]
+
+        def log_probabilities(X: Tensor) -> Tensor:
+            means, each = self.bank_.means(Z := self._features(self._standardised(X))), []
+            for k, mixture, move in zip(filters, mixtures, moves, strict=True):
+                scores = means.copy()
+                scores[:, k] += Z @ move.T
+                each.append(self._with_runs(mixture.probabilities(scores), Z))
+            return torch.stack(each, dim=1)
 
         return log_probabilities
 

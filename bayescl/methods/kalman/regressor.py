@@ -9,12 +9,11 @@ __all__ = []
 import copy
 import warnings
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self, overload
+from typing import Any, Self
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from sklearn.base import RegressorMixin
 from torch import Tensor
 
 from bayescl.core.compiling import Doubles
@@ -24,10 +23,12 @@ from bayescl.core.estimator import (
     reads_state,
     self_contained,
 )
+from bayescl.core.regressor import Regressor, Student
+from bayescl.core.runtime import Stream
 from bayescl.encoders.units import ENOUGH_TO_COMPARE
 from bayescl.inputs.rows import as_source
 from bayescl.inputs.sources import Source
-from bayescl.inputs.targets import as_targets, student_interval
+from bayescl.inputs.targets import as_targets, student_log_density
 from bayescl.methods.kalman import tracking
 from bayescl.methods.kalman.bank import WATCHED
 from bayescl.methods.kalman.local_noise import LocalNoise
@@ -36,10 +37,11 @@ from bayescl.methods.kalman.support import Support, extrapolated
 
 # %% ../../../nbs/methods/kalman/regressor.ipynb #a4f7d2fd
 _HARDLY_TRUSTED = 0.02
+_NO_SPREAD = 1e-90  # stands for zero, while the target has been constant
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class KalmanRegressor(RegressorMixin, tracking.Tracker):  # type: ignore[misc]
+class KalmanRegressor(Regressor, tracking.Tracker):
     """A Kalman filter on a linear head, which infers its noise and how fast to forget.
 
     Rows are in time order, as in a time series, and each has one number to predict. The filters
@@ -95,6 +97,9 @@ class KalmanRegressor(RegressorMixin, tracking.Tracker):  # type: ignore[misc]
         It is noisy over the first hundred rows.
     n_rows_ : int
         How many rows have been learnt.
+    log_evidence_ : float
+        The sum of the log-densities that it gave each target before it learnt it, `horizon` rows
+        ahead. That is exact for its own mixture. It starts once the targets have varied.
 
     Examples
     --------
@@ -142,42 +147,6 @@ class KalmanRegressor(RegressorMixin, tracking.Tracker):  # type: ignore[misc]
         )
         return self
 
-    @overload
-    def predict(self, X: Any, return_std: Literal[False] = False) -> Doubles: ...
-    @overload
-    def predict(self, X: Any, return_std: Literal[True]) -> tuple[Doubles, Doubles]: ...
-    def predict(self, X: Any, return_std: bool = False) -> Doubles | tuple[Doubles, Doubles]:
-        """The mean of each row's target.
-
-        Parameters
-        ----------
-        X
-            Rows, each of which is taken to be the next in the stream.
-        return_std
-            Whether to return each target's standard deviation too, with the noise included.
-        """
-        if not return_std:
-            return self._means(X)
-        mean, std, _ = self._student(X).T
-        return mean, std
-
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> Doubles:
-        """The two ends of each row's prediction interval, shaped (n, 2).
-
-        Parameters
-        ----------
-        X
-            Rows, each of which is taken to be the next in the stream.
-        coverage
-            The probability that a target lies within its interval.
-        """
-        return self._interval(X, coverage)
-
-    @reads_state
-    def _interval(self, X: Any, coverage: float) -> Doubles:
-        return student_interval(self._student(X), coverage).clip(self._floor)
-
-    @reads_state
     def _means(self, X: Any) -> Doubles:
         return self._map(X, lambda: self._predictor(None))
 
@@ -185,6 +154,41 @@ class KalmanRegressor(RegressorMixin, tracking.Tracker):  # type: ignore[misc]
     def _student(self, X: Any) -> Doubles:
         """For each row: the mean, the standard deviation and the degrees of freedom."""
         return self._map(X, lambda: lambda X: torch.from_numpy(self._said(self._standardised(X))))
+
+    def _predictive(self, X: Any) -> Student:
+        return Student(self._student(X), self._floor)
+
+    def _noise_variances(self, X: Any) -> Doubles:
+        def local(X: Tensor) -> Tensor:
+            return torch.from_numpy(self._widening(self._within_support(self._standardised(X))[0]))
+
+        mixture = self.mixture_
+        noise = mixture.shares @ mixture.squares / mixture.count if mixture.count > 0 else np.inf
+        return np.asarray(noise * self._map(X, lambda: local) ** 2)
+
+    def _widening(self, Z: Doubles) -> Doubles:
+        """How much wider than usual the noise is at each row."""
+        if self.noise_ is None:
+            return np.ones(len(Z))
+        means = self.bank_.means(Z)[..., 0] @ self.mixture_.shares
+        return self.noise_.adjusted(Z, np.column_stack([means, np.ones((len(Z), 2))]))[:, 1]
+
+    def _sampler(self, draws: int, task: int | None) -> Predictor:
+        rng, mixture = np.random.default_rng([self.seed_, Stream.POSTERIOR_DRAWS]), self.mixture_
+        filters = rng.choice(len(mixture.shares), draws, p=mixture.shares)
+        noises = mixture.squares[filters] / rng.chisquare(max(mixture.count, 0) + 2, draws)
+        moves = self.bank_.weight_noise(filters, rng)[:, 0] * np.sqrt(noises)[:, None]
+        slopes = rng.normal(size=draws)
+
+        def means(X: Tensor) -> Tensor:
+            Z, trend, variance = self._within_support(self._standardised(X))
+            each = self.bank_.means(Z)[..., 0]
+            mean = each @ mixture.shares[:, None]
+            within = mean + (each[:, filters] + Z @ moves.T - mean) * self._widening(Z)[:, None]
+            beyond = trend[:, None] + np.outer(np.sqrt(variance), slopes)
+            return torch.from_numpy((self.origin_ + within + beyond).clip(self._floor))
+
+        return means
 
     def _shares(self) -> Doubles:
         return self.mixture_.shares
@@ -205,14 +209,19 @@ class KalmanRegressor(RegressorMixin, tracking.Tracker):  # type: ignore[misc]
         mean, std, _ = self.mixture_.student(noiseless).T
         return mean, std**2, forecasts.means[:, 0, 0]
 
-    def _said(self, z: Doubles) -> Doubles:
-        """The Student-t of each standardised row, if it is the next."""
+    def _within_support(self, z: Doubles) -> tuple[Doubles, Doubles, Doubles]:
+        """The features inside the learnt range, and the mean and variance of the trend beyond."""
         Z, trend, variance = self._features(z), np.zeros(len(z)), np.zeros(len(z))
         if (support := self.mixture_.support) and (far := self._are_beyond(z)).any():
             path, distance = support.reflection(z[far], self._stream.scaler)
             along = np.stack([self._features(points) for points in path])
             Z[far] = along[0]
             trend[far], variance[far] = extrapolated(along, distance, self._contrast)
+        return Z, trend, variance
+
+    def _said(self, z: Doubles) -> Doubles:
+        """The Student-t of each standardised row, if it is the next."""
+        Z, trend, variance = self._within_support(z)
         said = self.mixture_.student(self.bank_.forecast(Z))
         mean, std, degrees = (said if self.noise_ is None else self.noise_.adjusted(Z, said)).T
         mean = (self.origin_ + mean + trend).clip(self._floor)
@@ -270,6 +279,8 @@ class KalmanRegressor(RegressorMixin, tracking.Tracker):  # type: ignore[misc]
         self.mixture_, said, shares = self.mixture_.learn(forecasts, targets)
         if self.noise_ is not None:
             self.noise_, said = self.noise_.learn(Z, said, targets, forecasts.trust, horizon)
+        if (scored := (said[:, 1] > _NO_SPREAD) & np.isfinite(said[:, 1] + targets)).any():
+            self.evidence_ += float(student_log_density(said[scored], targets[scored]).sum())
         if self._trace is not None:
             said[:, 0] = (said[:, 0] + self.origin_).clip(self._floor)
             floors = np.full(len(z), self._floor)

@@ -128,7 +128,13 @@ class Tracker(Estimator):
     _tiny_settings: ClassVar[Mapping[str, Any]] = {"n_features": 16, "warm_up": 16}
     _oversized_settings: ClassVar[Mapping[str, Any]] = {"n_features": 10**6}
     _trace: ClassVar[list[tuple[Doubles, Doubles]] | None] = None
-    _state_names: ClassVar[tuple[str, ...]] = ("first_drift_", "watch_", "bank_", "mixture_")
+    _state_names: ClassVar[tuple[str, ...]] = (
+        "first_drift_",
+        "watch_",
+        "bank_",
+        "mixture_",
+        "evidence_",
+    )
 
     @property
     def drift_(self) -> float:
@@ -164,7 +170,7 @@ class Tracker(Estimator):
 
     def _start(self, rows: Source, drifts: Doubles) -> None:
         """Set all of a new model's state, except its mixture."""
-        self.first_drift_ = self.drift
+        self.first_drift_, self.evidence_ = self.drift, 0.0
         self._keep_encoder(self._fitted_encoder(rows))
         is_revisable = self._has_column_units and self.drift != 0
         self.watch_ = UnitWatch.of_size(self._stream.columns) if is_revisable else None

@@ -17,11 +17,11 @@ from torch import Tensor, nn
 
 from bayescl.core.descriptions import documented
 from bayescl.core.devices import algebra_device, row_picker
+from bayescl.core.draws import BayesianLearner
 from bayescl.core.estimator import Predictor, reads_state, self_contained
-from bayescl.core.learner import Learner
 from bayescl.core.memory import or_ones
 from bayescl.core.networks import EncoderSetting, feature_count, outputs_of, restore, weights_of
-from bayescl.core.runtime import Stream, borrowed
+from bayescl.core.runtime import Stream, borrowed, private_generator
 from bayescl.core.settings import FLAG, NONE, POSITIVE, Rule, check_size, one_of, whole
 from bayescl.core.training import TRAINING_RULES, step_budget, train_on_batches
 from bayescl.encoders.backbones import BACKBONE
@@ -41,7 +41,8 @@ from bayescl.inference.sparse_gp import (
     expected_log_likelihood,
     projector,
 )
-from bayescl.inputs.sources import Source
+from bayescl.inputs.sources import Source, chunks
+from bayescl.methods.vargp.draws import function_draws
 from bayescl.methods.vargp.parameters import (
     FreeBlock,
     FreeKernel,
@@ -55,12 +56,26 @@ _LENGTH_SHARE = 1 / 3  # of the median distance, for lengthscale="auto"
 _POINTS_PER_CLASS, _MOST_POINTS = 30, 200  # for inducing_points="auto"
 _STEPS = {True: (60, 600), False: (200, 600)}  # the bounds of steps="auto", by whether θ is fixed
 _MEASURED_ROWS = 500  # for the median distance
+_BOUND_DRAWS = 8
 _THETA_DRAWS, _F_DRAWS = 2, 64  # in a prediction, each beside its mirror image
+
+
+def _whole_bound(
+    new: Extension, v: Sequence[Tensor], X: Tensor, y: Tensor, weight: Tensor | None
+) -> float:
+    """The lower bound on the evidence of all the rows, at the mean of θ."""
+    counts, bound = or_ones(weight, len(X)).double(), -float(new.kl(*v))
+    for rows in chunks(len(X), X.shape[1]):
+        x = new.past.k.features(X[rows].to(new.L.device))
+        mean, variance = torch.stack(new.marginals(x, new.past.project(x), *v)).cpu().double()
+        f = mean + variance.clamp(min=0).sqrt() * torch.randn(_BOUND_DRAWS, *mean.shape)
+        bound += float(f.log_softmax(1).mean(0).gather(0, y[None, rows])[0] @ counts[rows])
+    return bound
 
 
 @documented
 @dataclass(kw_only=True, eq=False, repr=False)
-class VARGP(Learner):
+class VARGP(BayesianLearner):
     """A sparse Gaussian process that keeps no rows. Grows by `inducing_points` inputs a task.
 
     Each call adds a block of inducing points and then freezes it. That suits tasks that bring new
@@ -121,6 +136,7 @@ class VARGP(Learner):
     inducing_inputs_ : list of arrays
         Each block's inducing inputs in the units of `X`, with a first axis for the classes if they
         are not shared.
+    {log_evidence_}
 
     Examples
     --------
@@ -155,7 +171,7 @@ class VARGP(Learner):
     _module_setting = "encoder"
     _state_names = (
         *("structure_", "unit_", "jitter_", "weights_", "theta_mean_", "theta_std_", "blocks_"),
-        *("theta_draws_", "f_draws_"),
+        *("theta_draws_", "f_draws_", "evidence_"),
     )
     _tiny_settings: ClassVar[Mapping[str, Any]] = {"inducing_points": 6, "steps": 20}
     _oversized_settings: ClassVar[Mapping[str, Any]] = {"inducing_points": 10**6}
@@ -175,7 +191,7 @@ class VARGP(Learner):
 
     def _set_initial_state(self, rows: Source) -> None:
         self.structure_ = self._structure()
-        self.unit_, self.jitter_ = 1.0, JITTER
+        self.unit_, self.jitter_, self.evidence_ = 1.0, JITTER, 0.0
         self.weights_: dict[str, Tensor] = {}  # the encoder's
         self.theta_mean_ = torch.empty(0)
         self.theta_std_: Tensor | None = None
@@ -214,7 +230,9 @@ class VARGP(Learner):
             k = self._train_block_and_kernel(new, k, blocks, X, y + 1, weight)
         with torch.no_grad():
             Z, *v = new()
-            block = Block(Z, *Extension(self._posterior(k, blocks), Z).unwhiten(*v), source)
+            fitted = Extension(self._posterior(k, blocks), Z, source)
+            block = Block(Z, *fitted.unwhiten(*v), source)
+            self.evidence_ += _whole_bound(fitted, v, X, y + 1, weight)
         self.blocks_ = [*self.blocks_, block.widened(outputs, X)]
         self._keep_within_budget()
         self._draw_for_predictions()
@@ -390,14 +408,15 @@ class VARGP(Learner):
         self._maximise(nn.ModuleList([free, q]), bound, y, weight)
         with torch.no_grad():
             mean, std, learnt = q()
+            self.evidence_ -= float(q.kl(mean, std)) if variational else 0.0
             for name, value in learnt.items():
                 weights[name].copy_(value)
         self.theta_mean_, self.theta_std_ = mean.cpu(), std.cpu() if variational else None
         self.weights_ = weights_of(encoder)
         return k.at(mean)
 
-    def _latents(self) -> Predictor:
-        """From rows to the mean and variance of f for each draw of θ: (2, draws, classes, n)."""
+    def _posteriors(self) -> tuple[Predictor, list[Posterior]]:
+        """A function from rows to the kernel's features, and the posterior at each draw of θ."""
         like = self.blocks_[0].Z.to(algebra_device(self.device), torch.float64)
         embed = self._encoder() if self.encoder_.module_use.takes_ids else None
         k, blocks = self._covariance(like), self.blocks_
@@ -405,11 +424,37 @@ class VARGP(Learner):
         if self.theta_std_ is not None:
             noise = self.theta_std_ * self.theta_draws_
             thetas = list(self.theta_mean_ + torch.cat([noise, -noise]))
-        posteriors = [self._posterior(k.at(theta), blocks) for theta in thetas]
+
+        def features(X: Tensor) -> Tensor:
+            X = X if embed is None else embed.to(X.device)(X)
+            return k.features(X.flatten(1).to(like.device).double())
+
+        return features, [self._posterior(k.at(theta), blocks) for theta in thetas]
+
+    def _sampler(self, draws: int, task: int | None) -> Predictor:
+        features, posteriors = self._posteriors()
+        generator, outputs = (
+            private_generator(self.seed_, Stream.POSTERIOR_DRAWS),
+            len(self.classes_) + 1,
+        )
+        each = -(-draws // len(posteriors))
+        functions = [
+            function_draws(posterior, outputs, each, generator) for posterior in posteriors
+        ]
+
+        def logits(X: Tensor) -> Tensor:
+            x = features(X)
+            in_turn = torch.stack([f(x) for f in functions], dim=1).flatten(0, 1)
+            return in_turn[:draws, 1:].permute(2, 0, 1)
+
+        return logits
+
+    def _latents(self) -> Predictor:
+        """From rows to the mean and variance of f for each draw of θ: (2, draws, classes, n)."""
+        features, posteriors = self._posteriors()
 
         def latents(X: Tensor) -> Tensor:
-            X = X if embed is None else embed.to(X.device)(X)
-            x = k.features(X.flatten(1).to(like.device).double())
+            x = features(X)
             parts = (posterior.project(x) for posterior in posteriors)
             pairs = [torch.stack([p.mean, (p.remainder + p.variance).clamp(min=0)]) for p in parts]
             return torch.stack(pairs, 1)[:, :, 1:]

@@ -16,8 +16,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from bayescl.core.descriptions import documented
+from bayescl.core.draws import BayesianLearner
 from bayescl.core.estimator import Predictor, reads_state, self_contained
-from bayescl.core.learner import Learner
 from bayescl.core.memory import Memory
 from bayescl.core.networks import HUGE_NETWORK, TINY_NETWORK, EncoderSetting, as_widths
 from bayescl.core.runtime import Stream, private_generator
@@ -30,6 +30,7 @@ from bayescl.methods.variational.training import (
     VARIATIONAL_STATE,
     learn_variationally,
     unit_predictor,
+    unit_sampler,
 )
 
 # %% ../../../nbs/methods/variational/hibnn.ipynb #fae96af0
@@ -38,11 +39,11 @@ _GATE_DRAWS = 2000  # for `active_units`
 
 @documented
 @dataclass(kw_only=True, eq=False, repr=False)
-class HIBNN(Learner):
+class HIBNN(BayesianLearner):
     """VCL with gates that learn how many units to use. It grows with its heads and its coreset.
 
     This is the hierarchical Indian buffet neural network. When no task is named, it trusts the head
-    that is surest of its answer.
+    that is surest of its answer. Each draw from its posterior has gates of its own.
 
     Parameters
     ----------
@@ -85,6 +86,7 @@ class HIBNN(Learner):
     {n_features_in_}
     {posterior_}
     {memory_}
+    {log_evidence_}
 
     Examples
     --------
@@ -149,6 +151,7 @@ class HIBNN(Learner):
         self.posterior_: dict[str, Tensor] = {}
         self.coreset_posterior_: dict[str, Tensor] | None = None
         self.heads_, self.memory_ = Heads(), Memory()
+        self.evidence_ = self.coreset_evidence_ = 0.0
 
     def _upgrade(self, version: int) -> None:
         if version == 1:
@@ -162,6 +165,13 @@ class HIBNN(Learner):
     def _predictor(self, task: int | None) -> Predictor:
         by_unit = unit_predictor(self, self._first_prior)
         return lambda X: self.heads_.combine(by_unit(X), task)
+
+    def _sampler(self, draws: int, task: int | None) -> Predictor:
+        by_unit = unit_sampler(self, self._first_prior, draws)
+        return lambda X: self.heads_.combine(by_unit(X), task)
+
+    def _log_evidence(self) -> float:
+        return self.evidence_ + self.coreset_evidence_
 
     def _first_prior(self, features: int) -> GatedNetwork:
         if not (widths := as_widths(self.hidden)):

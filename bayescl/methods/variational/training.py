@@ -16,6 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from bayescl.core.devices import row_picker
+from bayescl.core.draws import replayed
 from bayescl.core.estimator import Predictor
 from bayescl.core.memory import MEMORY_RULES, Memory, or_ones
 from bayescl.core.networks import (
@@ -33,6 +34,7 @@ from bayescl.core.settings import FLAG, POSITIVE, WIDTHS, one_of, whole
 from bayescl.core.training import TRAINING_RULES, step_budget, train_on_batches
 from bayescl.inference.coresets import k_centre_ranks
 from bayescl.inference.mean_field import MeanFieldNetwork
+from bayescl.inputs.sources import chunks
 from bayescl.methods.softmax import Heads
 
 # %% ../../../nbs/methods/variational/training.ipynb #76e3fe97
@@ -46,7 +48,15 @@ VARIATIONAL_RULES = {
     "coreset": one_of("random", "k-centre"),
     "draws": whole(1),
 }
-VARIATIONAL_STATE = ("weights_", "heads_", "memory_", "posterior_", "coreset_posterior_")
+VARIATIONAL_STATE = (
+    "weights_",
+    "heads_",
+    "memory_",
+    "posterior_",
+    "coreset_posterior_",
+    "evidence_",
+    "coreset_evidence_",
+)
 FirstPrior: TypeAlias = Callable[[int], MeanFieldNetwork]
 
 _STEPS = {True: (600, 2000), False: (300, 2000)}  # the bounds of steps="auto", by `variance_rate`
@@ -70,6 +80,8 @@ class HasPosterior(HasEncoder, Protocol):
     memory_: Memory
     posterior_: dict[str, Tensor]
     coreset_posterior_: dict[str, Tensor] | None
+    evidence_: float
+    coreset_evidence_: float
 
 
 def _layer_paces(
@@ -173,6 +185,33 @@ def posterior_after(
     return weights_of(q)
 
 
+_BOUND_DRAWS = 1000  # over all the rows, if they are fewer
+
+
+@torch.no_grad()
+def lower_bound(
+    learner: HasPosterior,
+    first_prior: FirstPrior,
+    prior: Mapping[str, Tensor],
+    posterior: Mapping[str, Tensor],
+    rows: Memory,  # as features
+) -> float:
+    """E log p(rows) - KL[posterior ‖ prior], with each row counted as it was given."""
+    if not len(rows):
+        return 0.0
+    p, q = (_network(learner, first_prior(rows.X.shape[1]), each) for each in (prior, posterior))
+    heads, passes = learner.heads_, math.ceil(_BOUND_DRAWS / len(rows))
+    units, counts = torch.empty_like(rows.y), or_ones(rows.weight, len(rows)).double()
+    for task in rows.task.unique().tolist():
+        own = rows.task == task
+        units[own] = heads.units(task)[heads.targets(rows.y[own], task)]
+    order, total = torch.arange(len(rows)).repeat(passes), 0.0
+    for part in (order[some] for some in chunks(len(order), 1)):
+        log_p = heads.log_softmax(q(rows.X[part].to(learner.device)).cpu().double())
+        total += float(log_p.gather(1, units[part, None])[:, 0] @ counts[part])
+    return total / passes - float(q.kl(p))
+
+
 def learn_variationally(
     learner: HasPosterior,
     first_prior: FirstPrior,
@@ -196,12 +235,16 @@ def learn_variationally(
 
     options["from_point_estimate"] = from_point_estimate and first
     passed_on = encoded[~kept] if kept.any() else encoded
+    prior = learner.posterior_
     learner.posterior_ = posterior_after(learner, first_prior, passed_on, task, **options)
-    learner.coreset_posterior_ = None
+    learner.coreset_posterior_, learner.coreset_evidence_ = None, 0.0
     if kept.any():
         learner.coreset_posterior_ = posterior_after(
             learner, first_prior, encoded[kept], task, learner.coreset_weight, **options
         )
+        pair = learner.posterior_, learner.coreset_posterior_
+        learner.coreset_evidence_ = lower_bound(learner, first_prior, *pair, encoded[kept])
+    learner.evidence_ += lower_bound(learner, first_prior, prior, learner.posterior_, passed_on)
 
 # %% ../../../nbs/methods/variational/training.ipynb #09b9f768
 def learnt_posterior(learner: HasPosterior, first_prior: FirstPrior) -> MeanFieldNetwork:
@@ -219,5 +262,23 @@ def unit_predictor(learner: HasPosterior, first_prior: FirstPrior) -> Predictor:
         generator = private_generator(learner.seed_, Stream.POSTERIOR_DRAWS, device=X.device)
         logits = network(encoder(X), learner.draws, generator).cpu().double()
         return learner.heads_.log_softmax(logits).logsumexp(0) - math.log(learner.draws)
+
+    return log_probabilities
+
+# %% ../../../nbs/methods/variational/training.ipynb #bb24c232
+def unit_sampler(learner: HasPosterior, first_prior: FirstPrior, draws: int) -> Predictor:
+    """As `unit_predictor`, under each of so many networks: (rows, draws, units)."""
+    encoder, q = _fixed_encoder(learner), learnt_posterior(learner, first_prior).cpu()
+    networks = replayed(q.draw, draws, learner.seed_, sum(layer.mean.numel() for layer in q.layers))
+
+    def logits(weights: list[Tensor], X: Tensor) -> Tensor:
+        for depth, W in enumerate(W.to(X.device) for W in weights):
+            X = nn.functional.linear(X.relu() if depth else X, W[:, :-1], W[:, -1])
+        return X
+
+    def log_probabilities(X: Tensor) -> Tensor:
+        features = encoder(X)
+        drawn = torch.stack([logits(weights, features) for weights in networks()], dim=1)
+        return learner.heads_.log_softmax(drawn.cpu().double())
 
     return log_probabilities

@@ -13,8 +13,8 @@ from typing import Any, ClassVar
 from torch import Tensor
 
 from bayescl.core.descriptions import documented
+from bayescl.core.draws import BayesianLearner
 from bayescl.core.estimator import Predictor, self_contained
-from bayescl.core.learner import Learner
 from bayescl.core.memory import Memory
 from bayescl.core.networks import HUGE_NETWORK, TINY_NETWORK, EncoderSetting, as_widths
 from bayescl.core.settings import POSITIVE, one_of
@@ -26,6 +26,7 @@ from bayescl.methods.variational.training import (
     VARIATIONAL_STATE,
     learn_variationally,
     unit_predictor,
+    unit_sampler,
 )
 
 # %% ../../../nbs/methods/variational/vcl.ipynb #5e73d94e
@@ -35,7 +36,7 @@ _LARGE_TASK = 5000  # rows
 
 @documented
 @dataclass(kw_only=True, eq=False, repr=False)
-class VCL(Learner):
+class VCL(BayesianLearner):
     """Passes on a Gaussian posterior over weights. It grows only with its heads and its coreset.
 
     This is variational continual learning. It keeps old tasks when they share their labels or are
@@ -79,6 +80,7 @@ class VCL(Learner):
     {n_features_in_}
     {posterior_}
     {memory_}
+    {log_evidence_}
 
     Examples
     --------
@@ -118,6 +120,7 @@ class VCL(Learner):
         self.posterior_: dict[str, Tensor] = {}
         self.coreset_posterior_: dict[str, Tensor] | None = None
         self.heads_, self.memory_ = Heads(), Memory()
+        self.evidence_ = self.coreset_evidence_ = 0.0
 
     def _upgrade(self, version: int) -> None:
         if version == 1:
@@ -134,6 +137,13 @@ class VCL(Learner):
     def _predictor(self, task: int | None) -> Predictor:
         by_unit = unit_predictor(self, self._first_prior)
         return lambda X: self.heads_.combine(by_unit(X), task)
+
+    def _sampler(self, draws: int, task: int | None) -> Predictor:
+        by_unit = unit_sampler(self, self._first_prior, draws)
+        return lambda X: self.heads_.combine(by_unit(X), task)
+
+    def _log_evidence(self) -> float:
+        return self.evidence_ + self.coreset_evidence_
 
     def _first_prior(self, features: int) -> MeanFieldNetwork:
         return MeanFieldNetwork(features, as_widths(self.hidden), len(self.heads_))
