@@ -71,8 +71,8 @@ class IVON(BayesianLearner):
         How the curvature is estimated. `"reparameterised"` is the paper's way, which is unbiased
         and needs many passes. `"squared-gradient"` is our variant, and far less noisy.
     strength : float, default=4.0
-        How many times each row counts. Larger values narrow the posterior, and hold old tasks more
-        firmly. Bayes' rule is 1.
+        The factor on the curvature that is passed on. Larger values hold old tasks more firmly and
+        learn new ones less well. Bayes' rule is 1.
     {prior_precision}
     {multi_head}
     {encoder}
@@ -153,14 +153,17 @@ class IVON(BayesianLearner):
         steps = step_budget(self, len(X))
         squared = self.batch_size if self.hessian == "squared-gradient" else None
         beta = max(0.5, 1 - _FORGOTTEN / steps)
-        ivon = Ivon(weights, prior.precisions(), self.strength * count, _FIRST_H, beta, squared)
+        ivon = Ivon(weights, prior.precisions(), count, _FIRST_H, beta, squared)
         loss, one_group = batch_loss(self, network, X, y, task), torch.zeros_like(y)
         train_on_batches(
             self, weights.values(), loss, one_group, weight, task, steps=steps, optimiser=ivon
         )
-        fisher = {name: prior.fisher[name] + count * h for name, h in ivon.finish().items()}
-        self.evidence_ += self._bound(network, before, prior, replace(prior, fisher=fisher), rows)
-        self.fisher_ = self.fisher_ | {name: F.cpu() for name, F in fisher.items()}
+        new = {name: count * h for name, h in ivon.finish().items()}
+        q = replace(
+            prior, fisher={n: self.strength * prior.fisher[n] + new[n] for n in new}, strength=1
+        )
+        self.evidence_ += self._bound(network, before, prior, q, rows)
+        self.fisher_ = self.fisher_ | {n: (prior.fisher[n] + new[n]).cpu() for n in new}
         self.weights_ = weights_of(network)
 
     @torch.no_grad()
