@@ -6,43 +6,44 @@
 __all__ = []
 
 # %% ../../nbs/inference/ivon.ipynb #45740934
+import math
 from collections.abc import Mapping
 
 import torch
 from torch import Tensor
 
 # %% ../../nbs/inference/ivon.ipynb #5c7a0cf9
-_MOMENTUM = 0.9
+_MOMENTUM, _DAMPING = 0.9, 3e-3
 _SPARE_NOISE = 2**16  # numbers beyond a weight's own, over which its window slides
 
 
 class _Weight:
     """The variational state of one parameter, which holds a draw while it is trained."""
 
-    def __init__(self, parameter: Tensor, delta: Tensor, h: float, rows: float) -> None:
-        self.parameter, self.delta, self.rows = parameter, delta, rows
-        self.prior_mean = parameter.detach().clone()
+    def __init__(self, parameter: Tensor, delta: Tensor, h: float) -> None:
+        self.parameter, self.prior_mean, self.delta = parameter, parameter.detach().clone(), delta
         self.move, self.momentum = torch.zeros_like(delta), torch.zeros_like(delta)  # m - m₀, ḡ
         self.s, self.steps = delta + h, 0
         self.long_noise = torch.randn(delta.numel() + _SPARE_NOISE, device=delta.device).to(delta)
-        self.draw()
 
-    def draw(self) -> None:
+    def draw(self, rows: float, max_std: float) -> None:
         start = int(torch.randint(_SPARE_NOISE, ()))
-        noise = self.long_noise[start : start + self.s.numel()].view(self.s.shape)
-        self.offset = (self.rows * self.s).rsqrt_().mul_(noise)  # σε
-        torch.add(self.prior_mean, self.move, out=self.parameter.data).add_(self.offset)
+        self.noise = self.long_noise[start : start + self.s.numel()].view(self.s.shape)
+        self.std = (rows * self.s).rsqrt_().clamp_(max=max_std)
+        torch.add(self.prior_mean, self.move, out=self.parameter.data).addcmul_(
+            self.std, self.noise
+        )
 
     def learn(self, g: Tensor, rate: float, beta: float, batch_size: int | None) -> None:
         self.steps += 1
         self.momentum.lerp_(g, 1 - _MOMENTUM)
-        if batch_size is None:  # ĥ / s is N g σε, so this is 1 + r
-            ratio = torch.div(self.delta, self.s).addcmul_(g, self.offset, value=self.rows)
+        if batch_size is None:
+            ratio = self.delta.addcdiv(g * self.noise, self.std).div_(self.s)  # (δ + ĥ) / s
             self.s.mul_(ratio.mul_(1 - beta).add_(beta).square_().add_(1)).div_(2)
         else:
             self.s.lerp_(self.delta.addcmul(g, g, value=batch_size), 1 - beta)
-        unbiased = self.momentum / (1 - _MOMENTUM**self.steps)
-        self.move.addcdiv_(unbiased.addcmul_(self.delta, self.move), self.s, value=-rate)
+        slope = (self.momentum / (1 - _MOMENTUM**self.steps)).addcmul_(self.delta, self.move)
+        self.move.addcdiv_(slope, self.s + _DAMPING, value=-rate)
 
 
 class Ivon:
@@ -55,13 +56,16 @@ class Ivon:
         rows: float,
         h: float,  # the first guess
         beta: float,
+        max_std: float = math.inf,
         batch_size: int | None = None,  # give it to estimate h by squared gradients
     ) -> None:
-        self.beta, self.batch_size = beta, batch_size
+        self.rows, self.beta, self.max_std, self.batch_size = rows, beta, max_std, batch_size
         self.weights = {
-            name: _Weight(parameter, precisions[name] / rows, h, rows)
+            name: _Weight(parameter, precisions[name] / rows, h)
             for name, parameter in parameters.items()
         }
+        for weight in self.weights.values():
+            weight.draw(rows, max_std)
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
@@ -69,7 +73,7 @@ class Ivon:
             if (g := weight.parameter.grad) is not None:
                 weight.learn(g, rate, self.beta, self.batch_size)
                 weight.parameter.grad = None
-                weight.draw()
+                weight.draw(self.rows, self.max_std)
 
     @torch.no_grad()
     def finish(self) -> dict[str, Tensor]:

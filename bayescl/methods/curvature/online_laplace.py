@@ -120,7 +120,7 @@ class OnlineLaplace(BayesianLearner):
     curvature: str = "kronecker"
     likelihood: str = "softmax"
     strength: float = 4.0
-    prior_precision: float = 20.0
+    prior_precision: float = 5.0
     noise_variance: float = 0.1
     fisher_rows: int | None = 4000
     multi_head: bool = False
@@ -135,7 +135,7 @@ class OnlineLaplace(BayesianLearner):
 
     _revises_units = True
     _module_setting = "encoder"
-    _tiny_settings: ClassVar[Mapping[str, Any]] = TINY_NETWORK | {"prior_precision": 1.0}
+    _tiny_settings: ClassVar[Mapping[str, Any]] = TINY_NETWORK
     _oversized_settings = HUGE_NETWORK
     _grows_with_tasks = False
     _state_names = ("weights_", "fisher_", "factors_", "heads_", "first_structure_", "evidence_")

@@ -32,6 +32,7 @@ class WeightPosterior:
     prior_precision: float = 1.0
     strength: float = 1.0
     exact_head: bool = False
+    least_precision: float = 0.0
 
     def for_network(self, network: nn.Module, inherit: bool = False) -> Self:
         """The part for the weights that are trained, on their device.
@@ -59,9 +60,9 @@ class WeightPosterior:
     def precisions(self) -> Tensors:
         """The precision of each coordinate."""
         curvature = self.fisher | {name: F.eigenvalues for name, F in self.factors.items()}
+        strengths = dict.fromkeys(curvature, self.strength) | ({HEAD: 1} if self.exact_head else {})
         return {
-            name: self.prior_precision
-            + (1 if name == HEAD and self.exact_head else self.strength) * F
+            name: (self.prior_precision + strengths[name] * F).clamp(min=self.least_precision)
             for name, F in curvature.items()
         }
 

@@ -93,7 +93,7 @@ class OnlineLaplaceRegressor(GaussianRegressor):
 
     curvature: str = "kronecker"
     strength: float = 4.0
-    prior_precision: float = 10.0
+    prior_precision: float = 1.0
     fisher_rows: int | None = 4000
     encoder: EncoderSetting = "mlp"
     hidden: int | Sequence[int] = (128, 128)

@@ -70,10 +70,12 @@ class IVON(BayesianLearner):
     hessian : "reparameterised" or "squared-gradient", default="squared-gradient"
         How the curvature is estimated. `"reparameterised"` is the paper's way, which is unbiased
         and needs many passes. `"squared-gradient"` is our variant, and far less noisy.
-    strength : float, default=4.0
+    strength : float, default=8.0
         The factor on the curvature that is passed on. Larger values hold old tasks more firmly and
         learn new ones less well. Bayes' rule is 1.
     {prior_precision}
+    max_std : float, default=0.07
+        The largest standard deviation of a weight. A pretrained network needs far less.
     {multi_head}
     {encoder}
     {hidden}
@@ -82,7 +84,7 @@ class IVON(BayesianLearner):
     {label_smoothing}
     {steps}
     {batch_size}
-    learning_rate : float, default=0.01
+    learning_rate : float, default=0.02
         The highest share of a Newton step that is taken.
     {scale}
     {random_state}
@@ -109,8 +111,9 @@ class IVON(BayesianLearner):
     """
 
     hessian: str = "squared-gradient"
-    strength: float = 4.0
-    prior_precision: float = 400.0
+    strength: float = 8.0
+    prior_precision: float = 5.0
+    max_std: float = 0.07
     multi_head: bool = False
     encoder: EncoderSetting = "mlp"
     hidden: int | Sequence[int] = (256, 256)
@@ -119,11 +122,11 @@ class IVON(BayesianLearner):
     label_smoothing: float = 0.0
     steps: int | str = "auto"
     batch_size: int = 128
-    learning_rate: float = 0.01
+    learning_rate: float = 0.02
 
     _revises_units = True
     _module_setting = "encoder"
-    _tiny_settings: ClassVar[Mapping[str, Any]] = TINY_NETWORK | {"prior_precision": 4.0}
+    _tiny_settings: ClassVar[Mapping[str, Any]] = TINY_NETWORK | {"learning_rate": 0.1}
     _oversized_settings = HUGE_NETWORK
     _grows_with_tasks = False
     _state_names = ("weights_", "fisher_", "heads_", "evidence_")
@@ -131,11 +134,16 @@ class IVON(BayesianLearner):
         "hessian": one_of("reparameterised", "squared-gradient"),
         "strength": POSITIVE,
         "prior_precision": POSITIVE,
+        "max_std": POSITIVE,
     }
 
     def _posterior(self, network: Network) -> WeightPosterior:
         kept = WeightPosterior(self.fisher_, {}, self.prior_precision, self.strength)
         return kept.for_network(network)
+
+    def _limited(self, posterior: WeightPosterior) -> WeightPosterior:
+        """With the limit on σ. That is no knowledge, so it is not passed on."""
+        return replace(posterior, least_precision=self.max_std**-2)
 
     def _set_initial_state(self, rows: Source) -> None:
         self.weights_: dict[str, Tensor] = {}
@@ -153,7 +161,7 @@ class IVON(BayesianLearner):
         steps = step_budget(self, len(X))
         squared = self.batch_size if self.hessian == "squared-gradient" else None
         beta = max(0.5, 1 - _FORGOTTEN / steps)
-        ivon = Ivon(weights, prior.precisions(), count, _FIRST_H, beta, squared)
+        ivon = Ivon(weights, prior.precisions(), count, _FIRST_H, beta, self.max_std, squared)
         loss, one_group = batch_loss(self, network, X, y, task), torch.zeros_like(y)
         train_on_batches(
             self, weights.values(), loss, one_group, weight, task, steps=steps, optimiser=ivon
@@ -162,7 +170,7 @@ class IVON(BayesianLearner):
         q = replace(
             prior, fisher={n: self.strength * prior.fisher[n] + new[n] for n in new}, strength=1
         )
-        self.evidence_ += self._bound(network, before, prior, q, rows)
+        self.evidence_ += self._bound(network, before, prior, self._limited(q), rows)
         self.fisher_ = self.fisher_ | {n: (prior.fisher[n] + new[n]).cpu() for n in new}
         self.weights_ = weights_of(network)
 
@@ -193,7 +201,7 @@ class IVON(BayesianLearner):
 
     def _sampler(self, draws: int, task: int | None) -> Predictor:
         network, heads = learnt_network(self), self.heads_
-        moves = self._posterior(network).draws(network, draws, self.seed_)
+        moves = self._limited(self._posterior(network)).draws(network, draws, self.seed_)
 
         def sample(X: Tensor) -> Tensor:
             logits = torch.stack([_Moved(network, move)(X) for move in moves()], dim=1)
