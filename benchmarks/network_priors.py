@@ -23,7 +23,7 @@ ROWS = 900
 LEARNERS = {
     "classes": {
         f"{method.__name__}, {prior}": partial(method, encoder="table", prior_precision=prior)
-        for method, priors in [(OnlineLaplace, (2, 20)), (IVON, (50, 200))]
+        for method, priors in [(OnlineLaplace, (1, 5, 20)), (IVON, (5,))]
         for prior in priors
     },
     "amounts": {
@@ -31,7 +31,7 @@ LEARNERS = {
             f"OnlineLaplaceRegressor, {prior}": partial(
                 OnlineLaplaceRegressor, encoder="table", prior_precision=prior
             )
-            for prior in (1, 10, 100)
+            for prior in (1, 10)
         },
         "VARGPRegressor": partial(VARGPRegressor, encoder="table"),
         "ConjugateRegressor": ConjugateRegressor,
@@ -56,8 +56,8 @@ def scores(model: Any, case: Case) -> dict[str, float]:
 
 def main() -> None:
     measured = record.resume(OUT)
-    for kind, every in (("classes", 3), ("amounts", 1)):
-        for case in islice(cases("suite", (kind,)), 0, None, every):
+    for kind, every in (("classes", 4), ("amounts", 2)):
+        for case in islice(cases("tuning", (kind,)), 0, None, every):
             if case.name not in measured.setdefault(kind, {}):
                 own = {n: scores(make(random_state=0), case) for n, make in LEARNERS[kind].items()}
                 measured[kind][case.name] = own
