@@ -11,7 +11,14 @@ import pandas as pd
 import torch
 from torch import nn
 
-from bayescl import ConjugateCL, ConjugateRegressor, ConjugateTagger, KalmanRegressor
+from bayescl import (
+    ConjugateCL,
+    ConjugateRegressor,
+    ConjugateTagger,
+    KalmanRegressor,
+    OnlineLaplaceRegressor,
+    VARGPRegressor,
+)
 from bayescl.core.checkpoint import FORMAT
 from bayescl.core.registry import METHODS, get_method
 from tests.gpytorch_kernels import matern
@@ -107,6 +114,7 @@ CASES = {name: Case(name) for name in METHODS} | {
         "replay", objects=lambda: {"encoder": small_module().requires_grad_(False)}
     ),
     "protocl-module": Case("protocl", objects=lambda: {"encoder": small_module()}),
+    "online-laplace-gaussian": Case("online-laplace", {"likelihood": "gaussian"}),
     "ewc-heads": Case("ewc", {"multi_head": True}),
     "vcl-coreset": Case("vcl", {"multi_head": True, "memory_per_task": 4}),
     "hibnn-deep": Case("hibnn", {"hidden": (16, 16), "steps": 60, "prior_units": 30.0}),
@@ -146,11 +154,13 @@ def freeze_texts(path, features):
         model.save(path)
 
 
-def freeze_regressor(path):
+FUNCTIONS = FOLDER.parent / "functions"
+
+
+def freeze_regressor(path, method=KalmanRegressor):
     X = np.vstack([X for X, _ in TASKS])
-    model = KalmanRegressor(n_features=8, warm_up=16, random_state=0).fit(
-        X[:35], X[:35] @ [1, 2, 3]
-    )
+    small = {"n_features": 8} if method is KalmanRegressor else {}
+    model = method(**method._tiny_settings | small, random_state=0).fit(X[:35], X[:35] @ [1, 2, 3])
     model.save(path)
     expected = [part.tolist() for part in model.predict(QUERIES, return_std=True)]
     path.with_suffix(".json").write_text(json.dumps(expected) + "\n")
@@ -190,6 +200,8 @@ if __name__ == "__main__":
     makers = {FOLDER / name: partial(freeze, case) for name, case in CASES.items()} | {
         **{LARGE / k: partial(freeze_large, settings=v) for k, v in LARGE_CASES.items()},
         REGRESSORS / "kalman-regressor": freeze_regressor,
+        FUNCTIONS / "network": partial(freeze_regressor, method=OnlineLaplaceRegressor),
+        FUNCTIONS / "process": partial(freeze_regressor, method=VARGPRegressor),
         LINEAR / "regressor": partial(freeze_linear, method=ConjugateRegressor),
         LINEAR / "tagger": partial(freeze_linear, method=ConjugateTagger),
         BACKBONES / "backbone": partial(freeze_texts, features="tests/fixtures/backbone/network"),

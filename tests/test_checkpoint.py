@@ -73,7 +73,7 @@ def test_a_frozen_file_opens_whole_and_learns_on(file):
 
 def test_every_method_has_a_frozen_file():
     built_in = {name for name, method in METHODS.items() if method.target.startswith("bayescl.")}
-    assert built_in <= {file.stem.split("-")[1] for file in FROZEN}
+    assert built_in <= {file.stem.partition("-")[2] for file in FROZEN}
 
 
 def header_of(path):

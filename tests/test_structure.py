@@ -19,7 +19,10 @@ MODULES = {
     if path.stem != "__init__"
 }
 # The estimator and its networks build on the encoders. The rest of `core` lies under everything.
-ABOVE_ENCODERS = {"checkpoint", "early_rows", "estimator", "learner", "networks", "summary"}
+ABOVE_ENCODERS = {
+    *("checkpoint", "draws", "early_rows", "estimator", "learner", "networks", "regressor"),
+    "summary",
+}
 LAYERS = [
     *("base", "inputs", "encoders", "core", "inference", "decisions", "methods"),
     *("experiments", "cli"),
@@ -79,5 +82,6 @@ def test_a_notebook_in_a_folder_is_named_for_its_module():
 def test_a_learner_is_shallow(name):
     method = get_method(name)
     ours = [c for c in method.__mro__ if "bayescl" in c.__module__]
+    ours = [c for c in ours if c.__module__ != "bayescl.core.draws"]  # which only add answers
     assert ours[-2:] == [Learner, Estimator]
     assert len(ours) <= 5  # a family may share a base, and its learners of labels another

@@ -47,8 +47,10 @@ def set_matrix(layer: Layer, W: Tensor) -> None:
 def run_with(layer: Layer, W: Tensor, x: Tensor) -> Tensor:
     """The layer's output if its matrix were `W`."""
     own = as_parameters(layer, W)
-    run = nn.functional.linear if isinstance(layer, nn.Linear) else layer._conv_forward
-    return run(x, own["weight"], own.get("bias"))
+    if isinstance(layer, nn.Linear):
+        return nn.functional.linear(x, own["weight"], own.get("bias"))
+    kernel = torch.empty_like(layer.weight).copy_(own["weight"])  # in the layer's memory format
+    return layer._conv_forward(x, kernel, own.get("bias"))
 
 
 def by_position(layer: Layer, values: Tensor) -> Tensor:

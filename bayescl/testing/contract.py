@@ -26,12 +26,14 @@ import numpy as np
 import torch
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from scipy import sparse
+from scipy.special import entr
 from sklearn.base import clone
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils.data import TensorDataset
 
 from bayescl.core.checkpoint import load
+from bayescl.core.draws import BayesianLearner
 from bayescl.core.estimator import takes_weights
 from bayescl.core.identity import fingerprint
 from bayescl.core.learner import Learner
@@ -398,6 +400,55 @@ def _token_ids(learner: Learner) -> None:
             words = nn.EmbeddingBag(20_004, 8).bfloat16().requires_grad_(False)
         model = taught(learner, (ids, y), (ids, y), **{setting: words})
         expect(model.score(ids, y) > 0.85, "The task is not learnt.")
+
+# %% ../../nbs/testing/contract.ipynb #6dcb05c2
+@check
+def _draws(learner: Learner) -> None:
+    """Draws from the posterior differ, can be repeated, and are shared by all rows."""
+    if isinstance(learner, BayesianLearner):
+        model = cast(BayesianLearner, taught(learner, FIRST, SECOND))
+        with unchanged(model):
+            p = model.predict_draws(QUERIES, 7)
+        expect(p.shape == (7, len(QUERIES), 4), "The shape must be (draws, rows, classes).")
+        assert_allclose(p.sum(2), 1, atol=1e-6)
+        expect(np.ptp(p, axis=0).max() > 0, "Every draw is the same.")
+        with seeded(1):
+            assert_array_equal(model.predict_draws(QUERIES, 7), p)
+        assert_allclose(model.predict_draws(QUERIES[::-3], 7), p[:, ::-3], atol=1e-5)
+        assert_array_equal(model.predict_draws(QUERIES, 7, task=1)[..., :2], 0)
+        with refused("draws"):
+            model.predict_draws(QUERIES, 0)
+
+
+@check
+def _uncertainty(learner: Learner) -> None:
+    """The parts of the uncertainty add up, and the epistemic one shrinks with more rows."""
+    if isinstance(learner, BayesianLearner):
+        X, y = clusters(0, 1, sizes=200)
+        y = np.where(np.arange(len(y)) % 5, y, 1 - y)  # some noise, which no data can remove
+        few, many = (taught(learner, (X[::step], y[::step])) for step in (21, 1))
+        total, aleatoric, epistemic = few.uncertainty(FIRST[0], 50)
+        p = few.predict_draws(FIRST[0], 50)
+        assert_allclose(total, entr(p.mean(0)).sum(1), atol=1e-9)
+        assert_allclose(aleatoric, entr(p).sum(2).mean(0), atol=1e-9)
+        assert_allclose(aleatoric + epistemic, total)
+        later = many.uncertainty(FIRST[0], 50).epistemic
+        expect(0 <= later.min() <= later.mean() < epistemic.mean(), "More rows did not help.")
+
+
+@check
+def _evidence(learner: Learner) -> None:
+    """The evidence favours true labels over shuffled ones, or an error says why there is none."""
+    if isinstance(learner, BayesianLearner):
+        X, y = clusters(0, 1, sizes=100)
+        model = taught(learner, (X, y))
+        try:
+            evidence = model.log_evidence_
+        except AttributeError as error:
+            expect("no log_evidence_: " in str(error), "The error must give the reason.")
+            return
+        shuffled = clone(model).fit(X, np.random.default_rng(0).permutation(y))
+        expect(-np.inf < shuffled.log_evidence_ < evidence, "Shuffled labels did as well.")
 
 # %% ../../nbs/testing/contract.ipynb #e0924b1a
 class _Interrupter(TorchFunctionMode):
