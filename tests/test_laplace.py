@@ -76,7 +76,9 @@ def test_any_module_is_inside_the_posterior(method, make, tmp_path):
 
     factors = getattr(model, "factors_", {})
     covered = {*model.fisher_, *(f"{name}.{own}" for name in factors for own in ("weight", "bias"))}
-    assert covered >= {f"encoder.{name}" for name, w in module.named_parameters() if w.requires_grad}
+    assert covered >= {
+        f"encoder.{name}" for name, w in module.named_parameters() if w.requires_grad
+    }
     if method is OnlineLaplace:
         assert set(factors) == {"head", *(f"encoder.{name}" for name in MODULES[make])}
     if make is Odd:
@@ -105,7 +107,7 @@ def test_token_ids_train_an_embedding(likelihood):
 def test_layers_may_thaw_and_freeze_between_calls_but_not_by_halves():
     with seeded(0):
         module = nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 8)).requires_grad_(False)
-    model = taught(OnlineLaplace(**TINY, encoder=module), FIRST)
+    model = taught(OnlineLaplace(**TINY, encoder=module, scale=True), FIRST)
     assert set(model.factors_) == {"head"}
     module.requires_grad_(True)
     first = model.partial_fit(*SECOND).factors_["encoder.0"]

@@ -72,7 +72,8 @@ def test_the_units_of_the_targets_do_not_matter(method):
 @pytest.mark.parametrize("method", NEW)
 @pytest.mark.parametrize("start", ["one row", "a constant target", "a constant row"])
 def test_a_poor_start_is_mended(method, start):
-    first = {"one row": (X[:1], Y[:1]), "a constant target": (X[:9], np.full(9, 50.0))}
+    level = X[abs(TRUTH - 50).argsort()[:9]], np.full(9, 50.0)
+    first = {"one row": (X[:1], Y[:1]), "a constant target": level}
     model = tiny(method).fit(*first.get(start, (X[[0] * 9], Y[[0] * 9])))
     assert np.isfinite(model.predict_interval(X[:3])).all()
     assert model.partial_fit(X[9:200], Y[9:200]).score(X[200:], Y[200:]) > 0.7

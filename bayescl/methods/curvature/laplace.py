@@ -44,6 +44,7 @@ class Recipe(NamedTuple):
     has_factors: bool = False  # if not, every parameter has a diagonal
     preconditions: bool = True  # whether Adam works in the factors' eigenbases
     solves_head: bool = False  # exactly, which needs factors and a Gaussian likelihood
+    rounds: int = 1  # of training and then solving, among which the steps are shared
     spare_outputs: float = 0.0  # how many outputs, yet to come, the features are kept for
     pace: float = 1.0  # the share of the learning rate that is used
 
@@ -266,11 +267,13 @@ def update(
     prior = kept.for_network(network, inherit=isinstance(likelihood, Gaussian))
     layers = _layers_with_factors(network, kept, prior, rows.X) if recipe.has_factors else []
     mode, known = prior.coordinates(network), {}
-    train = partial(find_mode, learner, network, prior, mode, likelihood, rows, recipe)
+    each_round = recipe._replace(steps=max(1, recipe.steps // recipe.rounds))
+    train = partial(find_mode, learner, network, prior, mode, likelihood, rows, each_round)
     if recipe.solves_head and isinstance(likelihood, Gaussian) and HEAD in layers:
         solve = partial(solve_head, network, prior, mode, rows, likelihood.variance)
         known[HEAD] = solve()
-        if any(weight.requires_grad for weight in network.encoder.parameters()):
+        is_trained = any(weight.requires_grad for weight in network.encoder.parameters())
+        for _ in range(recipe.rounds if is_trained else 0):
             train()
             known[HEAD] = solve()
     else:

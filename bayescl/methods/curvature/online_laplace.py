@@ -182,7 +182,7 @@ class OnlineLaplace(BayesianLearner):
             raise ValueError("curvature and likelihood cannot change. Call fit to start afresh.")
         if self._is_gaussian and (self.multi_head or self.label_smoothing):
             raise ValueError("multi_head and label_smoothing need likelihood='softmax'.")
-        known, network = len(self.heads_), self._grown(task)
+        known, network = len(self.weights_.get("head.bias", ())), self._grown(task)
         likelihood: Likelihood = Softmax(self.heads_, task, self.label_smoothing)
         if self._is_gaussian:
             likelihood = Gaussian(self.noise_variance)
