@@ -20,7 +20,7 @@ from benchmarks.suite_data import Case, cases
 
 OUT = Path("results/benchmarks/network_priors.json")
 ROWS = 900
-LEARNERS = {
+LEARNERS: dict[str, dict[str, Any]] = {
     "classes": {
         f"{method.__name__}, {prior}": partial(method, encoder="table", prior_precision=prior)
         for method, priors in [(OnlineLaplace, (1, 5, 20)), (IVON, (5,))]

@@ -6,6 +6,7 @@
 """
 
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +16,8 @@ from bayescl import IVON, Learner, OnlineLaplace, load_scenario
 from benchmarks import record
 
 OUT = Path("results/benchmarks/permutations.json")
-ROWS = {  # the learner, and how many tasks each seed gets
+# Each row has a learner, and how many tasks each seed gets.
+ROWS: dict[str, tuple[Callable[..., Learner], tuple[int, ...]]] = {
     "OnlineLaplace": (OnlineLaplace, (50, 50, 50)),
     "OnlineLaplace, λ = 1": (partial(OnlineLaplace, strength=1), (50, 10, 10)),
     "OnlineLaplace, 1,200 steps": (partial(OnlineLaplace, steps=1200), (10,)),

@@ -35,6 +35,7 @@ website:
         contents:
           - guides/choosing_a_method.ipynb
           - guides/own_data.ipynb
+          - guides/own_network.ipynb
           - guides/amounts_and_tags.ipynb
           - guides/pretrained.ipynb
           - guides/a_year_in_service.ipynb
@@ -50,8 +51,12 @@ website:
           - reference/conjugate.ipynb
           - reference/conjugate_regressor.ipynb
           - reference/conjugate_tagger.ipynb
+          - reference/online_laplace.ipynb
+          - reference/online_laplace_regressor.ipynb
+          - reference/ivon.ipynb
           - reference/protocl.ipynb
           - reference/vargp.ipynb
+          - reference/vargp_regressor.ipynb
           - reference/vcl.ipynb
           - reference/hibnn.ipynb
           - reference/ewc.ipynb
@@ -76,6 +81,8 @@ website:
           - results/hmc.ipynb
           - results/variational.ipynb
           - results/curvature.ipynb
+          - results/laplace.ipynb
+          - results/frozen.ipynb
           - results/vargp.ipynb
           - results/protocl.ipynb
           - results/conjugate.ipynb
@@ -121,10 +128,10 @@ website:
           - section: VAR-GP
             contents:
               - auto: "methods/vargp/*.ipynb"
-          - section: VCL and HIBNN
+          - section: VCL, HIBNN and IVON
             contents:
               - auto: "methods/variational/*.ipynb"
-          - section: EWC and FROMP
+          - section: Laplace, EWC and FROMP
             contents:
               - auto: "methods/curvature/*.ipynb"
           - section: Data

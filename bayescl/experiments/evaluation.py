@@ -171,7 +171,7 @@ def evaluate(
 
     if declare_classes and scenario.setting == "task":
         raise ValueError("declare_classes is for one head. In the task setting, leave it out.")
-    declared = {}
+    declared: dict[str, Any] = {}
     if declare_classes:
         declared["classes"] = np.unique(np.concatenate([task.train.y for task in scenario]))
     accuracy = np.full((len(scenario.tasks),) * 2, np.nan)
@@ -196,7 +196,10 @@ def evaluate(
                 aurocs.append(_novelty_auroc(learner, entropy, part, learnt))
             learnt.update(np.unique(task.train.y).tolist())
             start = perf_counter()
-            (learner.partial_fit if t else partial(learner.fit, **declared))(*task.train)
+            if t:
+                learner.partial_fit(*task.train)
+            else:
+                learner.fit(task.train.X, task.train.y, **declared)
             trained = perf_counter()
             scores = [
                 score_rows(learner, X, y, i if scenario.setting == "task" else None)

@@ -23,6 +23,8 @@ METHOD_COLOURS = {
     "hmc": "#88CCEE",
     "vcl": "#CC6677",
     "ewc": "#DDCC77",
+    "online-laplace": "#0077BB",
+    "ivon": "#EE3377",
     "fromp": "#999933",
     "hibnn": "#AA4499",
     "vargp": "#117733",

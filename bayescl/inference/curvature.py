@@ -7,6 +7,7 @@ __all__ = ['Directions', 'BUDGET', 'learnable', 'pull_back', 'jacobians', 'Facto
            'softmax_directions', 'diagonal_fisher', 'jacobian_kernel', 'doubt', 'thin']
 
 # %% ../../nbs/inference/curvature.ipynb #827ccce5
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
@@ -263,7 +264,7 @@ def sketched(directions: Directions, count: int) -> Directions:
         if v.shape[1] <= count:
             return v
         signs = 2 * torch.randint(2, (len(v), count, v.shape[1])).to(v) - 1
-        return signs @ v / count**0.5
+        return signs @ v / math.sqrt(count)
 
     return sums
 

@@ -50,7 +50,7 @@ def run_with(layer: Layer, W: Tensor, x: Tensor) -> Tensor:
     if isinstance(layer, nn.Linear):
         return nn.functional.linear(x, own["weight"], own.get("bias"))
     kernel = torch.empty_like(layer.weight).copy_(own["weight"])  # in the layer's memory format
-    return layer._conv_forward(x, kernel, own.get("bias"))
+    return cast(Tensor, layer._conv_forward(x, kernel, own.get("bias")))
 
 
 def by_position(layer: Layer, values: Tensor) -> Tensor:

@@ -81,7 +81,7 @@ PAPER: dict[str, Any] = {
     "leapfrog_steps": 20,
     "adapt": False,
     "align": False,
-    "max_components": 20,
+    "max_components": 500,
 }
 
 
@@ -100,12 +100,13 @@ def _comparison(scenario: str) -> dict[str, Run]:
     }
 
 
+_TWENTY: dict[str, Any] = {"components": 20, "max_components": 20}
 _VARIANTS = {
     **{f"components={k}": _hmc(components=k) for k in (1, 4, 16, 64)},
     **{f"draws={n}": _hmc(draws=n) for n in (50, 250, 2000)},
     "flow": _hmc(density="flow"),
     "flow, not aligned": _hmc(density="flow", align=False),
-    "paper's settings, components=20": _hmc(**PAPER, components=20),
+    "paper's settings, components=20": _hmc(**(PAPER | _TWENTY)),
 }
 
 EXPERIMENTS = {
@@ -118,7 +119,7 @@ EXPERIMENTS = {
     ),
     "hmc-paper": Experiment(
         "HMC on the ring with the paper's sampler settings",
-        {"HMC, paper's settings": _hmc(**PAPER | {"max_components": 500})},
+        {"HMC, paper's settings": _hmc(**PAPER)},
     ),
     "hmc-densities": Experiment(
         "Forgetting over two tasks, against components, draws and the flow",

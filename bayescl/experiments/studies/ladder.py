@@ -169,7 +169,12 @@ def _ladder_rows(scenario: str) -> dict[str, Run]:
     return {f"{name}: {kind}": run for name, runs in rungs for kind, run in runs.items()}
 
 
-_GAUSSIAN = {"likelihood": "gaussian", "strength": 4, "learning_rate": 4e-4, "steps": 100}
+_GAUSSIAN: dict[str, Any] = {
+    "likelihood": "gaussian",
+    "strength": 4,
+    "learning_rate": 4e-4,
+    "steps": 100,
+}
 _ATTEMPTS: dict[str, dict[str, Any]] = {
     "Frozen": {"frozen": True},
     "The default recipe": {},
@@ -181,6 +186,11 @@ _ATTEMPTS: dict[str, dict[str, Any]] = {
     "Three times the steps on every task": {"steps": 300},
 }
 _ON_CIFAR = _GAUSSIAN | {"encoder": paper_network(), "fisher_rows": 400, "batch_size": 32}
+_CIFAR_ATTEMPTS: dict[str, dict[str, Any]] = {
+    "Frozen": {"frozen": True},
+    "The default recipe": {},
+    "Ten times the steps on the first task": {"first_steps": 1000},
+}
 _MOMENTS = {"hidden": (400,), "steps": 400, "dropout": 0.2}
 
 EXPERIMENTS = {
@@ -242,11 +252,7 @@ EXPERIMENTS = {
         "The Gaussian likelihood on CIFAR-10 with the paper's network, on validation data",
         {
             label: Run(Rung, "cifar10-png", _ON_CIFAR | change, split="validation")
-            for label, change in {
-                "Frozen": {"frozen": True},
-                "The default recipe": {},
-                "Ten times the steps on the first task": {"first_steps": 1000},
-            }.items()
+            for label, change in _CIFAR_ATTEMPTS.items()
         },
         seeds=1,
     ),

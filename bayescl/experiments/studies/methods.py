@@ -252,7 +252,6 @@ _PUBLISHED = {
     "hyperparameter_draws": 3,
     "function_draws": 10,
     "batch_size": 512,
-    "steps": 150,  # the paper allows about 12,000
 }
 _FOR_PERMUTED: dict[str, dict[str, Any]] = {
     "defaults": {},
@@ -264,8 +263,11 @@ _MEDIAN_DISTANCES = {"split-mnist": 34.0, "split-fashion": 25.4}  # between task
 
 _VARGP = {
     "vargp-paper": Experiment(
-        "VAR-GP on Split MNIST with the paper's model, in a short run",
-        {"the paper's model": Run("vargp", "split-mnist", _PUBLISHED)},
+        "VAR-GP on Split MNIST with the paper's model, in a short run and one of two hours",
+        {
+            f"{steps:,} steps a task": Run("vargp", "split-mnist", _PUBLISHED | {"steps": steps})
+            for steps in (150, 1500)
+        },
         seeds=1,
     ),
     "vargp-permuted": Experiment(

@@ -138,7 +138,14 @@ class OnlineLaplace(BayesianLearner):
     _tiny_settings: ClassVar[Mapping[str, Any]] = TINY_NETWORK
     _oversized_settings = HUGE_NETWORK
     _grows_with_tasks = False
-    _state_names = ("weights_", "fisher_", "factors_", "heads_", "first_structure_", "evidence_")
+    _state_names: ClassVar[tuple[str, ...]] = (
+        "weights_",
+        "fisher_",
+        "factors_",
+        "heads_",
+        "first_structure_",
+        "evidence_",
+    )
     _rules: ClassVar[Mapping[str, Rule]] = {
         **SOFTMAX_RULES,
         **CURVATURE_RULES,

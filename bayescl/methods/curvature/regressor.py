@@ -46,6 +46,7 @@ class OnlineLaplaceRegressor(GaussianRegressor):
 
     The last layer is solved exactly. With no hidden layer, or a frozen module, it is Bayesian
     linear regression. Otherwise it can forget, when a new task needs the hidden layers to move far.
+    Its intervals tend to be wide.
 
     Parameters
     ----------
@@ -77,7 +78,7 @@ class OnlineLaplaceRegressor(GaussianRegressor):
     {weights_}
     log_evidence_ : float
         Laplace's estimate of the log marginal likelihood, with a strength of 1 and each call's
-        noise taken as known. It is exact with no hidden layer.
+        noise taken as known. It is exact with no hidden layer, and far too low with them.
 
     Examples
     --------
@@ -133,14 +134,15 @@ class OnlineLaplaceRegressor(GaussianRegressor):
             self._measure_noise(rows)
         self._update(rows)
 
+    def _recipe(self, rows: int) -> Recipe:
+        steps, has_factors = step_budget(self, rows), self.curvature == "kronecker"
+        return Recipe(steps, has_factors, solves_head=True, spare_outputs=SPARE_OUTPUTS)
+
     def _update(self, rows: Rows) -> None:
-        network, steps = build_network(self, 1), step_budget(self, len(rows.X))
+        network, recipe = build_network(self, 1), self._recipe(len(rows.X))
         if not self.weights_:  # the last layer's prior is centred on zero
             for weight in network.head.parameters():
                 weight.detach().zero_()
-        recipe = Recipe(
-            steps, self.curvature == "kronecker", solves_head=True, spare_outputs=SPARE_OUTPUTS
-        )
         posterior, gain = update(
             self, network, self._posterior(), Gaussian(self.noise_), rows, recipe
         )

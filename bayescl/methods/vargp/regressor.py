@@ -74,8 +74,8 @@ class VARGPRegressor(GaussianRegressor):
     max_inducing_points : int or None, default=None
         The most inducing inputs in all. Beyond it, the blocks are merged into one of this size.
     posterior : "autoregressive" or "block-diagonal", default="autoregressive"
-        Whether a new block's values depend on those of the earlier blocks. The means are the same,
-        and the block-diagonal variances are larger. It cannot change between calls.
+        Whether a new block's values depend on those of the earlier blocks. Only the variances
+        differ. It cannot change between calls.
     encoder : "table", Backbone, torch.nn.Module or None, default=None
         What comes before the kernel: the coding of a raw table, a pretrained network or its name,
         or your own module, which is not trained.
@@ -161,7 +161,7 @@ class VARGPRegressor(GaussianRegressor):
         self.blocks_: list[Block] = []
         some = torch.randperm(len(rows))[:_TUNED_ROWS]
         x = self._features(self._scaled(rows)[some])
-        self.theta_, self.noise_ = self._tuned(x, vars(self).pop("_first_targets")[some].to(x))
+        self.theta_, self.noise_ = self._tuned(x, self.__dict__.pop("_first_targets")[some].to(x))
 
     def _tuned(self, x: Tensor, y: Tensor) -> tuple[Tensor, float]:
         """θ and the noise. Those that are "auto" are fitted to these rows."""
