@@ -85,7 +85,8 @@ class OnlineLaplace(BayesianLearner):
     {batch_size}
     learning_rate : float, default=0.004
         Adam's highest rate, of which the Gaussian likelihood uses a tenth. A pretrained network
-        needs far less.
+        needs far less. Steps are shorter where old tasks are sensitive, so a task that contradicts
+        them needs more.
     {scale}
     {random_state}
     {device}
