@@ -91,7 +91,32 @@ def _as_text(settings: dict[str, Any]) -> str:
     return ", ".join(f"{name}={value}" for name, value in settings.items())
 
 
+_LAPLACE_TRIALS: list[dict[str, Any]] = [
+    *({"strength": value} for value in (1, 4, 16)),
+    {"prior_precision": 20, "learning_rate": 0.008},
+]
+_IVON_TRIALS: list[dict[str, Any]] = [
+    *({"strength": value} for value in (2, 8, 32)),
+    {"max_std": 0.035},
+]
+
 _CURVATURE = {
+    "laplace-tuning": Experiment(
+        "OnlineLaplace's strength, prior and rate on Permuted MNIST, on validation data",
+        {
+            _as_text(own): Run("online-laplace", "permuted-mnist", own, split="validation")
+            for own in _LAPLACE_TRIALS
+        },
+        seeds=1,
+    ),
+    "ivon-tuning": Experiment(
+        "IVON's strength and largest deviation on Permuted MNIST, in short runs on validation data",
+        {
+            _as_text(own): Run("ivon", "permuted-mnist", own | {"steps": 400}, split="validation")
+            for own in _IVON_TRIALS
+        },
+        seeds=1,
+    ),
     "fromp-tuning": Experiment(
         "FROMP's strength, choice of images and jitter, on validation data",
         {
