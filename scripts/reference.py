@@ -45,6 +45,7 @@ def own_members(cls: type) -> dict[str, Any]:
     """The public methods and properties that bayescl gives a class, inherited ones too."""
     ours = [base for base in cls.__mro__ if base.__module__.startswith("bayescl")]
     names = {name for base in ours for name in vars(base) if not name.startswith(("_", "set_"))}
+    names -= {"log_evidence_"}  # a learner that has one says in its docstring how exact it is
     members = {name: getattr(cls, name) for name in sorted(names - INTERNAL)}
     return {
         name: member

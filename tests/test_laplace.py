@@ -109,7 +109,7 @@ def test_layers_may_thaw_and_freeze_between_calls_but_not_by_halves():
         module = nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 8)).requires_grad_(False)
     model = taught(OnlineLaplace(**TINY, encoder=module, scale=True), FIRST)
     assert set(model.factors_) == {"head"}
-    module.requires_grad_(True)
+    module = model.encoder.requires_grad_(True)
     first = model.partial_fit(*SECOND).factors_["encoder.0"]
     module[0].requires_grad_(False)
     assert model.partial_fit(*SECOND).factors_["encoder.0"] is first

@@ -22,7 +22,14 @@ PAGES = {
     if page.stem != "commands"
 }
 PATHS = [path for paths in PAGES.values() for path in paths]
-DESCRIBED_BY_ATTRIBUTES = {"Result", "ClassStream", "AmountStream", "SweepError", "Answers"}
+DESCRIBED_BY_ATTRIBUTES = {
+    "Result",
+    "ClassStream",
+    "AmountStream",
+    "SweepError",
+    "Answers",
+    "Uncertainty",
+}
 
 
 def is_estimator(item):

@@ -288,7 +288,7 @@ _MEDIAN_DISTANCES = {"split-mnist": 34.0, "split-fashion": 25.4}  # between task
 
 _VARGP = {
     "vargp-paper": Experiment(
-        "VAR-GP on Split MNIST with the paper's model, in a short run and one of two hours",
+        "VAR-GP on Split MNIST with the paper's model, in a short run and a long one",
         {
             f"{steps:,} steps a task": Run("vargp", "split-mnist", _PUBLISHED | {"steps": steps})
             for steps in (150, 1500)

@@ -87,7 +87,8 @@ class OnlineLaplaceRegressor(GaussianRegressor):
     >>> rng = np.random.default_rng(0)
     >>> X = rng.uniform(-2, 2, size=(200, 1))
     >>> y = np.sin(2 * X[:, 0]) + rng.normal(0, 0.1, size=200)
-    >>> (low, high), = OnlineLaplaceRegressor(random_state=0).fit(X, y).predict_interval([[0.8]])
+    >>> model = OnlineLaplaceRegressor(random_state=0).fit(X, y)
+    >>> (low, high), = model.predict_interval([[0.8]])
     >>> bool(0.6 < low < 1 < high < 1.4)
     True
     """
