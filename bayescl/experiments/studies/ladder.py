@@ -184,12 +184,13 @@ _ATTEMPTS: dict[str, dict[str, Any]] = {
     "The last layer solved every 20 steps": {"rounds": 5},
     "Five times the steps on the first task": {"first_steps": 500},
     "Three times the steps on every task": {"steps": 300},
+    "The same, with λ = 1": {"steps": 300, "strength": 1},
 }
 _ON_CIFAR = _GAUSSIAN | {"encoder": paper_network(), "fisher_rows": 400, "batch_size": 32}
 _CIFAR_ATTEMPTS: dict[str, dict[str, Any]] = {
     "Frozen": {"frozen": True},
     "The default recipe": {},
-    "Ten times the steps on the first task": {"first_steps": 1000},
+    "λ = 1, and ten times the steps on the first task": {"first_steps": 1000, "strength": 1},
 }
 _MOMENTS = {"hidden": (400,), "steps": 400, "dropout": 0.2}
 
@@ -242,10 +243,17 @@ EXPERIMENTS = {
             "OnlineLaplace, 400 units": Run(
                 "online-laplace", "split-mnist", {"likelihood": "gaussian", "hidden": (400,)}
             ),
+            "The same, with λ = 1 and 300 steps": Run(
+                "online-laplace",
+                "split-mnist",
+                {"likelihood": "gaussian", "hidden": (400,), "strength": 1, "steps": 300},
+            ),
             "Frozen, 400 units": Run(
                 Rung, "split-mnist", {"likelihood": "gaussian", "frozen": True, "hidden": (400,)}
             ),
-            "Draws from moments, 400 units": Run(MomentReplay, "split-mnist", _MOMENTS),
+            "Draws from moments, 400 units": Run(
+                MomentReplay, "split-mnist", _MOMENTS | {"real_new_rows": True}
+            ),
         },
     ),
     "frozen-cifar": Experiment(
