@@ -9,7 +9,15 @@ import numpy as np
 import torch
 from numpy.testing import assert_allclose
 
-from bayescl import ConjugateCL, ConjugateRegressor, ConjugateTagger, ProtoCL, Replay
+from bayescl import (
+    ConjugateCL,
+    ConjugateRegressor,
+    ConjugateTagger,
+    OnlineLaplaceRegressor,
+    ProtoCL,
+    Replay,
+    VARGPRegressor,
+)
 from bayescl.core.estimator import takes_weights
 from bayescl.core.registry import METHODS, get_method
 from bayescl.inference import hmc
@@ -49,6 +57,9 @@ def learns_and_agrees_with_the_cpu(name, device, tasks=3):
     there, here = model.predict_proba(X), model.set_params(device="cpu").predict_proba(X)
     draws_on_the_device = case.method in ("vcl", "hibnn")
     assert_allclose(there, here, atol=0.5 if draws_on_the_device else 2e-3)
+    if hasattr(model, "predict_draws"):
+        here, there = (model.set_params(device=d).predict_draws(X, 2) for d in ("cpu", device))
+        assert_allclose(there, here, atol=5e-3)
 
 
 def linear_learners_agree_with_the_cpu(device):
@@ -61,6 +72,18 @@ def linear_learners_agree_with_the_cpu(device):
             settings = {"features": features, "n_features": 8, "random_state": 0}
             both = (method(**settings, device=name).fit(X, y) for name in (device, "cpu"))
             assert_allclose(*(getattr(model, verb)(X) for model in both), atol=2e-3)
+
+
+def regressors_agree_with_the_cpu(device):
+    X = np.vstack([X for X, _ in TASKS])
+    for method in (OnlineLaplaceRegressor, VARGPRegressor):
+        quick = {"steps": 10} if method is OnlineLaplaceRegressor else {}
+        model = method(**method._tiny_settings | quick, random_state=0, scale=True, device=device)
+        for rows in (X[::2], X[1::2]):
+            model.partial_fit(rows, rows @ [1, 2, 3])
+        assert model.score(X, X @ [1, 2, 3]) > 0.9
+        there, here = (model.set_params(device=d).predict_draws(X, 2) for d in (device, "cpu"))
+        assert_allclose(there, here, atol=0.02)
 
 
 def large_images(rows):
@@ -115,6 +138,7 @@ def variants(like):
 
     with simulated(like):
         linear_learners_agree_with_the_cpu("sim")
+        regressors_agree_with_the_cpu("sim")
     return {"failures": failures_among([name for name in LEARNERS if name not in METHODS], like)}
 
 

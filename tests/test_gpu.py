@@ -11,6 +11,7 @@ from tests.device_cases import (
     large_images,
     learns_and_agrees_with_the_cpu,
     linear_learners_agree_with_the_cpu,
+    regressors_agree_with_the_cpu,
 )
 
 GPU = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else None
@@ -30,6 +31,7 @@ def test_conjugate_learns_what_it_does_on_the_cpu():
 
 def test_the_regressor_and_the_tagger_work():
     linear_learners_agree_with_the_cpu(GPU)
+    regressors_agree_with_the_cpu(GPU)
 
 
 def test_divergence_is_noticed():

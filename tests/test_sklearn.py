@@ -19,7 +19,9 @@ from bayescl import (
     ConjugateTagger,
     KalmanCL,
     KalmanRegressor,
+    OnlineLaplaceRegressor,
     ProtoCL,
+    VARGPRegressor,
 )
 from bayescl.core.registry import METHODS, get_method
 
@@ -37,9 +39,11 @@ def expected_failures(estimator):
         checks = [f"estimator_sparse_{kind}" for kind in ("array", "matrix")]
         checks += [f"sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
         return {f"check_{name}": "It predicts lists of tags, and not an array." for name in checks}
-    if not isinstance(estimator, ProtoCL):
+    if not isinstance(estimator, ProtoCL | OnlineLaplaceRegressor | VARGPRegressor):
         return {}
     reason = "With random batches, a weight equals repeated rows on average and not digit by digit."
+    if isinstance(estimator, VARGPRegressor):
+        reason = "The units and the inducing inputs are chosen without the weights."
     return {f"check_sample_weight_equivalence_on_{x}_data": reason for x in ("dense", "sparse")}
 
 
@@ -51,6 +55,8 @@ def expected_failures(estimator):
         KalmanRegressor(),
         tiny(ConjugateRegressor),
         tiny(ConjugateTagger),
+        tiny(OnlineLaplaceRegressor, steps=5, noise_variance=0.1),
+        VARGPRegressor(lengthscale=5, amplitude=3, noise_variance=0.1),
     ],
     expected_failed_checks=expected_failures,
 )

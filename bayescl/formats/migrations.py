@@ -129,7 +129,7 @@ _ADDED_STATE = {  # by format 9
 def upgrade_state(old: dict[str, Any], version: int, model: Estimator) -> dict[str, Any]:
     """The attributes that a checkpoint of an older format holds for this unfitted model."""
     state, names = dict(old), model.state_names()
-    state |= {name: value for name, value in _ADDED_STATE.items() if name in names}
+    state = {name: value for name, value in _ADDED_STATE.items() if name in names} | state
     if version == 8:
         return state
     if version < 4:

@@ -172,9 +172,13 @@ class VARGPRegressor(GaussianRegressor):
             guess if given == "auto" else float(given)
             for given, guess in zip(settings, usual, strict=True)
         )
-        start = x.new_tensor([length, (amplitude / unit) ** 2, noise / unit**2]).log()
-        is_free = x.new_tensor([given == "auto" for given in settings])
-        shared, own = (x.new_zeros(size, requires_grad=True) for size in (3, x.shape[1]))
+        start = (
+            torch.tensor([length, (amplitude / unit) ** 2, noise / unit**2], dtype=x.dtype)
+            .log()
+            .to(x)
+        )
+        is_free = torch.tensor([given == "auto" for given in settings]).to(x)
+        shared, own = (x.new_zeros(size).requires_grad_() for size in (3, x.shape[1]))
         Z, ones = self._inducing_inputs(x), torch.ones_like(y)
 
         def current() -> tuple[Tensor, Tensor]:
@@ -204,7 +208,7 @@ class VARGPRegressor(GaussianRegressor):
             raise ValueError("posterior cannot change. Call fit to start afresh.")
         x = self._features(X)
         new = Extension(self._process(self.theta_), Z := self._inducing_inputs(x))
-        counts, noise = or_ones(weight, len(x)).to(x), x.new_tensor(self.noise_)
+        counts, noise = or_ones(weight, len(x)).to(x), x.new_full((), self.noise_)
         *v, bound = best_block(new, x, y.to(x), counts, noise)
         self.blocks_ = [*self.blocks_, Block(Z, *new.unwhiten(*v)).widened(1, y)]
         self.evidence_ += float(bound)
