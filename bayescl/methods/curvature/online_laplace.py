@@ -63,7 +63,8 @@ class OnlineLaplace(BayesianLearner):
     likelihood : "softmax" or "gaussian", default="softmax"
         The softmax suits tasks that share their labels, or are named at prediction time. When tasks
         bring new classes under one head it forgets, so use `"gaussian"`, which regresses on one-hot
-        labels and solves the last layer exactly. It cannot change between calls.
+        labels and solves the last layer exactly. Then try a frozen module too, which can do better.
+        It cannot change between calls.
     strength : float, default=4.0
         The factor on the curvature. Larger values hold old tasks more firmly and learn new ones
         less well. Bayes' rule is 1.
