@@ -148,6 +148,13 @@ def test_a_class_that_comes_late_has_the_exact_posterior():
     assert_allclose(gaps.var(0), 2 * np.diag(a[:3] @ covariance @ a[:3].T), rtol=0.1)
 
 
+def test_a_last_layer_alone_gives_way_to_rows_that_outweigh_the_old():
+    X, y = FIRST
+    noisy = np.where(np.arange(len(y)) % 4, y, 1 - y)  # so that the first task has curvature
+    model = OnlineLaplace(hidden=(), strength=1, scale=True, random_state=0).fit(X, noisy)
+    assert model.partial_fit(X, 1 - y, sample_weight=np.full(len(y), 2)).score(X, 1 - y) > 0.9
+
+
 def test_the_gaussian_likelihood_keeps_classes_that_the_softmax_forgets():
     digits, small = load_scenario("split-digits"), {"hidden": 200, "steps": 40}
     gaussian = evaluate(OnlineLaplace(likelihood="gaussian", **small), digits)

@@ -6,6 +6,7 @@
 __all__ = []
 
 # %% ../../../nbs/methods/curvature/laplace.ipynb #83cc6557
+import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -19,7 +20,7 @@ from bayescl.core.estimator import Predictor
 from bayescl.core.memory import or_ones
 from bayescl.core.networks import HasNetwork, Network, batch_outputs, outputs_of, weights_of
 from bayescl.core.training import train_on_batches
-from bayescl.inference.curvature import Directions, diagonal_fisher, sketched, thin
+from bayescl.inference.curvature import Directions, diagonal_fisher, learnable, sketched, thin
 from bayescl.inference.kronecker import Kronecker, merged
 from bayescl.inference.laplace import penalty
 from bayescl.inference.layers import (
@@ -82,9 +83,11 @@ _STIFF = 3e-3  # c
 
 
 @contextmanager
-def _in_eigenbasis(layer: Layer, F: Kronecker, mode: Tensor, stiffness: Tensor) -> Iterator[Tensor]:
+def _in_eigenbasis(
+    layer: Layer, F: Kronecker, mode: Tensor, stiffness: Tensor, c: float
+) -> Iterator[Tensor]:
     """A tensor to train in place of the layer's weights. Its gradient includes the penalty's."""
-    pace = (1 + stiffness / _STIFF).rsqrt()
+    pace = (1 + stiffness / c).rsqrt()
     free = ((F.rotated(as_matrix(layer)) - mode) / pace).requires_grad_()
     pull = stiffness * pace.square()
     free.register_hook(lambda gradient: gradient.addcmul(pull, free.detach()))
@@ -125,12 +128,13 @@ def find_mode(
             unfolded[name] = prior.factors[name].rotated(W)
         return value + penalty(unfolded, mode, precisions) / count if unfolded else value
 
+    c = _STIFF if learnable(network.encoder) else math.inf
     with ExitStack() as stack:
         trained = [*plain.values()]
         for name, layer in layers.items():
             if recipe.preconditions:
                 free = _in_eigenbasis(
-                    layer, prior.factors[name], mode[name], precisions[name] / count
+                    layer, prior.factors[name], mode[name], precisions[name] / count, c
                 )
                 trained.append(stack.enter_context(free))
             else:
@@ -272,8 +276,7 @@ def update(
     if recipe.solves_head and isinstance(likelihood, Gaussian) and HEAD in layers:
         solve = partial(solve_head, network, prior, mode, rows, likelihood.variance)
         known[HEAD] = solve()
-        is_trained = any(weight.requires_grad for weight in network.encoder.parameters())
-        for _ in range(recipe.rounds if is_trained else 0):
+        for _ in range(recipe.rounds if learnable(network.encoder) else 0):
             train()
             known[HEAD] = solve()
     else:
