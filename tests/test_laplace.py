@@ -80,7 +80,7 @@ def test_any_module_is_inside_the_posterior(method, make, tmp_path):
         f"encoder.{name}" for name, w in module.named_parameters() if w.requires_grad
     }
     if method is OnlineLaplace:
-        assert set(factors) == {"head", *(f"encoder.{name}" for name in MODULES[make])}
+        assert set(factors) == {f"encoder.{name}" for name in MODULES[make]}
     if make is Odd:
         for name in ("part.frozen.weight", "part.unused.weight"):
             assert_array_equal(model.weights_[f"encoder.{name}"], module.state_dict()[name])

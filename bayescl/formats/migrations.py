@@ -118,7 +118,7 @@ def _reader(state: dict[str, Any], setting: Any) -> Reader:
     )
 
 
-_ADDED_STATE = {  # by format 9
+_ADDED_STATE: dict[str, Any] = {  # by format 9
     "evidence_": math.nan,
     "coreset_evidence_": math.nan,
     "factors_": {},

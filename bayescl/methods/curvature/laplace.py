@@ -48,6 +48,7 @@ class Recipe(NamedTuple):
     rounds: int = 1  # of training and then solving, among which the steps are shared
     spare_outputs: float = 0.0  # how many outputs, yet to come, the features are kept for
     pace: float = 1.0  # the share of the learning rate that is used
+    several_heads: bool = False  # which get a diagonal, since their G would grow as the square
 
 
 class Rows(NamedTuple):
@@ -270,6 +271,7 @@ def update(
     """Learn the rows, in `weights_`. Returns the posterior, and what the evidence gains."""
     prior = kept.for_network(network, inherit=isinstance(likelihood, Gaussian))
     layers = _layers_with_factors(network, kept, prior, rows.X) if recipe.has_factors else []
+    layers = [name for name in layers if not (name == HEAD and recipe.several_heads)]
     mode, known = prior.coordinates(network), {}
     each_round = recipe._replace(steps=max(1, recipe.steps // recipe.rounds))
     train = partial(find_mode, learner, network, prior, mode, likelihood, rows, each_round)

@@ -59,7 +59,8 @@ class OnlineLaplace(BayesianLearner):
     ----------
     curvature : "kronecker" or "diagonal", default="kronecker"
         Whether weights of one layer may be correlated. A layer with more than 4,096 inputs or
-        outputs always gets a diagonal. It cannot change between calls.
+        outputs always gets a diagonal, as does the last with `multi_head`. It cannot change between
+        calls.
     likelihood : "softmax" or "gaussian", default="softmax"
         The softmax suits tasks that share their labels, or are named at prediction time. When tasks
         bring new classes under one head it forgets, so use `"gaussian"`, which regresses on one-hot
@@ -170,7 +171,7 @@ class OnlineLaplace(BayesianLearner):
     def _recipe(self, rows: int) -> Recipe:
         recipe = Recipe(self._steps(rows), has_factors=self.curvature == "kronecker")
         if not self._is_gaussian:
-            return recipe
+            return recipe._replace(several_heads=self.multi_head)
         return recipe._replace(solves_head=True, spare_outputs=SPARE_OUTPUTS, pace=_GAUSSIAN_PACE)
 
     def _posterior(self) -> WeightPosterior:
