@@ -13,6 +13,7 @@ from typing import Self
 import torch
 from torch import Tensor, nn
 
+from ..core.draws import noise_like
 from ..core.settings import check_size
 
 # %% ../../nbs/inference/mean_field.ipynb #f701cef0
@@ -55,8 +56,7 @@ class MeanFieldLinear(nn.Module):
 
     def draw(self, generator: torch.Generator) -> Tensor:
         """One matrix of weights."""
-        noise = torch.randn(self.mean.shape, generator=generator, dtype=self.mean.dtype)
-        return self.mean + (self.log_variance / 2).exp() * noise
+        return self.mean + (self.log_variance / 2).exp() * noise_like(self.mean, generator)
 
     def kl(self, prior: Self) -> Tensor:
         """The divergence of each weight from its counterpart in `prior`."""

@@ -611,16 +611,19 @@ class ConjugateCL(LabelLearner, BayesianLearner):
         axes = min(self.rank, max(map(len, scatters.roots if scatters else []), default=0))
         return len(self.labels_) * (1 + axes // 8)
 
-    @self_contained
-    def _predictor(self, task: int | None) -> Predictor:
+    def _check_has_classes(self, task: int | None) -> None:
         if task is not None and not self.task_classes_[task]:
             raise ValueError(f"Every class of task {task} was unlearnt. Leave out `task`.")
+
+    @self_contained
+    def _predictor(self, task: int | None) -> Predictor:
+        self._check_has_classes(task)
         device = algebra_device(self.device)
         head = moved(self.head, device)
         return lambda X: scores(head, self._features(X, device))[:, 0]
 
     def _sampler(self, draws: int, task: int | None) -> Predictor:
-        self._predictor(task)  # which refuses an empty task
+        self._check_has_classes(task)
         logits = logit_draws(self.fitted, self.head, draws, self.seed_)
         return lambda X: logits(self._features(X))[:, :, 0]
 

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from bayescl.core.descriptions import documented
-from bayescl.core.networks import TINY_NETWORK
 from bayescl.core.training import step_budget
 from bayescl.methods.curvature.online_laplace import OnlineLaplace
 
@@ -77,7 +76,6 @@ class EWC(OnlineLaplace):
     learning_rate: float = 1e-3
 
     _module_setting = "encoder"
-    _tiny_settings = TINY_NETWORK
 
     def _steps(self, rows: int) -> int:
         return step_budget(self, rows)

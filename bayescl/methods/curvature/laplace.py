@@ -157,11 +157,14 @@ def find_mode(
 
 # %% ../../../nbs/methods/curvature/laplace.ipynb #92d744f5
 def solve_head(
-    network: Network, prior: WeightPosterior, mode: Tensors, rows: Rows, variance: float
+    network: Network,
+    prior: WeightPosterior,
+    prior_mean: Tensor,  # of the last layer, as a matrix
+    rows: Rows,
+    variance: float,
 ) -> tuple[Tensor, Tensor]:
     """Set the last layer to its mode. Returns its exact factors, G and A."""
-    before = prior.as_weights(network, mode)
-    W = torch.column_stack([before["head.weight"], before["head.bias"]]).cpu().double()
+    W = prior_mean.cpu().double()
     gram, cross, counts = W.new_zeros(W.shape[1], W.shape[1]), torch.zeros_like(W.T), rows.counts
     for part in chunks(len(rows.X), 1):
         features = finite_outputs(network.encoder, rows.X[part], str(network.head.weight.device))
@@ -205,11 +208,14 @@ def _with_spare_outputs(root: Directions, head: nn.Linear, weight: float) -> Dir
 
 
 @contextmanager
-def _frozen(layers: Iterable[nn.Module]) -> Iterator[None]:
-    with ExitStack() as stack:
+def _frozen(layers: list[Layer]) -> Iterator[None]:
+    try:
         for layer in layers:
-            stack.callback(layer.requires_grad_(False).requires_grad_, True)
+            layer.requires_grad_(False)
         yield
+    finally:
+        for layer in layers:
+            layer.requires_grad_(True)
 
 
 def with_curvature(
@@ -244,9 +250,8 @@ def with_curvature(
         else Kronecker.of(*new[name])
         for name in layers
     }
-    with _frozen(layer_named(network, name) for name in layers):
-        has_diagonal = any(weight.requires_grad for weight in network.parameters())
-        diagonal = diagonal_fisher(measured, X, few) if has_diagonal else {}
+    with _frozen([layer_named(network, name) for name in layers]):
+        diagonal = diagonal_fisher(measured, X, few) if learnable(network) else {}
     fisher = {name: (prior.fisher[name] + F).cpu() for name, F in diagonal.items()}
     return replace(prior, fisher=fisher, factors=factors)
 
@@ -276,7 +281,9 @@ def update(
     each_round = recipe._replace(steps=max(1, recipe.steps // recipe.rounds))
     train = partial(find_mode, learner, network, prior, mode, likelihood, rows, each_round)
     if recipe.solves_head and isinstance(likelihood, Gaussian) and HEAD in layers:
-        solve = partial(solve_head, network, prior, mode, rows, likelihood.variance)
+        solve = partial(
+            solve_head, network, prior, as_matrix(network.head), rows, likelihood.variance
+        )
         known[HEAD] = solve()
         for _ in range(recipe.rounds if learnable(network.encoder) else 0):
             train()
