@@ -27,7 +27,9 @@ from .experiments.sweep import sweep as sweep
 from .methods.baselines import FineTune as FineTune
 from .methods.baselines import Joint as Joint
 from .methods.baselines import Replay as Replay
-from .methods.conjugate.classifier import Answers as Answers
+from .methods.conjugate.labelled import Answers as Answers
+from .methods.conjugate.regressor import AmountAnswers as AmountAnswers
+from .methods.conjugate.effects import explain as explain
 from .methods.conjugate.classifier import ConjugateCL as ConjugateCL
 from .methods.conjugate.kept_rows import neighbours as neighbours
 from .methods.conjugate.kept_rows import suspects as suspects

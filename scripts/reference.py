@@ -19,7 +19,7 @@ EXAMPLES = "\n\nExamples\n--------\n"
 # The library's own parts reach these from outside the class. They are not promised to users.
 INTERNAL = {
     *("fitted", "head", "head_module", "has_typicality", "shares_beyond"),
-    *("ledger_", "sums_", "state_names", "stored_state"),
+    *("amounts", "distribution", "ledger_", "sums_", "state_names", "stored_state"),
 }
 
 

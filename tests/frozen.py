@@ -180,6 +180,18 @@ def freeze_linear(path, method):
     model.fit(*linear_examples(method is ConjugateTagger), ids=range(48)).save(path)
 
 
+def freeze_late(path):
+    X, tags = linear_examples(are_tags=True)
+    model = ConjugateTagger(n_features=4, scale=True, random_state=0)
+    model.fit(X[:16], tags[:16]).partial_fit(X[16:], tags[16:], new_tags=["far"]).save(path)
+
+
+def freeze_conformal(path):
+    X, y = linear_examples(are_tags=False)
+    model = ConjugateRegressor(n_features=4, scale=True, random_state=0).fit(X[::2], y[::2])
+    model.recalibrate(X[1::2], y[1::2]).save(path)
+
+
 LARGE = FOLDER.parent / "large"
 LARGE_CASES = {"packed": {}, "omitted": {"ledger": "vectors"}, "root": {"features": "table"}}
 
@@ -204,6 +216,8 @@ if __name__ == "__main__":
         FUNCTIONS / "process": partial(freeze_regressor, method=VARGPRegressor),
         LINEAR / "regressor": partial(freeze_linear, method=ConjugateRegressor),
         LINEAR / "tagger": partial(freeze_linear, method=ConjugateTagger),
+        LINEAR / "late": freeze_late,
+        LINEAR / "conformal": freeze_conformal,
         BACKBONES / "backbone": partial(freeze_texts, features="tests/fixtures/backbone/network"),
         BACKBONES / "words": partial(freeze_texts, features="words"),
     }

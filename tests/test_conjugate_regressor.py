@@ -25,9 +25,8 @@ def inside(model, rows, y):
 def test_it_is_bayesian_regression_with_a_flat_intercept(rows):
     y = (X @ [1, -2, 0] + NOISE)[:rows]
     model = regressor(scale=True, n_features=8).fit(X[:rows], y)
-    fit = model._fit().regression
-    v = np.zeros(len(fit.varies))
-    v[fit.varies], v[~fit.varies] = fit.posterior.variances, fit.idle
+    fit = model.amounts.regression
+    v = fit.idle.index_put((fit.kept,), fit.posterior.variances).numpy()
     Z, queries = model.encoder_.transform(X[:rows]), model.encoder_.transform(2 * X[-20:])
     Z, queries = np.c_[np.ones(rows), Z], np.c_[np.ones(20), queries]
     penalty = np.diag(np.r_[0, 1 / v])

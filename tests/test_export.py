@@ -169,7 +169,7 @@ def test_the_rest_is_refused_and_nothing_is_written(tmp_path):
         (ConjugateCL(n_features=4).fit(table, labels), "'splines' features"),
         (ConjugateCL(features="words", n_features=0).fit(TEXTS, LABELS), "'words' features"),
         (ConjugateCL(features=torch.nn.Linear(13, 2)).fit(*numbers), "'module' features"),
-        (ConjugateRegressor(n_features=4).fit(*numbers), "is a ConjugateRegressor"),
+        (ConjugateRegressor(n_features=4).fit(WINES.data[:2], [1, 2]), "too few rows"),
         (Replay(steps=1).fit(*numbers), "is a Replay"),
     ]:
         with pytest.raises(ValueError, match=cause):

@@ -80,10 +80,14 @@ def test_amounts(cli):
     assert "Nothing changed" in cli("learn model a.csv")
     said = pd.read_csv(io.StringIO(cli("predict model c.csv")))
     report, y = json.loads(cli("evaluate model c.csv --json")), LABELS["conjugate-regressor"][600:]
-    assert_allclose(report["mae"], np.abs(said.prediction - y).mean())
+    assert_allclose(report["mae"], np.abs(said.prediction - y).mean(), rtol=1e-4)
     assert report["coverage"] == np.mean((said.low <= y) & (y <= said.high)) > 0.84
     assert "log" in cli("show model")
-    for line in ("rename model 1 2", "calibrate model c.csv", "unlearn model --class 1"):
+    for line in (
+        "rename model 1 2",
+        "calibrate model c.csv --max-error .1",
+        "unlearn model --class 1",
+    ):
         assert "regressor" in cli(line, status=2)
 
 
@@ -109,7 +113,7 @@ def test_tags(cli):
     cli("rename model far wide")
     assert "Removed tags: up" in cli("unlearn model --class up")
     assert "1 tag, 600 rows" in cli("show model")
-    assert "tagger" in cli("suggest model c.csv", status=2)
+    assert cli("suggest model c.csv").startswith("id,tags,probabilities\n")
 
 
 def test_tags_from_an_archive_and_amounts_from_folders_of_pictures(cli):

@@ -96,7 +96,7 @@ def test_merge_and_unlearn_undo_each_other(run):
     run("unlearn ab --class NA", refused="use --retire")
     assert "Removed classes: NA" in run("unlearn ab --retire NA").out
     shown = run("show ab").out
-    assert all(part in shown for part in ("2 classes, 40 rows", "20 007", "Format    9", "table"))
+    assert all(part in shown for part in ("2 classes, 40 rows", "20 007", "Format    10", "table"))
 
 
 def test_labels_and_names_that_could_mislead(run):

@@ -96,7 +96,7 @@ def test_the_gps_draws_have_its_latent_variance():
 
 def ridge_of(model):
     """The prior variances that an exact learner chose for the columns of X, in units of noise."""
-    fit = model._fit().regression if isinstance(model, ConjugateRegressor) else None
+    fit = model.amounts.regression if isinstance(model, ConjugateRegressor) else None
     return (fit or model.fitted.regression()).posterior.variances.numpy()
 
 

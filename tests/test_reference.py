@@ -147,11 +147,10 @@ def test_every_column_that_a_command_writes_is_described(run):
     orders(seed=1).to_csv("held.csv", index=False)
     run("calibrate a held.csv --max-error 0.5")
     for model in kinds:
-        assert {*answers(run(f"predict {model} orders.csv --neighbours 1"))[0]} <= described(
-            "predict"
-        )
+        said = answers(run(f"predict {model} orders.csv --neighbours 1 --explain 1"))
+        assert {*said[0]} <= described("predict")
         assert {*json.loads(run(f"evaluate {model} orders.csv --json").out)} <= described(
             "evaluate"
         )
-    for line in ("suggest a orders.csv", "suggest a"):
+    for line in (f"suggest {model} {data}" for model in kinds for data in ("orders.csv", "")):
         assert {*run(line).out.splitlines()[0].split(",")} <= described("suggest")

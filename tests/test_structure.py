@@ -84,4 +84,4 @@ def test_a_learner_is_shallow(name):
     ours = [c for c in method.__mro__ if "bayescl" in c.__module__]
     ours = [c for c in ours if c.__module__ != "bayescl.core.draws"]  # which only add answers
     assert ours[-2:] == [Learner, Estimator]
-    assert len(ours) <= 5  # a family may share a base, and its learners of labels another
+    assert len(ours) <= 6  # the exact learners share their sums, their typicality and their labels

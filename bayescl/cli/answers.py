@@ -16,7 +16,7 @@ from typing import Any, TextIO, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from bayescl import neighbours
+from bayescl import explain, neighbours
 from bayescl.cli.data import read_pictures, row_as_data, takes_text
 from bayescl.cli.model_files import Regressor, classes_of, columns_of, is_tagger, notes_of
 from bayescl.cli.wording import as_json
@@ -26,6 +26,7 @@ from bayescl.inputs.cells import Cells
 from bayescl.inputs.rows import as_source
 from bayescl.inputs.sources import Source
 from bayescl.methods.conjugate.classifier import ConjugateCL
+from bayescl.methods.conjugate.regressor import ConjugateRegressor
 from bayescl.methods.conjugate.tagger import ConjugateTagger
 
 # %% ../../nbs/cli/answers.ipynb #81776ba1
@@ -58,29 +59,59 @@ def _classes(model: Learner, rows: Source, args: argparse.Namespace) -> Answered
     if args.top:
         pairs = zip(labels.tolist(), p.tolist(), strict=True)
         columns["top"] = [_as_records({"label": own, "probability": q}) for own, q in pairs]
-    records = _as_records(columns)
-    if args.unknown_below:
-        refusal: Record = {"label": unknown_label(model), "probability": None}
-        refusal |= {"accepted": False, "top": []}
-        for i in np.flatnonzero(typicality < args.unknown_below):
-            records[i] |= {name: value for name, value in refusal.items() if name in columns}
-    return records, labels[:, 0]
+    return _as_records(columns), labels[:, 0]
 
 
 def _tags(model: ConjugateTagger, rows: Source, args: argparse.Namespace) -> Answered:
+    _, probabilities, typicality, accepted = model.answer(rows)
     records = []
-    for p in model.predict_proba(rows):
+    for i, p in enumerate(probabilities):
         best = np.argsort(-p, kind="stable")[: args.top or (p > 0.5).sum()]
-        records.append({"tags": model.classes_[best].tolist(), "probabilities": p[best].tolist()})
+        record = {"tags": model.classes_[best].tolist(), "probabilities": p[best].tolist()}
+        record["typicality"] = None if typicality is None else float(typicality[i])
+        if accepted is not None:
+            record["accepted"] = model.classes_[best[accepted[i, best]]].tolist()
+        records.append(record)
     return records, np.empty(0)
 
 
 def _amounts(model: Regressor, rows: Source) -> Answered:
-    values = np.column_stack(
-        [*model.predict(rows, return_std=True), model.predict_interval(rows, coverage=0.9)]
-    )
-    names = "prediction", "std", "low", "high"
-    return _as_records(dict(zip(names, values.T.tolist(), strict=True))), values
+    more: dict[str, list[Any]] = {}
+    if isinstance(model, ConjugateRegressor):
+        mean, std, intervals, typicality = model.answer(rows)
+        more["typicality"] = [None] * len(mean) if typicality is None else typicality.tolist()
+    else:
+        mean, std = model.predict(rows, return_std=True)
+        intervals = model.predict_interval(rows, coverage=0.9)
+    values, names = np.column_stack([mean, std, intervals]), ("prediction", "std", "low", "high")
+    return _as_records(dict(zip(names, values.T.tolist(), strict=True)) | more), values
+
+
+def _withheld(record: Record, model: Estimator) -> Record:
+    """The record of an unfamiliar row, which has no answer."""
+    blank: Record = {name: [] if isinstance(each, list) else None for name, each in record.items()}
+    blank["typicality"] = record["typicality"]
+    if "label" in record:
+        blank |= {"label": unknown_label(model)} | (
+            {"accepted": False} if "accepted" in record else {}
+        )
+    return blank
+
+
+def _largest_effects(model: Estimator, rows: Source, most: int) -> Iterator[list[Record]]:
+    """For each row. A tagger's column is listed with the tag that it moves most."""
+    found = explain(model, rows)
+    names, effects = list(found), np.stack(list(found.values()), axis=1)
+    if not effects.size:
+        raise ValueError("The model has no tags yet, so there is nothing to explain.")
+    for row in effects.reshape(len(rows), len(names), -1):
+        moved = np.abs(row).argmax(1)
+        largest = np.argsort(-np.abs(row).max(1), kind="stable")[:most].tolist()
+        yield [
+            {"column": names[j], "effect": float(row[j, moved[j]])}
+            | ({"tag": classes_of(model)[moved[j]]} if is_tagger(model) else {})
+            for j in largest
+        ]
 
 
 def answered(model: Estimator, rows: Source | Cells, args: argparse.Namespace) -> Answered:
@@ -92,6 +123,13 @@ def answered(model: Estimator, rows: Source | Cells, args: argparse.Namespace) -
         records, predictions = _tags(model, rows, args)
     else:
         records, predictions = _amounts(model, rows)
+    if least := args.unknown_below:
+        records = [_withheld(own, model) if own["typicality"] < least else own for own in records]
+    if args.explain:
+        for record, effects in zip(
+            records, _largest_effects(model, rows, args.explain), strict=True
+        ):
+            record["effects"] = effects
     if args.neighbours:
         ids, labels = (each.tolist() for each in neighbours(model, rows, args.neighbours))
         for record, own_ids, own_labels in zip(records, ids, labels, strict=True):

@@ -34,7 +34,7 @@ from ..inputs.pictures import DEFAULT_SIDE, SUFFIXES, image_source, is_readable,
 from ..inputs.rows import as_source
 from ..inputs.sources import Positions, Source, array_source, chunks
 from ..inputs.spellings import as_categories
-from ..inputs.tags import as_tags, refuse_other_separators, split_tags
+from ..inputs.tags import as_tags, refuse_other_separators, split_tags, tag_texts
 
 # %% ../../nbs/cli/data.ipynb #5057e84c
 @dataclass(frozen=True)
@@ -133,7 +133,7 @@ _FEWEST_TO_COPY = 20  # rows, so that two columns do not agree by chance
 
 
 def input_columns(table: TableFile, notes: Notes) -> list[str]:
-    left_out = {notes.label, notes.id, *notes.ignored, *table.padding}
+    left_out = {notes.label, *notes.tag_columns, notes.id, *notes.ignored, *table.padding}
     return [name for name in table.fields if name not in left_out]
 
 
@@ -191,6 +191,26 @@ def _tags(table: TableFile, name: str, notes: Notes, model: Estimator) -> NDArra
     return np.array([json.dumps(tags) for tags in lists], object)
 
 
+_MARKS = dict.fromkeys(["1", "1.0", "true", "yes", "y", "x"], True)
+_MARKS |= dict.fromkeys(["0", "0.0", "false", "no", "n", ""], False)
+
+
+def _tags_by_column(table: TableFile, notes: Notes, model: Estimator) -> NDArray[Any]:
+    """The same, from a column for each tag."""
+    if not is_tagger(model):
+        raise ValueError("--tag-columns is for --method conjugate-tagger. Leave it out.")
+    lists: list[list[str]] = [[] for _ in range(table.length)]
+    for name in map(table.field, notes.tag_columns):
+        for row, cell in enumerate(table.texts(name, slice(None), notes.missing)):
+            if (has := _MARKS.get(cell.strip().casefold())) is None:
+                raise ValueError(
+                    f"In {table.path}, row {row + 1} has {cell[:60]!r} in the tag's column "
+                    f"{name!r}. Use 1 and 0, true and false, yes and no, or x and an empty cell."
+                )
+            lists[row] += [name] * has
+    return tag_texts(lists)
+
+
 def _labels(table: TableFile, notes: Notes, model: Estimator) -> tuple[NDArray[Any], str | None]:
     """The labels, and the unit of amounts."""
     name = table.field(str(notes.label))
@@ -228,6 +248,7 @@ def _table_rows(
     if not names:
         raise ValueError(f"{table.path} has no column to learn from, beside the label.")
     known = encoder.columns
+    declared = {name: kind for name, kind in declared.items() if name != notes.label}
     for name, kind in declared.items():
         learnt = known.get(name, "empty") if encoder.takes == "table" else "number"
         if learnt not in (kind, "empty"):
@@ -269,7 +290,9 @@ def read_table(
     table: TableFile, model: Estimator, notes: Notes, learning: bool, declared: Kinds
 ) -> Examples:
     labels, unit, skipped = None, None, []
-    if notes.label is not None and (learning or notes.label in table.fields):
+    if notes.tag_columns and (learning or any(map(table.find, notes.tag_columns))):
+        labels = _tags_by_column(table, notes, model)
+    elif notes.label is not None and (learning or notes.label in table.fields):
         labels, unit = _labels(table, notes, model)
     rows = _table_rows(table, model, notes, declared)
     if table.above:
@@ -305,24 +328,30 @@ def read_archive(path: Path, learning: bool, of_tags: bool = False) -> Examples:
 
 # %% ../../nbs/cli/data.ipynb #60b52ffc
 _TABLE_FLAGS: tuple[str, ...] = ("label", "text", "id", "categories", "numbers", "ignore")
-_TABLE_FLAGS += ("missing", "date_format", "tag_separator", "sheet")
+_TABLE_FLAGS += ("missing", "date_format", "tag_separator", "tag_columns", "sheet")
 
 
 def _with_flags(notes: Notes, table: TableFile, flags: dict[str, Any]) -> Notes:
     """The notes, with what the command says of the table."""
     own = {name: table.field(flags[name]) for name in ("label", "id") if flags[name]}
     label = own.get("label") or notes.label or table.find("label") or "label"
+    tags = [] if flags["label"] else list(notes.tag_columns)
+    if flags["tag_columns"]:
+        if flags["label"] or flags["tag_separator"]:
+            raise ValueError("--tag-columns takes the place of --label and --tag-separator.")
+        tags = list(dict.fromkeys([*tags, *map(table.field, flags["tag_columns"])]))
     text = ",".join(text_columns(table, flags["text"])) if flags["text"] else notes.text
     id, texts = own.get("id", notes.id), [text, *(text or "").split(",")]
     if notes.label not in (None, label) and notes.label in table.fields:
         raise ValueError(f"The model predicts {notes.label!r}. For {label!r}, make another model.")
-    if label in texts:
-        raise ValueError(f"The column {label!r} cannot be both the label and the text.")
-    if id is not None and id in (label, *texts):
+    for name in set(tags or [label]).intersection(texts):
+        raise ValueError(f"The column {name!r} cannot be both the label and the text.")
+    if id is not None and id in (label, *tags, *texts):
         raise ValueError(f"The column {id!r} cannot be the id too. Name another with --id.")
     return replace(
         notes,
-        label=label,
+        label=None if tags else label,
+        tag_columns=tags,
         text=text,
         id=id,
         ignored=[table.field(name) for name in flags["ignore"] or ()] or notes.ignored,
@@ -369,7 +398,13 @@ def _flags(args: argparse.Namespace) -> dict[str, Any]:
 
 def _known_columns(model: Estimator | None) -> list[str]:
     notes = notes_of(model)
-    known = [notes.label, notes.id, *notes.ignored, *(notes.text or "").split(",")]
+    known = [
+        notes.label,
+        *notes.tag_columns,
+        notes.id,
+        *notes.ignored,
+        *(notes.text or "").split(","),
+    ]
     return [*filter(None, known), *columns_of(model)]
 
 
@@ -381,7 +416,11 @@ def row_as_data(row: dict[str, Any], args: argparse.Namespace, model: Estimator)
 
 @contextmanager
 def _open_table(path: Path, model: Estimator | None, flags: dict[str, Any]) -> Iterator[Data]:
-    wanted = [flags["label"] or "label", flags["id"], *(flags["text"] or "").split(",")]
+    wanted = [
+        *(flags["tag_columns"] or [flags["label"] or "label"]),
+        flags["id"],
+        *(flags["text"] or "").split(","),
+    ]
     with open_table(path, [*filter(None, wanted)], _known_columns(model), flags["sheet"]) as table:
         declared = {table.field(name): "category" for name in flags["categories"] or ()}
         declared |= {table.field(name): "number" for name in flags["numbers"] or ()}

@@ -11,21 +11,32 @@ import sys
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_regressor
 
 from bayescl import suggest, suspects
+from bayescl.cli.answers import answered
 from bayescl.cli.data import open_data
 from bayescl.cli.labels import as_model_labels
-from bayescl.cli.model_files import is_tagger, locked, open_labelled, open_model, threshold_of
+from bayescl.cli.model_files import (
+    is_tagger,
+    locked,
+    open_model,
+    open_sums,
+    threshold_of,
+)
+from bayescl.cli.predict import as_cell
 from bayescl.cli.repeats import File
-from bayescl.cli.wording import as_text, counted, write_csv
-from bayescl.core.learner import Learner
+from bayescl.cli.wording import amount, as_text, counted, write_csv
+from bayescl.core.estimator import Estimator
+from bayescl.inputs.tags import tag_lists
+from bayescl.methods.conjugate.regressor import ConjugateRegressor
 
 # %% ../../nbs/cli/decide.ipynb #87368ea2
 def calibrate_command(args: argparse.Namespace) -> None:
     with locked(args.model):
-        model = open_labelled(args.model, "calibrate")
-        if is_tagger(model) and args.max_error is not None:
-            raise ValueError("--max-error is for classes, and the model is a tagger. Leave it out.")
+        model = open_sums(args.model, "calibrate")
+        if is_regressor(model) and args.max_error is not None:
+            raise ValueError("--max-error is for classes and tags. A regressor needs no flag.")
         with open_data(args, model) as data:
             examples = data.examples(model, learning=False).labelled(data.path)
             y = as_model_labels(np.asarray(examples.labels), model)
@@ -33,38 +44,58 @@ def calibrate_command(args: argparse.Namespace) -> None:
                 raise ValueError(f"The model has learnt {data.path}. Calibrate on other rows.")
             limit = {} if args.max_error is None else {"max_error": args.max_error}
             model.recalibrate(examples.rows, y, **limit).save(args.model)
-    fitted = "" if is_tagger(model) else f" The temperature is {model.temperature_:.3g}."
-    print(f"Calibrated on {counted(len(y), 'row')}.{fitted}")
+    if isinstance(model, ConjugateRegressor):
+        fitted = "The 90% interval will hold 90% of rows like these."
+    else:
+        fitted = f"The temperature is {model.temperature_:.3g}."
+    print(f"Calibrated on {counted(len(y), 'row')}. {fitted}")
     if args.max_error is not None and (threshold := threshold_of(model)) is not None:
+        verb, what = (
+            ("accepts", "the tags that it gives") if is_tagger(model) else ("answers", "them")
+        )
         print(
-            f"It answers {threshold.share:.1%} of them. With 90% confidence, the error "
+            f"It {verb} {threshold.share:.1%} of {what}. With 90% confidence, the error "
             f"among its answers is under {100 * args.max_error:g}%."
         )
     for what in examples.skipped:
         print(f"Skipped {what}")
 
-# %% ../../nbs/cli/decide.ipynb #1ac5954c
-def _worth_labelling(model: Learner, args: argparse.Namespace) -> list[Any]:
+# %% ../../nbs/cli/decide.ipynb #09a9b79b
+_SHOWN = ("label", "probability", "tags", "probabilities", "prediction", "std")
+
+
+def _worth_labelling(model: Any, args: argparse.Namespace) -> list[list[str]]:
     with open_data(args, model) as data:
         examples = data.examples(model, learning=False)
         rows = model.get_encoder().read(examples.rows)
         chosen = suggest(model, rows, args.top)
-        p = model.predict_proba(rows.take(chosen))
+        plain = argparse.Namespace(top=None, unknown_below=0, neighbours=None, explain=None)
+        records, _ = answered(model, rows.take(chosen), plain)
     for what in examples.skipped:
         print(f"Skipped {what}", file=sys.stderr)
+    names = [name for name in _SHOWN if name in records[0]]
+    lines = zip(examples.names(chosen), records, strict=True)
     return [
-        examples.names(chosen),
-        model.classes_[p.argmax(1)],
-        [f"{each:.6g}" for each in p.max(1)],
+        ["id", *names],
+        *([as_text(id), *(as_cell(n, own) for n in names)] for id, own in lines),
     ]
 
 
-def suggest_command(args: argparse.Namespace) -> None:
-    if not isinstance(model := open_model(args.model), Learner):
-        raise ValueError("suggest is for classes, and the model is a regressor or a tagger.")
-    if args.data is None:
-        header, columns = ["id", "label", "likelier"], [*suspects(model, return_labels=True)]
+def _worth_checking(model: Estimator, most: int) -> list[list[str]]:
+    ids, *labels = (each[:most] for each in suspects(model, return_labels=True))
+    if is_tagger(model):
+        cells = [[as_cell("tags", {"tags": own}) for own in tag_lists(each)] for each in labels]
+    elif is_regressor(model):
+        cells = [
+            [amount(y, digits, False) for y in each]
+            for each, digits in zip(labels, (15, 6), strict=True)
+        ]
     else:
-        header, columns = ["id", "label", "probability"], _worth_labelling(model, args)
-    lines = [[as_text(cell) for cell in line] for line in zip(*columns, strict=True)]
-    write_csv([header, *lines[: args.top]], sys.stdout)
+        cells = [list(map(as_text, each)) for each in labels]
+    return [["id", "label", "likelier"], *map(list, zip(map(as_text, ids), *cells, strict=True))]
+
+
+def suggest_command(args: argparse.Namespace) -> None:
+    model = open_model(args.model)
+    lines = _worth_checking(model, args.top) if args.data is None else _worth_labelling(model, args)
+    write_csv(lines, sys.stdout)

@@ -8,140 +8,74 @@ __all__ = []
 # %% ../../nbs/cli/evaluate.ipynb #fd8206f8
 import argparse
 import sys
-from collections import Counter
-from itertools import chain
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from tqdm import tqdm
 
 from bayescl.cli.data import open_data
 from bayescl.cli.labels import as_model_labels
-from bayescl.cli.model_files import Regressor, is_tagger, open_model
+from bayescl.cli.model_files import classes_of, open_model
 from bayescl.cli.repeats import File
-from bayescl.cli.wording import as_json, counted, printable
-from bayescl.core.learner import Learner
+from bayescl.cli.scores import Marks, scorer_for
+from bayescl.cli.wording import as_json
+from bayescl.core.estimator import Estimator
+from bayescl.inputs.cells import Cells
 from bayescl.inputs.sources import Source
-from bayescl.inputs.tags import tag_lists
-from bayescl.inputs.targets import as_targets
-from bayescl.methods.conjugate.classifier import ConjugateCL
-from bayescl.methods.conjugate.tagger import ConjugateTagger
 
-# %% ../../nbs/cli/evaluate.ipynb #afe4bd22
-def _by_class(
-    truth: list[list[Any]], said: list[list[Any]], classes: NDArray[Any]
-) -> list[dict[str, Any]]:
-    """`truth` and `said` hold a list of labels for each row."""
-    rows, named = (Counter(chain.from_iterable(lists)) for lists in (truth, said))
-    pairs = zip(truth, said, strict=True)
-    right = Counter(label for true, ours in pairs for label in ours if label in true)
-
-    def share(label: Any, of: Counter[Any]) -> float | None:
-        return right[label] / of[label] if of[label] else None
-
-    return [
-        {"label": k, "rows": rows[k], "precision": share(k, named), "recall": share(k, rows)}
-        for k in sorted({*classes.tolist(), *rows})
-    ]
+# %% ../../nbs/cli/evaluate.ipynb #f35072b0
+def _fold_of_each(digests: NDArray[np.int64], folds: int) -> NDArray[np.int64]:
+    distinct, group = np.unique(digests, return_inverse=True)
+    if 4 * len(distinct) < len(digests):
+        group = np.arange(len(digests))
+    if not 2 <= folds <= (groups := int(group.max()) + 1):
+        raise ValueError(f"--folds must be from 2 to the {groups:,} different rows of DATA. Try 5.")
+    return np.asarray(np.random.default_rng(0).permutation(groups)[group] % folds)
 
 
-def _scores(model: Learner, rows: Source, truth: NDArray[Any]) -> dict[str, Any]:
-    log_p, known = model.predict_log_proba(rows), np.isin(truth, model.classes_)
-    said = model.classes_[log_p.argmax(1)]
-    own = log_p[known, np.searchsorted(model.classes_, truth[known])]
-    report = {
-        "rows": len(truth),
-        "rows_of_unknown_classes": int((~known).sum()),
-        "accuracy": float((said == truth).mean()),
-        "nll": -float(own.mean()) if known.any() else None,
-        "errors_expected": float((1 - np.exp(log_p[known].max(1))).sum()),
-        "errors_made": int((said != truth)[known].sum()),
-    }
-    if isinstance(model, ConjugateCL) and model.threshold_ is not None:
-        accepted = model.accepts(rows)
-        error = float((said != truth)[accepted].mean()) if accepted.any() else None
-        report |= {"share_accepted": float(accepted.mean()), "error_among_accepted": error}
-    return report | {
-        "classes": _by_class(truth[:, None].tolist(), said[:, None].tolist(), model.classes_)
-    }
-
-
-def _tag_scores(model: ConjugateTagger, rows: Source, truth: NDArray[Any]) -> dict[str, Any]:
-    lists, p, tags = tag_lists(truth), model.predict_proba(rows), model.classes_.tolist()
-    present = np.array([[tag in own for tag in tags] for own in lists], bool)
-    losses = -np.log(np.where(present, p, 1 - p).clip(1e-15))
-    return {
-        "rows": len(truth),
-        "micro_f1": model.score(rows, truth),
-        "log_loss": float(losses.mean()) if tags else None,
-        "classes": _by_class(lists, model.predict(rows), model.classes_),
-    }
-
-
-def _amount_scores(model: Regressor, rows: Source, truth: NDArray[Any]) -> dict[str, Any]:
-    truth = as_targets(truth, len(truth))
-    errors, (low, high) = model.predict(rows) - truth, model.predict_interval(rows, 0.9).T
-    return {
-        "rows": len(truth),
-        "mae": float(np.abs(errors).mean()),
-        "rmse": float(np.sqrt(np.mean(errors**2))),
-        "coverage": float(np.mean((low <= truth) & (truth <= high))),
-    }
-
-
-def _shown(value: float | None, style: str = ".1%") -> str:
-    return "-" if value is None else format(value, style)
-
-
-def _print(report: dict[str, Any]) -> None:
-    print(f"Accuracy: {report['accuracy']:.1%} of {counted(report['rows'], 'row')}")
-    if strangers := report["rows_of_unknown_classes"]:
-        print(f"Counted as wrong: {counted(strangers, 'row')} of classes that were not learnt")
-    print(f"NLL: {_shown(report['nll'], '.3f')}")
-    print(f"Errors: {report['errors_expected']:,.0f} expected, {report['errors_made']:,} made")
-    if "share_accepted" in report:
-        error = _shown(report["error_among_accepted"])
-        print(f"Accepted: {report['share_accepted']:.1%}, with an error of {error}")
-    _print_by_class(report, "Class")
-
-
-def _print_tags(report: dict[str, Any]) -> None:
-    print(f"Micro-F1: {report['micro_f1']:.1%} on {counted(report['rows'], 'row')}")
-    print(f"Log loss for each tag: {_shown(report['log_loss'], '.4f')}")
-    _print_by_class(report, "Tag")
-
-
-def _print_amounts(report: dict[str, Any]) -> None:
-    print(f"Mean absolute error: {report['mae']:.4g} on {counted(report['rows'], 'row')}")
-    print(f"Root mean squared error: {report['rmse']:.4g}")
-    print(f"Within the 90% interval: {report['coverage']:.1%}")
-
-
-def _print_by_class(report: dict[str, Any], noun: str) -> None:
-    print(f"\n{'Rows':>7} {'Precision':>9} {'Recall':>7}  {noun}")
-    for each in report["classes"]:
-        shares = f"{_shown(each['precision']):>9} {_shown(each['recall']):>7}"
-        print(f"{each['rows']:7,} {shares}  {printable(each['label'])}")
+def _by_folds(
+    model: Estimator, rows: Source | Cells, truth: NDArray[Any], fold: NDArray[np.int64]
+) -> tuple[Marks, list[Any]]:
+    """The marks of each row from a model that lacked its fold, and those models' labels."""
+    if hasattr(model, "drift"):
+        raise ValueError("--folds would show a filter the future. Evaluate it on later rows.")
+    if model.get_encoder().backbone is not None:
+        rows = model.get_encoder().read(rows)  # so that each row is embedded once
+    parts, labels = [], set()
+    for k in tqdm(range(fold.max() + 1), "Folds", leave=False, delay=2, disable=None):
+        fresh, held = type(model)(**model.get_params(deep=False)), fold == k
+        fresh.fit(rows.take(~held), truth[~held])
+        parts.append(
+            scorer_for(model).marks(fresh, fresh.encoder_.read(rows.take(held)), truth[held])
+        )
+        labels.update(classes_of(fresh))
+    places = fold.argsort(kind="stable").argsort()
+    marks = {name: np.concatenate([part[name] for part in parts])[places] for name in parts[0]}
+    return marks, sorted(labels)
 
 
 def evaluate_command(args: argparse.Namespace) -> None:
-    model = open_model(args.model)
+    scorer = scorer_for(model := open_model(args.model))
     with open_data(args, model) as data:
         examples = data.examples(model, learning=False).labelled(data.path)
         truth = as_model_labels(np.asarray(examples.labels), model)
-        rows = model.get_encoder().read(examples.rows)
-        if isinstance(model, Learner):
-            report, show = _scores(model, rows, truth), _print
-        elif is_tagger(model):
-            report, show = _tag_scores(model, rows, truth), _print_tags
+        file = File(data.path, model, examples, truth)
+        if args.folds:
+            fold, learnt = _fold_of_each(file.digests, args.folds), 0
+            marks, labels = _by_folds(model, examples.rows, truth, fold)
         else:
-            report, show = _amount_scores(model, rows, truth), _print_amounts
-        report["rows_learnt"] = File(data.path, model, examples, truth).count_learnt(data.notes)
+            marks = scorer.marks(model, model.get_encoder().read(examples.rows), truth)
+            labels, learnt = classes_of(model), file.count_learnt(data.notes)
+    report = scorer.report(marks, truth, labels) | {"rows_learnt": learnt, "folds": args.folds}
     if args.json:
         print(as_json(report))
     else:
-        if learnt := report["rows_learnt"]:
+        if args.folds:
+            print(f"Each of {args.folds} folds was answered by a new model that learnt the others.")
+        if learnt:
             print(f"The model has learnt {learnt:,} of these rows, so the figures flatter it.")
-        show(report)
+            print("Use other rows, or --folds 5.")
+        scorer.show(report)
     for what in examples.skipped:
         print(f"Skipped {what}", file=sys.stderr)

@@ -71,7 +71,7 @@ def _is_list(label: str) -> bool:
     return False
 
 
-def _refuse_measurements(distinct: NDArray[Any], counts: NDArray[Any]) -> None:
+def _refuse_measurements(distinct: NDArray[Any], counts: NDArray[Any], are_codes: bool) -> None:
     try:
         values = np.char.replace(distinct.astype(str), ",", ".").astype(float)
     except ValueError:
@@ -81,15 +81,19 @@ def _refuse_measurements(distinct: NDArray[Any], counts: NDArray[Any]) -> None:
         advice = "To predict a number, use --method conjugate-regressor or kalman-regressor."
         if (values != values.round()).any():
             raise ValueError(f"{problem} {advice} If they are classes, put a letter before each.")
-        warnings.warn(f"{problem} Each becomes a class. {advice}", stacklevel=1)
+        if not are_codes:
+            raise ValueError(
+                f"{problem} {advice} If they are classes, name their column in --categories, or "
+                "for an .npz give --method conjugate."
+            )
 
 
-def check_classes(labels: NDArray[Any], known: set[Any]) -> None:
-    """Refuse labels that are not classes. The `known` ones are."""
+def check_classes(labels: NDArray[Any], known: set[Any], are_codes: bool = False) -> None:
+    """Refuse labels that are not classes. The `known` ones are, as are whole numbers if codes."""
     distinct, counts = np.unique(labels, return_counts=True)
     new = [label for label in distinct.tolist() if label not in known]
     if new:
-        _refuse_measurements(distinct, counts)
+        _refuse_measurements(distinct, counts, are_codes or len(known) > _MANY_VALUES)
     for label in filter(_is_list, map(str, new)):
         raise ValueError(
             f"The label {label[:60]} is a list, and a row has one class. Keep one, or use "

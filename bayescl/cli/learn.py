@@ -44,7 +44,9 @@ from ..data.table_files import Columns
 from ..encoders.backbones import Backbone, as_backbone
 from ..experiments.runs import build_estimator, check_names, default_settings
 from ..inputs.cells import Cells
+from ..inputs.lookalikes import certain_key
 from ..inputs.sources import Source
+from ..inputs.tags import tag_lists
 from ..methods.conjugate.base import ExactLearner
 from ..methods.conjugate.ledger import Ledger
 
@@ -90,7 +92,8 @@ def _reading_long_texts(features: Any, how: str) -> Backbone:
 
 
 def _new_model(data: Data, args: argparse.Namespace) -> Estimator:
-    method: type[Estimator] = get_method(args.method or "conjugate")
+    usual = "conjugate-tagger" if data.notes.tag_columns else "conjugate"
+    method: type[Estimator] = get_method(args.method or usual)
     settings, front = _asked_settings(method, args), method._module_setting
     if front and front not in settings and (features := _usual_features(data, method)):
         settings[front] = features
@@ -137,8 +140,30 @@ def _changed(model: Estimator, path: Path, args: argparse.Namespace) -> Estimato
 # %% ../../nbs/cli/learn.ipynb #38950061
 def _check_inputs(model: Estimator, data: Data) -> None:
     notes = data.notes
-    for name in set(columns_of(model)) & {notes.label, notes.id, *notes.ignored}:
+    for name in set(columns_of(model)) & {
+        notes.label,
+        *notes.tag_columns,
+        notes.id,
+        *notes.ignored,
+    }:
         raise ValueError(f"The model takes {name!r} as an input, and that cannot change.")
+    if notes.id not in (None, *notes.ignored) and not isinstance(model, ExactLearner):
+        raise ValueError(
+            f"A {method_name(type(model))} model cannot replace a row by its id, and would add a "
+            f"correction as a new row. Use --ignore {notes.id}, and give --id to predict."
+        )
+
+
+def _new_tags(model: Estimator, args: argparse.Namespace, y: NDArray[Any]) -> list[Any] | None:
+    if not args.new_tags:
+        return None
+    if not is_tagger(model):
+        raise ValueError("--new-tags is for --method conjugate-tagger. Leave it out.")
+    given = {tag for own in tag_lists(y) for tag in own}
+    spelt = {certain_key(tag): tag for tag in [*given, *classes_of(model)]}
+    for name in (name for name in args.new_tags if certain_key(name) not in spelt):
+        raise ValueError(f"No row has the tag {name!r} of --new-tags. Check its spelling.")
+    return [spelt[certain_key(name)] for name in args.new_tags]
 
 # %% ../../nbs/cli/learn.ipynb #245a8ce5
 _MAY_MEAN_MISSING = ("na", "n/a", "#n/a", "<na>", "nan", "null")
@@ -195,8 +220,6 @@ def _teach(model: Estimator, rows: Source | Cells, y: NDArray[Any], **options: A
         return Counter(class_counts(model) if has_classes else {})
 
     options = {name: value for name, value in options.items() if value is not None}
-    if is_classifier(model):
-        check_classes(y, set(classes_of(model)))
     if not isinstance(model, ExactLearner) or model.ledger in (False, "counts"):
         model.partial_fit(rows, y, **options)
         return _Change(Counter(y.tolist() if is_classifier(model) else ()), int((y == y).sum()))
@@ -205,6 +228,7 @@ def _teach(model: Estimator, rows: Source | Cells, y: NDArray[Any], **options: A
     ledger = cast(Ledger, model.ledger_)
     added = len(ledger) - (0 if earlier is None else len(earlier))
     replaced = 0 if earlier is None else ledger.replaced_since(earlier)
+    replaced = len(y) - added if options.get("new_tags") else replaced
     return _Change(counts() - before, added, replaced)
 
 
@@ -260,7 +284,12 @@ def _learn(model: Estimator, template: Estimator, data: Data, args: argparse.Nam
         classes = np.unique(y[new]) if args.late_classes and is_classifier(model) else None
         own_progress, model.progress = model.progress, model.progress or sys.stderr.isatty()
         rows = examples.rows if new.all() else examples.rows.take(new)
-        change = _teach(model, rows, y[new], ids=ids, classes=classes)
+        if is_classifier(model):
+            named = args.method if data.table is None else notes.label in data.declared
+            check_classes(y[new], known, are_codes=bool(named or examples.files))
+        change = _teach(
+            model, rows, y[new], ids=ids, classes=classes, new_tags=_new_tags(model, args, y)
+        )
         model.progress, notes = own_progress, _with_counts(notes, change.added, model)
     elif has_settings:  # a row on trial shows that the model can go on with them
         copy.copy(model).partial_fit(examples.rows.take(np.arange(1)), y[:1])

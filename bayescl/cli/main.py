@@ -54,7 +54,7 @@ class _Once(argparse.Action):
     def __call__(self, parser: Any, args: Any, value: Any, flag: str | None = None) -> None:
         if getattr(args, self.dest) not in (None, value):
             parser.error(
-                f"give {flag} once. Join texts as --text A,B, and a row's tags in one column by |"
+                f"give {flag} once. Join texts as --text A,B, and name tags as --tag-columns A,B"
             )
         setattr(args, self.dest, value)
 
@@ -160,6 +160,13 @@ def _add_model_commands(add: Callable[..., Any]) -> None:
             help="what stands between a row's tags (default: as before, or |)",
         )
         command(
+            "--tag-columns",
+            type=_names,
+            action="extend",
+            metavar="A,B",
+            help="a column of yes and no for each tag, in place of --label (default: as before)",
+        )
+        command(
             "--missing",
             action="append",
             metavar="MARK",
@@ -187,7 +194,7 @@ def _add_model_commands(add: Callable[..., Any]) -> None:
         "--features",
         metavar="NAME",
         help="a Hugging Face name, ./FOLDER, or with no download: words, conv, deep-conv, table, "
-        "splines, auto (default: all-MiniLM-L6-v2 for text, DINOv2-small for pictures, table for "
+        "splines, auto (default: all-MiniLM-L6-v2 for text, DINOv2-small for pictures, splines for "
         "columns)",
     )
     learn(
@@ -206,6 +213,11 @@ def _add_model_commands(add: Callable[..., Any]) -> None:
         type=_path,
         metavar="MODEL",
         help="start with this model's method, features and columns, so that the two can be merged",
+    )
+    learn(
+        "--new-tags",
+        **columns | {"metavar": "A,B"},
+        help="tags that the rows learnt before were not checked for",
     )
     learn("--again", action="store_true", help="learn a file again, so that its rows count twice")
     learn(
@@ -229,9 +241,10 @@ def _add_model_commands(add: Callable[..., Any]) -> None:
         type=_share,
         default=0.0,
         metavar="P",
-        help="answer 'unknown' where the typicality is below P, such as 0.05 (default: 0)",
+        help="give no answer where the typicality is below P, such as 0.05 (default: 0)",
     )
     predict("--neighbours", type=_count, metavar="N", help="name the N nearest kept rows")
+    predict("--explain", type=_count, metavar="N", help="name the N columns that mattered most")
     predict("--out", type=_path, metavar="FILE", help="write here (default: standard output)")
     unlearn("--class", dest="removed_class", metavar="LABEL", help="remove this whole class or tag")
     unlearn(
@@ -240,6 +253,12 @@ def _add_model_commands(add: Callable[..., Any]) -> None:
         help="stop answering with this class, where --class cannot be exact",
     )
     unlearn("--ids", type=_names, action="extend", metavar="A,B", help="remove these kept rows")
+    evaluate(
+        "--folds",
+        type=_count,
+        metavar="K",
+        help="score new models with MODEL's settings, on K folds of DATA",
+    )
     evaluate("--json", action="store_true", help="print the report as JSON")
     calibrate(
         "--max-error",

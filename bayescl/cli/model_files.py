@@ -27,6 +27,7 @@ from ..inputs.survey import Conventions
 from ..methods.conjugate.base import ExactLearner
 from ..methods.conjugate.classifier import ConjugateCL
 from ..methods.conjugate.ledger import Ledger
+from ..methods.conjugate.regressor import ConjugateRegressor
 from ..methods.conjugate.tagger import ConjugateTagger
 
 # %% ../../nbs/cli/model_files.ipynb #2d67d810
@@ -43,6 +44,7 @@ class Notes:
     missing: list[str] = field(default_factory=list)  # the user's marks for a missing value
     date_formats: list[str] = field(default_factory=list)
     tag_separator: str | None = None
+    tag_columns: list[str] = field(default_factory=list)  # in place of the column of labels
     label_unit: str | None = None  # of amounts, once some are learnt
     learnt: dict[str, list[Any]] = field(default_factory=dict)  # each file's length and digest
     unlearnt: list[str] = field(default_factory=list)
@@ -96,7 +98,7 @@ def ledger_of(model: Estimator) -> Ledger | None:
 
 
 def threshold_of(model: Estimator) -> Threshold | None:
-    return model.threshold_ if isinstance(model, ConjugateCL) else None
+    return model.fitted.state.threshold if isinstance(model, ExactLearner) else None
 
 
 def rows_learnt(model: ExactLearner) -> float:
@@ -117,9 +119,11 @@ def open_model(path: Path) -> Estimator:
     return model
 
 
-def open_sums(path: Path, verb: str) -> ExactLearner:
+def open_sums(path: Path, verb: str) -> ConjugateCL | ConjugateTagger | ConjugateRegressor:
     """A model that is made of sums, as only such a one can do what the verb says."""
-    if not isinstance(model := open_model(path), ExactLearner):
+    if not isinstance(
+        model := open_model(path), ConjugateCL | ConjugateTagger | ConjugateRegressor
+    ):
         name = method_name(type(model))
         raise ValueError(f"{path} holds a {name} model, and only a conjugate model can {verb}.")
     return model

@@ -8,12 +8,12 @@ __all__ = []
 # %% ../../nbs/cli/predict.ipynb #bd8c69ee
 import argparse
 import io
+import math
 import sys
 import warnings
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import starmap
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -26,18 +26,18 @@ from .answers import UNKNOWN, Record, answer_lines, answered, unknown_label
 from .data import Examples, is_missing, open_data
 from .labels import as_model_labels
 from .model_files import classes_of, open_model, threshold_of
-from .wording import as_text, counted, printable, write_csv
+from .wording import amount, as_text, counted, printable, write_csv
 from ..core.checkpoint import is_checkpoint
 from ..core.estimator import Estimator
 from ..core.learner import Learner
 from ..core.writing import replacing
 from ..inputs.tags import tags_in_cell
-from ..methods.conjugate.classifier import ConjugateCL
+from ..methods.conjugate.calibrated import Calibrated
 
 # %% ../../nbs/cli/predict.ipynb #51de1914
 _ROWS_AT_ONCE, _PROBABILITIES_AT_ONCE = 2048, 2**21
 _FORMATS = {"probability": ".6g", "typicality": ".4g"}
-_FORMATS |= dict.fromkeys(["prediction", "std", "low", "high"], ".12g")
+_AMOUNTS = ("prediction", "low", "high")
 
 
 @contextmanager
@@ -51,16 +51,26 @@ def _output(path: Path | None) -> Iterator[TextIO]:
         text.detach()
 
 
-def _cell(name: str, value: Any) -> str:
-    match value:
+def _digits(value: float, std: float) -> int:
+    is_known = value and math.isfinite(value) and math.isfinite(std)
+    finer = math.log10(abs(value)) - math.log10(max(std, 1e-300)) if is_known else 0
+    return min(max(6, math.ceil(finer) + 3), 12)
+
+
+def as_cell(name: str, record: Record) -> str:
+    match value := record[name]:
         case None:
             return ""
         case float() if name in _FORMATS:
             return format(value, _FORMATS[name])
-        case list() if name == "tags":
-            return as_text(tags_in_cell(list(map(str, value))))
+        case float() if name in _AMOUNTS:
+            return amount(value, _digits(value, record["std"]), grouped=False)
+        case float():  # a standard deviation, an effect or a neighbour's amount
+            return amount(value, 15 if name.startswith("neighbour") else 6, grouped=False)
+        case list() if name == "probabilities":
+            return "|".join(format(each, _FORMATS["probability"]) for each in value)
         case list():
-            return "|".join(_cell("probability", each) for each in value)
+            return as_text(tags_in_cell(list(map(str, value))))
     return str(value).lower() if name == "accepted" else as_text(value)
 
 
@@ -68,6 +78,8 @@ def _lines(record: Record) -> list[Record]:
     """A record as flat lines: one, or one for each of its best classes."""
     for j, near in enumerate(record.pop("neighbours", ()), 1):
         record |= {f"neighbour_{j}": near["id"], f"neighbour_{j}_label": near["label"]}
+    for j, effect in enumerate(record.pop("effects", ()), 1):
+        record |= {f"{name}_{j}": value for name, value in effect.items()}
     return [record | each for each in top] if (top := record.pop("top", None)) else [record]
 
 
@@ -86,7 +98,7 @@ def _write_csv(
             lines = [line for id, record in pairs for line in _lines({"id": id} | record)]
             if not predictions:
                 write_csv(lines[:1], out)
-            write_csv((starmap(_cell, line.items()) for line in lines), out)
+            write_csv(([as_cell(name, line) for name in line] for line in lines), out)
             predictions.append(predicted)
             bar.update(len(block))
     return np.concatenate(predictions)
@@ -121,7 +133,7 @@ def _report_errors(values: NDArray[Any], examples: Examples) -> None:
     if y is not None and y.dtype.kind != "U" and (given := ~is_missing(y)).any():
         (mean, _, low, high), y = values[given].T, y[given]
         print(
-            f"Mean absolute error: {np.abs(mean - y).mean():.4g} on {counted(len(y), 'row')}",
+            f"Mean absolute error: {amount(np.abs(mean - y).mean())} on {counted(len(y), 'row')}",
             f"Within the 90% interval: {np.mean((low <= y) & (y <= high)):.1%}",
             sep="\n",
             file=sys.stderr,
@@ -129,13 +141,13 @@ def _report_errors(values: NDArray[Any], examples: Examples) -> None:
 
 # %% ../../nbs/cli/predict.ipynb #e4f2085f
 def _check_flags(model: Estimator, args: argparse.Namespace) -> None:
-    has_typicality = isinstance(model, ConjugateCL) and model.has_typicality
+    has_typicality = isinstance(model, Calibrated) and model.has_typicality
     if args.unknown_below and not has_typicality:
         raise ValueError(
-            "--unknown-below needs typicality, which only a conjugate classifier has, "
+            "--unknown-below needs typicality, which only a conjugate model has, "
             "once it has learnt ten rows or more."
         )
-    if args.unknown_below and unknown_label(model) is None:
+    if args.unknown_below and isinstance(model, Learner) and unknown_label(model) is None:
         print(f"{UNKNOWN!r} is a class, so an unfamiliar row has an empty label.", file=sys.stderr)
     if (threshold := threshold_of(model)) is not None and threshold.outdated:
         print(

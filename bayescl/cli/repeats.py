@@ -52,14 +52,16 @@ class File:
     y: NDArray[Any]
 
     @cached_property
-    def _rows(self) -> NDArray[np.int64]:
+    def digests(self) -> NDArray[np.int64]:
         encoder = self.model.get_encoder()
         rows = as_source(self.examples.rows, encoder.reader.like)
         return np.asarray(encoder.reader.digests(rows, encoder.context))
 
     @cached_property
     def _keys(self) -> NDArray[np.int64]:
-        return self._rows ^ (label_digests if is_classifier(self.model) else target_digests)(self.y)
+        return self.digests ^ (label_digests if is_classifier(self.model) else target_digests)(
+            self.y
+        )
 
     def _digest(self, rows: int | None = None) -> str:
         return hashlib.sha256(self._keys[:rows].astype("<i8").tobytes()).hexdigest()[:32]
@@ -99,7 +101,7 @@ class File:
             run = int(np.append(held, False).argmin())
             chance = _chance_of_equal_row(entries) ** len(np.unique(self._keys[:run]))
             start = run if chance < _BY_CHANCE else 0
-        held |= np.isin(self._rows, entries.row_digests)  # their class may have been renamed
+        held |= np.isin(self.digests, entries.row_digests)  # their class may have been renamed
         return np.asarray(held & (np.arange(len(self.y)) < start))
 
     def count_learnt(self, notes: Notes) -> int:
@@ -141,7 +143,7 @@ class File:
             elsewhere[digest] += [id] if id and id not in given else []
         return [
             elsewhere[digest].pop() if file not in known and elsewhere[digest] else file
-            for file, digest in zip(files, self._rows.tolist(), strict=True)
+            for file, digest in zip(files, self.digests.tolist(), strict=True)
         ]
 
 

@@ -30,9 +30,9 @@ def _summary(path: Path) -> dict[str, Any]:
     return summarise(model) | {"scale": scale, "format": format_of(path)}
 
 
-def _promise(share: float, max_error: float, outdated: bool) -> str:
+def _promise(noun: str, share: float, max_error: float, outdated: bool) -> str:
     until = ", until it changed: calibrate it again" * outdated
-    return f"{share:.1%} of rows at an error under {100 * max_error:g}%{until}"
+    return f"{share:.1%} of {noun} at an error under {100 * max_error:g}%{until}"
 
 
 def _print_classes(summary: dict[str, Any]) -> None:
@@ -55,7 +55,10 @@ def show_command(args: argparse.Namespace) -> None:
         "Scale": summary.get("scale"),
         "Id": summary["id"],
         "Keeps": "keeps" in summary and f"sums, and each row's {summary['keeps']}",
-        "Answers": "promise" in summary and _promise(*summary["promise"]),
+        "Answers": "promise" in summary
+        and _promise(
+            "rows" if summary["kind"] == "classifier" else "its tags", *summary["promise"]
+        ),
         "Size": format_bytes(args.model.stat().st_size),
         "Format": summary["format"],
     }

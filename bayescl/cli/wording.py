@@ -9,14 +9,24 @@ __all__ = []
 import csv
 import io
 import json
+import math
 import re
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from typing import Any, TextIO
 
 # %% ../../nbs/cli/wording.ipynb #fd1452ed
 def counted(number: float, noun: str) -> str:
     plural = "" if number == 1 else "es" if noun.endswith("s") else "s"
     return f"{number:,.10g} {noun}{plural}"
+
+
+def amount(value: float, digits: int = 4, grouped: bool = True) -> str:
+    """A number with so many significant digits, or all its whole ones, and no exponent."""
+    if not (math.isfinite(value) and value):
+        return f"{value:g}"
+    decimals = max(0, digits - 1 - math.floor(math.log10(abs(value))))
+    return format(Decimal(f"{value:.{decimals}f}").normalize(), ",f" if grouped else "f")
 
 
 def printable(value: object) -> str:

@@ -79,7 +79,7 @@ ledger : "counts", bool or "vectors"
     model then holds your data. `unlearn` then needs only ids, the probabilities owe nothing to the
     history, and `neighbours` works. With `False`, the model does not grow with its rows.
 calibrate : bool
-    Whether to fit a temperature, and a classifier's `typicality`, while learning. They are the
+    Whether to fit `typicality`, and for labels a temperature, while learning. They are the
     only parts that depend on the order of the calls, and with kept vectors not even they do. With
     a few dozen rows the temperature is mostly its prior, and typicality is rough.
 temperature_ : float

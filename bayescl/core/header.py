@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from safetensors import SafetensorError, safe_open
 
 # %% ../../nbs/core/header.ipynb #4086d1fe
-FORMAT = 9
+FORMAT = 10
 
 
 class Stored(NamedTuple):

@@ -74,7 +74,7 @@ def summarise(model: Model) -> dict[str, Any]:
         "kind": model.__sklearn_tags__().estimator_type,
         "features": _features(model.get_encoder()),
         "inputs": _inputs(model),
-        "label": notes.get("label"),
+        "label": notes.get("label") or ", ".join(notes.get("tag_columns", ())) or None,
         "id": notes.get("id"),
     }
     if hasattr(model, "classes_"):

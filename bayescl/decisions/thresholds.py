@@ -23,10 +23,9 @@ LEAST_TYPICALITY = 1e-3
 
 def confidence(log_p: NDArray[Any], typicality: NDArray[Any], weight: float) -> NDArray[np.float64]:
     """How safe it is to answer each row, from its log-probabilities and its typicality."""
-    ordered = np.sort(log_p, axis=1)
-    odds = (
-        ordered[:, -1] - np.logaddexp.reduce(ordered[:, :-1], axis=1) if log_p.shape[1] > 1 else 0
-    )
+    ordered = np.sort(log_p, axis=-1)
+    rivals = np.logaddexp.reduce(ordered[..., :-1], axis=-1)
+    odds = ordered[..., -1] - rivals if log_p.shape[-1] > 1 else 0
     return np.asarray(odds + weight * np.log(typicality + LEAST_TYPICALITY))
 
 # %% ../../nbs/decisions/thresholds.ipynb #cdea7583
@@ -57,6 +56,8 @@ def fit_threshold(
 ) -> Threshold:
     """The lowest threshold whose error is under `max_error`, with 90% confidence."""
     order, rows = np.argsort(-confidences), len(wrong)
+    if not rows:
+        return Threshold(max_error, None, 0.0)
     # Each cut lies just below a row, so that rounding cannot part it from its equals or refuse it.
     cuts = confidences[order] - _ROUNDING
     answered = np.searchsorted(-confidences[order], -cuts, side="right")
@@ -90,7 +91,7 @@ def threshold_for(
         needed = math.ceil(math.log(0.1) / math.log1p(-max_error))
         warnings.warn(
             f"No threshold keeps the error under {max_error:g} with 90% confidence, so nothing is "
-            f"accepted. That takes {needed:,} rows or more with no error, and there are "
+            f"accepted. That takes {needed:,} answers or more with no error, and there are "
             f"{len(wrong):,} with {wrong.sum():,}. Give more rows, or allow a larger error.",
             stacklevel=3,
         )

@@ -7,9 +7,11 @@ __all__ = []
 
 # %% ../../nbs/encoders/feature_maps.ipynb #48caae20
 import json
+import math
 from dataclasses import dataclass
 from typing import Any, ClassVar, cast
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
@@ -68,6 +70,14 @@ class FeatureMap:
         """
         return torch.zeros(size, 0, dtype=torch.float64)
 
+    def noise_basis(self, size: int) -> Tensor:
+        """Mixtures of the leading features, along which a target's noise may vary, as columns."""
+        return torch.zeros(0, 0, dtype=torch.float64)
+
+    def usual_row(self, means: Tensor) -> NDArray[np.float64] | None:
+        """A row with each column at its usual value, from the features' means, if they tell."""
+        return None
+
     @property
     def table_kinds(self) -> dict[str, str]:
         """The columns of the table that it was fitted to, if it needs a reader for those."""
@@ -113,6 +123,22 @@ def columns_and_rest(columns: int, size: int) -> Tensor:
     return torch.cat([in_groups(place < columns), each], dim=1)
 
 
+MOST_MIXTURES = 64  # of one kind of feature, in a `noise_basis`
+
+
+def sketched(mixtures: Tensor, most: int = MOST_MIXTURES) -> Tensor:
+    """These columns or, if there are too many, random sums of them that never change."""
+    if mixtures.shape[1] <= most:
+        return mixtures
+    draws = np.random.RandomState(0).standard_normal((mixtures.shape[1], most))
+    return mixtures @ torch.from_numpy(draws / math.sqrt(most))
+
+
+def each_if_few(columns: int) -> Tensor:
+    """A `noise_basis` of the leading columns, or of none if they are many."""
+    return torch.eye(columns, columns * (columns <= MOST_MIXTURES), dtype=torch.float64)
+
+
 @storable("identity-map")
 @dataclass(frozen=True, eq=False, repr=False)
 class IdentityMap(FeatureMap):
@@ -126,6 +152,12 @@ class IdentityMap(FeatureMap):
 
     def groups(self, size: int) -> Tensor:
         return columns_and_rest(size, size)
+
+    def noise_basis(self, size: int) -> Tensor:
+        return each_if_few(size)
+
+    def usual_row(self, means: Tensor) -> NDArray[np.float64]:
+        return means.numpy()
 
 # %% ../../nbs/encoders/feature_maps.ipynb #85a77664
 @storable("module-map")

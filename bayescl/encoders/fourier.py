@@ -17,7 +17,7 @@ from torch import Tensor
 
 from bayescl.core.compiling import Doubles
 from bayescl.core.records import storable
-from bayescl.encoders.feature_maps import FeatureMap, columns_and_rest, random_rows
+from bayescl.encoders.feature_maps import FeatureMap, columns_and_rest, each_if_few, random_rows
 from bayescl.encoders.units import Scaler, fit_scaler
 from bayescl.inputs.sources import Source, array_source
 
@@ -78,3 +78,9 @@ class FourierMap(FeatureMap):
 
     def groups(self, size: int) -> Tensor:
         return columns_and_rest(len(self.frequencies), size)
+
+    def noise_basis(self, size: int) -> Tensor:
+        return each_if_few(len(self.frequencies))
+
+    def usual_row(self, means: Tensor) -> Doubles:
+        return self.scaler.inverse(means[: len(self.frequencies)])

@@ -19,7 +19,13 @@ from torch import Tensor
 from bayescl.core.compiling import Doubles
 from bayescl.core.records import storable
 from bayescl.encoders.coded_tables import SLOTS_A_COLUMN
-from bayescl.encoders.feature_maps import MOST_COLUMN_GROUPS, FeatureMap, in_groups
+from bayescl.encoders.feature_maps import (
+    MOST_COLUMN_GROUPS,
+    MOST_MIXTURES,
+    FeatureMap,
+    in_groups,
+    sketched,
+)
 from bayescl.encoders.tables import TableScaler, fit_table_scaler
 from bayescl.encoders.units import Scaler
 from bayescl.inputs.sources import Source, array_source
@@ -115,6 +121,7 @@ _SLOTS_USED = {"number": 0, "category": 1, "empty": 1, "date": SLOTS_A_COLUMN}
 _MOST_CATEGORIES = 512  # with an indicator, in all columns
 _SPARE_SLOTS, _SLOTS_PER_CODE = 256, 4
 _FEW_CODES = 32
+_NOISE_STEPS, _NOISE_SPARES = 4, 16  # mixtures for a number, and for all gaps and late categories
 
 
 def _in_table_form(rows: NDArray[Any]) -> Doubles:
@@ -245,6 +252,40 @@ class SplineMap(FeatureMap):
 
     def density_features(self, size: int) -> int:
         return self.own_features(size)
+
+    def _runs(self, own: Tensor) -> tuple[Tensor, list[Tensor], list[Tensor], Tensor]:
+        """The gaps, each number's ramps, each slot's indicators and the spare slots."""
+        widths = [len(knots) - 1 for knots in self.knots] + [len(known) for known in self.known]
+        columns, spare = self.columns_with_gaps, _SPARE_SLOTS if self.slots else 0
+        _, gaps, *runs, spares = own.split([columns, columns, *widths, spare])
+        return gaps, runs[: len(self.knots)], runs[len(self.knots) :], spares
+
+    def noise_basis(self, size: int) -> Tensor:
+        identity = torch.eye(self.own_features(size), dtype=torch.float64)
+        gaps, curves, indicators, spares = self._runs(identity)
+        steps = int(np.clip(MOST_MIXTURES // max(1, len(curves)), 1, _NOISE_STEPS))
+        rises = [
+            part.mean(0, keepdim=True) * math.sqrt(len(ramps) + 1) / 2
+            for ramps in curves
+            for part in ramps.tensor_split(min(steps, len(ramps)))
+        ]
+        parts = [sketched(torch.cat([identity[:0], *each]).T) for each in (rises, indicators)]
+        others = torch.cat([gaps, spares]) if self.kinds else identity[:0]
+        return torch.cat([*parts, sketched(others.T, _NOISE_SPARES)], dim=1)
+
+    def usual_row(self, means: Tensor) -> Doubles:
+        """The knot at each number's median, and each slot's commonest code."""
+        gaps, curves, indicators, _ = self._runs(means[: self.own_features(len(means))])
+        z, codes = np.zeros(len(gaps)), np.zeros(SLOTS_A_COLUMN * len(gaps))
+        for j, knots, ramps in zip(self.numbers, self.knots, curves, strict=True):
+            beyond = ramps.numpy() * math.sqrt(len(knots)) / 2  # the share of rows past each ramp
+            z[j] = knots[(beyond > 0.5).sum()]
+        for k, known, shares in zip(self.slots, self.known, indicators, strict=True):
+            codes[k] = known[int(shares.argmax())] if len(known) else 0
+        given = gaps.numpy() <= 0.5
+        values = given * (self.scaler.centre + self.scaler.spread * KNEE * np.sinh(z / KNEE))
+        row = np.concatenate([values, ~given, codes * given.repeat(SLOTS_A_COLUMN)])
+        return np.asarray(row if self.kinds else values, np.float64)
 
     def groups(self, size: int) -> Tensor:
         columns, variables = self.columns_with_gaps, len(self.directions)

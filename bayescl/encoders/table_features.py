@@ -16,9 +16,16 @@ import torch
 from scipy.sparse import csr_array
 from torch import Tensor
 
+from bayescl.core.compiling import Doubles
 from bayescl.core.packing import BYTE_SCALE, as_drawn, normal_bytes
 from bayescl.core.records import storable
-from bayescl.encoders.feature_maps import FeatureMap, columns_and_rest, in_groups
+from bayescl.encoders.feature_maps import (
+    FeatureMap,
+    columns_and_rest,
+    each_if_few,
+    in_groups,
+    sketched,
+)
 from bayescl.encoders.fourier import fourier_features
 
 # %% ../../nbs/encoders/table_features.ipynb #0233e050
@@ -90,6 +97,20 @@ class TableMap(FeatureMap):
     @property
     def columns_with_gaps(self) -> int:
         return self.columns
+
+    def noise_basis(self, size: int) -> Tensor:
+        gaps_and_slots = torch.eye(self.own_features(size) - self.columns, dtype=torch.float64)
+        both: Tensor = torch.block_diag(each_if_few(self.columns), sketched(gaps_and_slots / 2))
+        return both
+
+    def usual_row(self, means: Tensor) -> Doubles | None:
+        values, gaps, slots = np.split(
+            means[: self.own_features(len(means))].numpy(), [self.columns, 2 * self.columns]
+        )
+        if slots.any():  # the categories of all columns are hashed together
+            return None
+        given = gaps <= 0.5
+        return np.concatenate([given * values / (1 - gaps).clip(0.5), ~given, slots])
 
     def groups(self, size: int) -> Tensor:
         """Each value, the gaps, the slots, and the cosines by their octave of frequency."""

@@ -128,6 +128,21 @@ _ADDED_STATE: dict[str, Any] = {  # by format 9
 
 def upgrade_state(old: dict[str, Any], version: int, model: Estimator) -> dict[str, Any]:
     """The attributes that a checkpoint of an older format holds for this unfitted model."""
+    state = dict(old) if version == 9 else _in_format_9(old, version, model)
+    if isinstance(model, ExactLearner):
+        state["state_"] = _in_format_10(state["state_"])
+    return state
+
+
+def _in_format_10(arrays: dict[str, Any]) -> dict[str, Any]:
+    """Tags and amounts had no typicality, which kept vectors can give."""
+    calibration, ledger = arrays["calibration"], arrays["ledger"]
+    if arrays["kind"] != "classes" and ledger is not None and ledger["keeps"] == "vectors":
+        calibration = calibration | {"stale": True}
+    return arrays | {"late": [], "calibration": calibration}
+
+
+def _in_format_9(old: dict[str, Any], version: int, model: Estimator) -> dict[str, Any]:
     state, names = dict(old), model.state_names()
     state = {name: value for name, value in _ADDED_STATE.items() if name in names} | state
     if version == 8:

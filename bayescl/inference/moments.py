@@ -118,6 +118,11 @@ class Moments:
         """One column of W."""
         return self.scatter[column] + self.pending[:, column] @ self.pending
 
+    def times(self, mixtures: Tensor) -> Tensor:
+        """W times a matrix."""
+        of_pending = self.pending.T @ (self.pending @ mixtures)
+        return of_pending if self.is_root else of_pending + self.scatter @ mixtures
+
     def __getstate__(self) -> dict[str, Any]:
         return vars(self.settled())
 
@@ -240,11 +245,14 @@ def check_among(whole: Moments, removed: Moments, rest: Moments, tolerance: floa
 _WILD = 1e6  # times a feature's size
 
 
-def without_residue(rest: Moments) -> Moments:
-    """The difference of two moments, with its constant features made exactly so, in place."""
+def without_residue(rest: Moments, needed: int | None = None) -> Moments:
+    """The difference of two moments, with its constant features made exactly so, in place.
+
+    It is refused if one of the first `needed` features may only seem constant.
+    """
     peak, centre = rest._peak(), rest.centre
     constant = rest.spread < 10 * _ROUNDING * peak
-    if (constant & (peak.sqrt() > _WILD * (1 + centre.abs()))).any():
+    if (constant & (peak.sqrt() > _WILD * (1 + centre.abs())))[:needed].any():
         raise ValueError(
             "These rows are so extreme that they swamped the others' variance in float64, "
             "and cannot be removed exactly. Fit again without them."

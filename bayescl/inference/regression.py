@@ -20,6 +20,7 @@ from bayescl.inference.triangular import (
     invert_lower,
     lower_times,
     products,
+    times,
 )
 
 # %% ../../nbs/18_regression.ipynb #054974ef
@@ -66,7 +67,7 @@ def leverage(fit: Posterior, z: Tensor) -> Tensor:
     scaled = z * fit.variances.sqrt()
     if len(fit.root) == len(fit.variances):
         return column_squares(lower_times(fit.root, scaled.to(fit.root)).T).to(z)
-    known = torch.from_numpy(fit.root.numpy() @ scaled.numpy().T)
+    known = times(fit.root, scaled).T
     return (column_squares(scaled.T) - column_squares(known)).clamp(min=0)
 
 
@@ -180,7 +181,9 @@ def explained(rates: Tensor, noise: Tensor) -> Tensor:
 _FITTED = LinkConstants()
 
 
-def link_for(rates: Tensor, noise: Tensor, h: float, constants: LinkConstants = _FITTED) -> Link:
+def link_for(
+    rates: Tensor, noise: Tensor, h: Tensor | float, constants: LinkConstants = _FITTED
+) -> Link:
     """The link for these base rates and left-out noises, both (questions, choices)."""
     r2, choices = explained(rates, noise), rates.shape[1]
 

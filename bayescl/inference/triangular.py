@@ -47,6 +47,13 @@ def add_products(symmetric: Tensor, rows: Tensor, sign: float = 1.0) -> None:
         symmetric[band, :end].add_(rows[:, band].T @ rows[:, :end], alpha=sign)
 
 
+def times(matrix: Tensor, x: Tensor) -> Tensor:
+    """Any matrix times each row of x, by the same library as the other products."""
+    if torch.compiler.is_compiling():
+        return x @ matrix.T
+    return torch.from_numpy(x.numpy() @ matrix.numpy().T)
+
+
 def products(columns: Tensor) -> Tensor:
     """XᵀX, for which NumPy works out one triangle only."""
     return torch.from_numpy(columns.numpy().T @ columns.numpy())
@@ -54,6 +61,8 @@ def products(columns: Tensor) -> Tensor:
 
 def column_squares(matrix: Tensor) -> Tensor:
     """The sum of the squares in each column, with no copy of the matrix."""
+    if torch.compiler.is_compiling():
+        return (matrix * matrix).sum(0)
     return torch.from_numpy(np.einsum("ij,ij->j", matrix.numpy(), matrix.numpy()))
 
 

@@ -98,6 +98,15 @@ def tag_lists(texts: NDArray[Any]) -> list[list[Any]]:
     return [json.loads(text) for text in texts]
 
 
+def tag_matrix(texts: NDArray[Any], tags: NDArray[Any]) -> NDArray[np.bool_]:
+    """Which of these tags each row has."""
+    place = {tag: k for k, tag in enumerate(tags.tolist())}
+    present = np.zeros((len(texts), len(place)), bool)
+    for row, own in zip(present, tag_lists(texts), strict=True):
+        row[[place[tag] for tag in own if tag in place]] = True
+    return present
+
+
 def as_tags(y: Any, rows: int) -> NDArray[Any]:
     """One text for each row, which lists its tags."""
     if y is None:

@@ -22,26 +22,26 @@ from bayescl.core.checkpoint import is_checkpoint
 from bayescl.core.estimator import Estimator
 from bayescl.core.writing import prepare_folder, write_together
 from bayescl.encoders.splines import SplineMap
-from bayescl.methods.conjugate.classifier import ConjugateCL
-from bayescl.serving.graph import Graph, as_onnx
-from bayescl.serving.inputs import Inputs, number_inputs, picture_inputs, text_inputs
+from bayescl.methods.conjugate.regressor import ConjugateRegressor
+from bayescl.serving.graph import Exportable, Graph, as_onnx
+from bayescl.serving.inputs import Inputs, as_given, number_inputs, picture_inputs, text_inputs
 from bayescl.serving.maps import Function, traceable
 
 # %% ../../nbs/serving/export.ipynb #7a3e90e6
 _TRIAL_ROWS = 32
-_PROMISED, _REFUSED = 1e-4, 1e-2  # gaps in a probability or a typicality
+_PROMISED, _REFUSED = 1e-4, 1e-2  # gaps in a probability, a typicality or a scaled amount
 _LARGEST_FILE = 2**31 - 2**24  # bytes; ONNX's limit, less room for the operations
 _INSTEAD = "Keep it warm with 'bayescl predict MODEL -' instead."
 
 
-def _features(model: ConjugateCL) -> Function:
+def _features(model: Exportable) -> Function:
     """The model's map, if it is of a kind that can be exported."""
     encoder = model.encoder_
     features = traceable(encoder.maps[-1])
     if features is None or (encoder.backbone is None and encoder.takes == "texts"):
         raise ValueError(
-            f"A model with {encoder.name!r} features cannot be exported. One can that has a "
-            f"backbone, or takes plain numbers with no 'table' or module. {_INSTEAD}"
+            f"A model with {encoder.name!r} features cannot be exported. Categories, dates, "
+            f"'table', 'words' and modules cannot. {_INSTEAD}"
         )
     if torch.__version__ < "2.9" or not all(map(find_spec, ("onnx", "onnxruntime", "onnxscript"))):
         raise ValueError(
@@ -51,46 +51,64 @@ def _features(model: ConjugateCL) -> Function:
     return features
 
 
-def _answers(model: ConjugateCL, rows: object) -> NDArray[np.float64]:
-    """Each row's probabilities, and then its typicality if the model has any."""
+def _answers(model: Exportable, rows: object) -> NDArray[np.float64]:
+    """Each row's probabilities or amounts, and then its typicality if the model has any."""
     with warnings.catch_warnings(action="ignore"):
-        answers = model.answer(rows)
-    parts = answers.probabilities, answers.typicality
+        parts = (
+            model.answer(rows) if isinstance(model, ConjugateRegressor) else model.answer(rows)[1:3]
+        )
     return np.column_stack([part for part in parts if part is not None])
 
 
-def _inputs(model: ConjugateCL) -> Inputs:
+def _gap(model: Exportable, ours: NDArray[np.float64], theirs: NDArray[np.float64]) -> float:
+    """The largest difference. An amount's is a share of the targets' spread, or of its own."""
+    gaps = np.abs(theirs[:, : ours.shape[1]] - ours)
+    if isinstance(model, ConjugateRegressor):
+        moments = model.sums_.moments
+        spread = math.sqrt(moments.spread[model.state_.size] / moments.rows)
+        gaps[:, :4] /= np.maximum(ours[:, 1:2], spread) + 1e-6 * np.abs(ours[:, :1]) + 1e-300
+    return float(gaps.max())
+
+
+def _inputs(model: Exportable) -> Inputs:
     if (backbone := model.encoder_.backbone) is not None:
         network = backbone._network("cpu")
-        labels = model.classes_.tolist()
+        labels = model.state_.labels.tolist()
         return text_inputs(network, labels) if network.takes_text else picture_inputs(network)
-    mapping, means = model.fitted.mapping, model.sums_.moments.means
+    mapping, moments = model.fitted.mapping, model.sums_.moments
     generator = torch.Generator().manual_seed(0)
     if mapping.may_round:
         scaled = torch.randn(_TRIAL_ROWS, *model.input_shape_, generator=generator)
         return number_inputs(mapping.units.inverse(scaled), "pixels", np.float32)
     # Between classes, probabilities are most easily moved.
+    means = moments.means
     start, end = means[torch.randint(len(means), (2, _TRIAL_ROWS), generator=generator)]
     between = start.lerp(end, torch.rand(_TRIAL_ROWS, 1, generator=generator).to(means))
+    if len(means) == 1:  # tags and amounts have no classes, so the rows lie around the mean
+        noise = torch.randn(between.shape, generator=generator)
+        between = between + noise * (moments.spread / moments.rows).sqrt() / 2
     if isinstance(mapping, SplineMap):
         shape = (len(mapping.kinds),) if mapping.kinds else model.input_shape_
         rows = mapping.scaler.inverse(between[:, : mapping.columns_with_gaps]).reshape(-1, *shape)
     else:
         values = between[:, : math.prod(model.input_shape_)]
         rows = mapping.units.inverse(values.reshape(-1, *model.input_shape_))
+    if columns := list(model.encoder_.columns):
+        rows[-1, 0] = np.nan
     rounded = rows + np.spacing(rows.astype(np.float32)) / 2
-    needs_digits = np.abs(_answers(model, rows) - _answers(model, rounded)).max() > _PROMISED
-    return number_inputs(rows, "vectors", np.float64 if needs_digits else np.float32)
+    exact, nearly = (_answers(model, as_given(each, columns)) for each in (rows, rounded))
+    dtype = np.float64 if _gap(model, exact, nearly) > _PROMISED else np.float32
+    return number_inputs(rows, "vectors", dtype, columns)
 
 # %% ../../nbs/serving/export.ipynb #dec444bf
-def _check(onnx_bytes: bytes, inputs: Inputs, model: ConjugateCL) -> None:
+def _check(onnx_bytes: bytes, inputs: Inputs, model: Exportable) -> None:
     from onnxruntime import InferenceSession
 
     session = InferenceSession(onnx_bytes, providers=["CPUExecutionProvider"])
     gaps = []
     for given, fed in inputs.trials:
         ours, theirs = _answers(model, given), np.column_stack(session.run(None, fed))
-        gaps.append(np.abs(theirs[:, : ours.shape[1]] - ours).max())
+        gaps.append(_gap(model, ours, theirs))
     problem = f"The exported model's answers differ from the library's by {np.max(gaps):.1g}"
     if not np.max(gaps) < _REFUSED:
         raise ValueError(f"{problem}, so nothing is written. {_INSTEAD}")
@@ -98,10 +116,10 @@ def _check(onnx_bytes: bytes, inputs: Inputs, model: ConjugateCL) -> None:
         warnings.warn(f"{problem}, because it rounds to float32.", stacklevel=3)
 
 
-def _warn_of_limits(model: ConjugateCL, graph: Graph) -> None:
+def _warn_of_limits(model: Exportable, graph: Graph) -> None:
     if graph.beyond is None:
         warnings.warn("The model has no typicality yet, so the export gives NaN.", stacklevel=3)
-    if model.threshold_ is not None and model.threshold_.outdated:
+    if graph.threshold is not None and graph.threshold.outdated:
         warnings.warn(
             "The model has changed since its threshold was set, so the export accepts "
             "nothing. Recalibrate with max_error, and export again.",
@@ -110,21 +128,25 @@ def _warn_of_limits(model: ConjugateCL, graph: Graph) -> None:
 
 
 def export(model: Estimator, path: str | os.PathLike[str]) -> list[Path]:
-    """Write a `ConjugateCL` as one ONNX model, with its backbone. Returns the files' paths.
+    """Write a conjugate model as one ONNX model, with its backbone. Returns the files' paths.
 
-    The model takes tokens, `pixels` or `vectors`. It gives `probabilities` and `typicality`, and
-    `accepted` if it has a threshold. It holds no sums and no rows, and cannot go on learning.
-    This needs the extra `onnx`. Categories, dates, `"table"`, `"words"` and your own modules
-    cannot be exported.
+    The model takes tokens, `pixels` or `vectors`. For classes and tags it gives `probabilities`
+    and `typicality`, and `accepted` if it has a threshold. For amounts it gives `predictions`,
+    `std`, 90% `intervals` and `typicality`. It holds no rows, and cannot go on learning.
+
+    This needs the extra `onnx`. It refuses the other learners, a table with a category, a date or
+    an empty column, the features `"table"` and `"words"`, your own modules, a backbone that has no
+    tokenizer.json or does more than resize and crop, and a file of 2 GB or more.
 
     Parameters
     ----------
     model
-        A fitted `ConjugateCL` of texts, pictures or vectors.
+        A fitted `ConjugateCL`, `ConjugateTagger` or `ConjugateRegressor`.
     path
         The file to write, such as `router.onnx`. Beside it go `router.labels.json`, with a label
         for each column of the probabilities, and for a backbone `router.tokenizer.json` or
-        `router.pictures.json`. They replace older files together or not at all.
+        `router.pictures.json`. A table's columns are listed in order in `router.columns.json`.
+        They replace older files together or not at all.
 
     Examples
     --------
@@ -133,9 +155,13 @@ def export(model: Estimator, path: str | os.PathLike[str]) -> list[Path]:
     >>> [file.name for file in export(model, "digits.onnx")]
     ['digits.onnx', 'digits.labels.json']
     """
-    if not isinstance(model, ConjugateCL):
+    if not isinstance(model, Exportable):
         name = type(model).__name__
-        raise ValueError(f"Only a ConjugateCL can be exported, and this is a {name}. {_INSTEAD}")
+        raise ValueError(
+            f"Only a conjugate model can be exported, and this is a {name}. {_INSTEAD}"
+        )
+    if model.fitted.state.kind == "tags" and not len(model.state_.labels):
+        raise ValueError("The model has no tags yet. Learn some, then export.")
     features, path = _features(model), Path(path).expanduser()
     if path.is_dir() or (path.is_file() and is_checkpoint(path)):
         what = "a folder" if path.is_dir() else "a model's checkpoint"
@@ -153,7 +179,9 @@ def export(model: Estimator, path: str | os.PathLike[str]) -> list[Path]:
     _check(onnx_bytes, inputs, model)
     _warn_of_limits(model, graph)
 
-    beside = {".labels.json": json.dumps(model.classes_.tolist()), **inputs.files}
+    beside = inputs.files
+    if not isinstance(model, ConjugateRegressor):
+        beside = {".labels.json": json.dumps(model.classes_.tolist())} | beside
     stem = path.stem if path.suffix.lower() == ".onnx" else path.name
     files = {path: onnx_bytes} | {path.with_name(stem + k): v.encode() for k, v in beside.items()}
     write_together(files)

@@ -7,11 +7,12 @@ __all__ = []
 
 # %% ../../nbs/serving/inputs.ipynb #7366463f
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 import torch
 from numpy.typing import NDArray
 from PIL import Image
@@ -136,5 +137,15 @@ def picture_inputs(network: Pretrained) -> Inputs:
     return Inputs(embed, trials, network.network, files)
 
 # %% ../../nbs/serving/inputs.ipynb #fdf142ca
-def number_inputs(rows: NDArray[np.float64], name: str, dtype: type[np.floating]) -> Inputs:
-    return Inputs(lambda X: X, [Trial(X, {name: X.astype(dtype)}) for X in (rows, rows[:1])])
+def as_given(rows: NDArray[np.float64], columns: Sequence[str]) -> Any:
+    """The rows as the library takes them: a table, if the model reads one."""
+    return pa.table(dict(zip(columns, rows.T, strict=True))) if columns else rows
+
+
+def number_inputs(
+    rows: NDArray[np.float64], name: str, dtype: type[np.floating], columns: Sequence[str] = ()
+) -> Inputs:
+    trials = [Trial(as_given(X, columns), {name: X.astype(dtype)}) for X in (rows, rows[:1])]
+    return Inputs(
+        lambda X: X, trials, files={".columns.json": json.dumps(columns)} if columns else {}
+    )

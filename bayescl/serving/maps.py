@@ -119,6 +119,12 @@ def _(mapping: MirroredMap) -> Function | None:
     return lambda X: (inner(X) + inner(X.flip(-1))) / 2
 
 # %% ../../nbs/serving/maps.ipynb #ef5c3cd9
+def standardised(mapping: SplineMap) -> Function:
+    """From rows to their columns in the map's units, with gaps at 0."""
+    scaled = _scaling(mapping.scaler, torch.float64)
+    return lambda X: torch.where(X.flatten(1).isnan(), 0.0, scaled(X.flatten(1)))
+
+
 def _ramps(knots: Sequence[Doubles]) -> tuple[Function, Tensor]:
     """The rise from 0 to 1 between each two knots of each column, and the column of each."""
     columns = torch.from_numpy(np.repeat(np.arange(len(knots)), [len(own) - 1 for own in knots]))
@@ -131,7 +137,7 @@ def _ramps(knots: Sequence[Doubles]) -> tuple[Function, Tensor]:
 def _(mapping: SplineMap) -> Function | None:
     if mapping.slots:
         return None
-    scaled, count = _scaling(mapping.scaler, torch.float64), len(mapping.knots)
+    scaled, count = standardised(mapping), len(mapping.knots)
     (curves, of_curves), (steps, of_steps) = _ramps(mapping.knots), _ramps(mapping.inner_knots)
     heights = torch.tensor([2 / math.sqrt(len(own)) for own in mapping.knots], dtype=torch.float64)
     sizes = heights.new_tensor([len(own) for own in mapping.inner_knots])
@@ -143,8 +149,7 @@ def _(mapping: SplineMap) -> Function | None:
     heights, height = heights[of_curves], math.sqrt(2 * count / max(1, len(phases)))
 
     def features(X: Tensor) -> Tensor:
-        gaps = (X := X.flatten(1)).isnan()
-        x = torch.where(gaps, 0.0, scaled(X))
+        gaps, x = X.flatten(1).isnan(), scaled(X)
         straight, z = x.clamp(-STRAIGHT, STRAIGHT), KNEE * asinh(x / KNEE)
         ranks = (steps(z) @ to_ranks + 0.5) / sizes - 0.5
         angles = (asinh(z / 2) + UNIFORM / 2 * ranks) @ directions + phases

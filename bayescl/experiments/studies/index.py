@@ -23,7 +23,7 @@ from typing import Any
 
 from ..plans import Plan, make_plan
 from ..provenance import name_code
-from ..result import Result
+from ..result import Result, group
 from ..runs import Run
 
 # %% ../../../nbs/experiments/studies/index.ipynb #1b25873b
@@ -93,9 +93,17 @@ def find_result(plan: Plan, folders: list[Path]) -> Result | None:
     return next(filter(None, map(plan.find, folders)), None)
 
 # %% ../../../nbs/experiments/studies/index.ipynb #a0f2c539
+def _in_folder(folder: Path, seeds: int | None) -> dict[str, list[Result]]:
+    results = [Result.load(path) for path in sorted(folder.glob("[!.]*.json"))]
+    if not results:
+        raise FileNotFoundError(f"{folder} holds no results. Name the `out` of a sweep.")
+    rows = group(sorted(results, key=lambda result: result.seed or 0))
+    return {label: runs[:seeds] for label, runs in rows.items()}
+
+
 def load_results(
-    experiment: str | Experiment,
-    folder: str | os.PathLike[str],
+    experiment: str | os.PathLike[str] | Experiment,
+    folder: str | os.PathLike[str] | None = None,
     *,
     seeds: int | None = None,
     partial: bool = False,
@@ -105,7 +113,8 @@ def load_results(
     Parameters
     ----------
     experiment
-        An experiment, or its name in `bayescl reproduce --list`.
+        An experiment, or its name in `bayescl reproduce --list`. Or else a sweep's folder alone,
+        whose results then have a row for each configuration, as in `compare`.
     folder
         Where `bayescl reproduce` or `sweep` wrote its files.
     seeds
@@ -113,7 +122,11 @@ def load_results(
     partial
         Whether to take what is there. By default a missing run is an error.
     """
-    declared = get_experiment(experiment) if isinstance(experiment, str) else experiment
+    if folder is None:
+        if isinstance(experiment, Experiment) or not Path(experiment).expanduser().is_dir():
+            raise ValueError("Pass a folder of results, or an experiment and then its folder.")
+        return _in_folder(Path(experiment).expanduser(), seeds)
+    declared = experiment if isinstance(experiment, Experiment) else get_experiment(str(experiment))
     rows: dict[str, list[Result]] = {label: [] for label in declared.rows}
     missing, runs, digests = [], declared.runs(seeds), dict[object, str | None]()
     folders = [top := Path(folder).expanduser(), *experiment_folders(top)]

@@ -118,8 +118,7 @@ class ExactLearner(Estimator):
         X
             The rows: an array, a tensor, a data frame, a sparse matrix, image files or texts.
         y
-            For a regressor, a number for each row. For a tagger, a list of tags for each row, or a
-            text such as `"pin|new"`, or else one matrix of 0 and 1 with a column for each tag.
+            A number for each row.
         sample_weight
             How many times each row counts. Weights that sum to 1 leave the prior in charge.
         ids
@@ -187,7 +186,7 @@ class ExactLearner(Estimator):
         """Checked targets, as `_learn` is given them."""
         raise NotImplementedError
 
-    def _columns(self, y: Tensor) -> Tensor | None:
+    def _columns(self, z: Tensor, y: Tensor) -> Tensor | None:
         """What follows the features in the sums, unless the targets are classes."""
         raise NotImplementedError
 
@@ -242,7 +241,7 @@ class ExactLearner(Estimator):
             z = self._encode(X[part])
             z = z.to(algebra_device(z.device))
             z = z if self._mapping.widening is None else self._mapping.widened(z.double())
-            if (columns := self._columns(y[part])) is None:
+            if (columns := self._columns(z, y[part])) is None:
                 yield z, y[part], weight[part]
             else:
                 one_class = torch.zeros(len(z), dtype=torch.int64)
@@ -270,7 +269,8 @@ class ExactLearner(Estimator):
             new = entries.weights > 0
             if self.__sklearn_is_fitted__():
                 draft._follow_ledger_setting()
-                new[new] = draft._make_room(rows.take(new), entries[new])
+                again = bool(options.get("new_tags"))  # an unchanged row has now been checked
+                new[new] = draft._make_room(rows.take(new), entries[new], again)
             if new.any():
                 rows, entries = rows if new.all() else rows.take(new), entries[new]
                 if self.ledger == "vectors":
@@ -353,14 +353,15 @@ class ExactLearner(Estimator):
         """The state, with anything worked out that waits for its kept vectors."""
         return self.state_
 
-    def _make_room(self, rows: Source, entries: Entries) -> NDArray[np.bool_]:
-        """Remove the rows whose ids have come again with a change. Returns which are to learn."""
+    def _make_room(self, rows: Source, entries: Entries, again: bool) -> NDArray[np.bool_]:
+        """Remove the known rows that have changed, or with `again` all. Returns which to learn."""
         if (ledger := self.state_.ledger) is None or not self._lists_rows:
             return np.ones(len(entries), bool)
         found = ledger.match(entries, self._equal_rows_are_repeats)
-        known = np.flatnonzero((found >= 0) & entries.named)
-        old, again = ledger.at(found[known]), entries[known]
-        replaced = known[(old.keys != again.keys) | (old.weights != again.weights) | ~old.named]
+        known = np.flatnonzero(found >= 0)
+        old, new = ledger.at(found[known]), entries[known]
+        changed = (old.keys != new.keys) | (old.weights != new.weights) | ~old.named
+        replaced = known[(new.named & changed) | (again & (new.named | ~old.named))]
         if len(replaced):
             old = ledger.at(found[replaced])
             differs = old.row_digests != entries.row_digests[replaced]
@@ -411,7 +412,7 @@ class ExactLearner(Estimator):
             raise ValueError("This model's ledger knows no ids. Leave them out.")
         else:
             rest = None if ledger is None else ledger.recounted(entries, sign=-1)
-            self._remove(self._encoded(rows), y, entries.weights, rest)
+            self._remove(self._encoded(rows), y, entries, rest)
 
     def _remove_listed(
         self, ledger: Ledger, positions: Integers, rows: Source | None = None
@@ -419,21 +420,24 @@ class ExactLearner(Estimator):
         """Remove the entries at these positions. Their `rows` are needed unless they are kept."""
         old = ledger.at(positions)
         numbers = old.rows if ledger.keeps_vectors or rows is None else self._encoded(rows)
-        self._remove(numbers, self.state_.targets_of(old), old.weights, ledger.changed(positions))
+        self._remove(numbers, self.state_.targets_of(old), old, ledger.changed(positions))
 
     def _sums_of(self, rows: Source, y: NDArray[Any], weights: Doubles) -> Sums:
         each = self._chunks(self._scaled(rows), self._numbered(y), torch.tensor(weights))
         return self.state_.sums.emptied().updated(each)
 
     def _remove(
-        self, rows: Source, y: NDArray[Any], weights: Doubles, ledger: Ledger | None
+        self, rows: Source, y: NDArray[Any], entries: Entries, ledger: Ledger | None
     ) -> None:
         """Take these rows from the sums. `ledger` is the model's own, less them."""
         state, encoder = self.state_, self.get_encoder()
         tolerance = 1e-4 if encoder.may_round or state.sums.moments.rounded else 1e-9
         try:
-            removed = self._sums_of(rows, y, weights)
-            rest = state.sums.without(removed, tolerance if ledger is None else None)
+            removed = self._sums_of(rows, y, entries.weights)
+            needed = (
+                state.size + 1 if state.kind == "amounts" else None
+            )  # the rest follow from those
+            rest = state.sums.without(removed, tolerance if ledger is None else None, needed)
         except ValueError:
             if ledger is None or not ledger.keeps_vectors:
                 raise

@@ -38,17 +38,18 @@ class Signs(NamedTuple):
     negative: float
 
     @classmethod
-    def of(cls, moments: Moments) -> "Signs":
-        return cls(*(share * (share > _ROUNDING) for share in moments.centre[-2:].tolist()))
+    def of(cls, means: Tensor) -> "Signs":
+        """From the means of the target's columns."""
+        return cls(*(share * (share > _ROUNDING) for share in means[-2:].tolist()))
 
 
-def log_jacobians(moments: Moments) -> Tensor:
+def log_jacobians(means: Tensor) -> Tensor:
     """For each scale, what a row's evidence gains as a density of y; -inf if it is ruled out."""
-    (_, root, logarithm), signs = moments.centre[-COLUMNS:-2].tolist(), Signs.of(moments)
+    (_, root, logarithm), signs = means[:-2].tolist(), Signs.of(means)
     of_root, of_logarithm = -math.inf, -math.inf if any(signs) else -logarithm
     if root > 0 and not signs.negative:
         of_root = -math.log(2) - logarithm / 2 - signs.zero * math.log(root)
-    return moments.centre.new_tensor([0, of_root, of_logarithm])
+    return means.new_tensor([0, of_root, of_logarithm])
 
 # %% ../../../nbs/methods/conjugate/box_cox.ipynb #f48873c7
 class Factor(NamedTuple):
@@ -85,18 +86,45 @@ class Predictive(NamedTuple):
     scale: str
     signs: Signs | None  # None if any target may be negative
     factor: Factor | None = None  # on the logarithm's scale
+    errors: Doubles | None = None  # of held-out rows, in widths and in order
+    trust: float = 0.0  # the share of an interval that follows those
+
+    @property
+    def _is_floored(self) -> bool:
+        return self.signs is not None and not self.signs.negative
+
+    def amounts(self, t: Doubles) -> Doubles:
+        """From the scale back to the targets' own units."""
+        if self.scale == "log":
+            return np.asarray(np.exp(np.minimum(t, _LARGEST_LOGARITHM)))
+        t = np.maximum(t, 0) if self._is_floored else t
+        return np.asarray(t**2 if self.scale == "sqrt" else t)
+
+    def errors_of(self, y: Doubles) -> Doubles:
+        """How many widths an interval needs on each side of the centre, to hold each target."""
+        gaps = (
+            target_columns(torch.tensor(y)).numpy()[:, SCALES.index(self.scale)] - self.centre[:, 0]
+        )
+        if self.scale == "log":
+            gaps[y <= 0] = np.inf
+        elif self._is_floored:
+            gaps = np.select([y < 0, y == 0], [np.inf, gaps.clip(max=0)], gaps)
+        return np.asarray(np.abs(gaps) / self.width[:, 0].clip(1e-150))
+
+    def _conformal(self, errors: Doubles, coverage: float) -> Doubles:
+        rank = math.ceil((len(errors) + 1) * coverage - 1e-9)
+        reach = errors[min(rank, len(errors)) - 1]
+        if rank > len(errors):  # too few rows to vouch for that coverage
+            reach = max(reach, special.stdtrit(self.degrees, (1 + coverage) / 2))
+        return self.amounts(self.centre + reach * self.width.clip(1e-150) * [-1, 1])
 
     def _quantiles(self, above: Doubles, width: Doubles, degrees: float) -> Doubles:
         """The amounts that are exceeded with these probabilities."""
-        centre, is_floored = self.centre, self.signs is not None and not self.signs.negative
+        centre = self.centre
         if self.signs is not None and not any(self.signs) and self.scale != "log":
             centre = np.maximum(centre, -_FURTHEST * width)
             above = above * special.stdtr(degrees, centre / np.maximum(width, 1e-300))
-        t = centre - width * special.stdtrit(degrees, above)
-        if self.scale == "log":
-            return np.asarray(np.exp(np.minimum(t, _LARGEST_LOGARITHM)))
-        t = np.maximum(t, 0) if is_floored else t
-        return np.asarray(t**2 if self.scale == "sqrt" else t)
+        return self.amounts(centre - width * special.stdtrit(degrees, above))
 
     def interval(self, coverage: float) -> Doubles:
         check_coverage(coverage)
@@ -108,6 +136,8 @@ class Predictive(NamedTuple):
         if self.factor is not None:
             mean, std = self.mean_and_std()
             ends[:, 1] = np.minimum(ends[:, 1], mean + std * math.sqrt(above[0] / above[1]))
+        if self.errors is not None and self.trust:
+            ends = (1 - self.trust) * ends + self.trust * self._conformal(self.errors, coverage)
         return ends
 
     def mean_and_std(self) -> tuple[Doubles, Doubles]:
@@ -117,7 +147,8 @@ class Predictive(NamedTuple):
             log_mean, variation, noise = self.factor
             mean = np.exp(np.minimum(self.centre[:, 0] + log_mean, _LARGEST_LOGARITHM))
             doubt = np.exp((width[:, 0] ** 2 - noise).clip(0, 50))  # about the row's centre
-            std = mean * np.sqrt((1 + variation) * doubt - 1)
+            share = (width[:, 0] ** 2 / max(noise, 1e-300)).clip(max=1)  # a quiet row has less
+            std = mean * np.sqrt((1 + variation) ** share * doubt - 1)
         else:
             amounts = self._quantiles(special.ndtr(_NODES), width, math.inf)
             mean, level = amounts @ _WEIGHTS / _WEIGHTS.sum(), np.maximum(self.centre[:, 0], 0)
@@ -132,13 +163,14 @@ class Predictive(NamedTuple):
 _FAR = 30.0  # standard deviations
 
 
-def check_targets(y: Tensor, before: Moments | None) -> None:
+def check_targets(y: Tensor, before: Moments | None, size: int) -> None:
+    """`before` has the learnt targets' columns, after `size` features."""
     columns = target_columns(y)[:, : len(SCALES)]
     among_own = beside_learnt = torch.zeros_like(columns, dtype=torch.bool)
     allowed = 1 if (y < 0).any() else 2 if (y == 0).any() else 3
     if before is not None and before.rows >= ENOUGH_TO_COMPARE:
-        own = slice(-COLUMNS, -2)
-        allowed = min(allowed, int(log_jacobians(before).isfinite().sum()))
+        own, means = slice(size, size + len(SCALES)), before.centre[size : size + COLUMNS]
+        allowed = min(allowed, int(log_jacobians(means).isfinite().sum()))
         deviation = (before.spread[own] / before.rows).sqrt()
         beside_learnt = ((columns - before.centre[own]).abs() > _FAR * deviation) & (deviation > 0)
     if len(y) >= ENOUGH_TO_COMPARE:

@@ -90,6 +90,8 @@ class Calibration:
     strangeness: Tally = field(default_factory=lambda: Tally(_zeros(_BINS)))
     shift: Tensor = field(default_factory=lambda: _zeros(0))  # of each label's logit, to new rates
     stale: bool = False
+    errors: Tensor = field(default_factory=lambda: _zeros(0))  # of held-out amounts, in order
+    trust: float = 0.0  # the share of an interval that follows those
 
     @property
     def temperature(self) -> float:
@@ -100,7 +102,12 @@ class Calibration:
         kept = (min(before, now) / max(before, now, 1e-300)) ** 2
         changed = abs(now - before)
         losses, strangeness = (t.faded(kept, changed) for t in (self.losses, self.strangeness))
-        return replace(self, losses=losses, strangeness=strangeness, shift=kept * self.shift)
+        shift, trust = kept * self.shift, kept * self.trust
+        return replace(self, losses=losses, strangeness=strangeness, shift=shift, trust=trust)
+
+    def untallied(self) -> Self:
+        """With only what held-out rows left."""
+        return type(self)(shift=self.shift, errors=self.errors, trust=self.trust)
 
     def retracted(self, losses: Tally, share: float) -> Self:
         """The calibration before this `share` of the rows goes, whose own tally is `losses`."""
@@ -116,4 +123,6 @@ class Calibration:
 
     def __add__(self, other: Self) -> Self:
         losses, strangeness = self.losses + other.losses, self.strangeness + other.strangeness
-        return type(self)(losses, strangeness, self.shift + other.shift)
+        held_out = max(self, other, key=lambda each: each.trust)
+        shift = self.shift + other.shift
+        return replace(held_out, losses=losses, strangeness=strangeness, shift=shift)

@@ -16,7 +16,7 @@ from bayescl.core.draws import replayed
 from bayescl.inference.regression import Posterior
 from bayescl.methods.conjugate.density import distances
 from bayescl.methods.conjugate.head import Fitted, Head, linked
-from bayescl.methods.conjugate.regression import Regression, filled
+from bayescl.methods.conjugate.regression import Regression
 
 # %% ../../../nbs/methods/conjugate/draws.ipynb #de36841d
 def _root(fit: Posterior) -> Callable[[Tensor], Tensor]:
@@ -41,46 +41,53 @@ def output_noise(
     noises = replayed(draw, draws, seed, 2 * size * targets)
 
     def at(z: Tensor) -> Tensor:
-        offsets = filled(z, fit.fillers) - fit.centre
+        offsets = fit.offsets(z)
         level = z.new_full((len(z), 1), fit.rows**-0.5)
-        unseen = offsets[:, ~fit.varies] * fit.idle.sqrt()
+        unseen = (offsets * fit.idle.sqrt())[:, ~fit.varies]
         u = torch.cat([level, unseen, root(offsets[:, fit.varies])], dim=1)
         return torch.stack([u @ noise for noise in noises()], dim=1)
 
     return at
 
-# %% ../../../nbs/methods/conjugate/draws.ipynb #726fc832
-def _degrees(fitted: Fitted) -> float:
-    return max(0.0, fitted.state.evidence_share * fitted.state.sums.rows - 1)
+# %% ../../../nbs/methods/conjugate/draws.ipynb #18210ae2
+def _degrees(fit: Regression, share: float) -> float:
+    return max(0.0, share * fit.rows - 1)
 
 
 def logit_draws(fitted: Fitted, head: Head, draws: int, seed: int) -> Callable[[Tensor], Tensor]:
     """From features to the logits under each draw: (rows, draws, questions, choices)."""
-    fit = fitted.once("regression", fitted.regression)
-    deviations = (fit.posterior.unexplained / max(1.0, _degrees(fitted))).sqrt()
-    noise = output_noise(fit, len(deviations), draws, seed)
+    parts = []
+    for k, (labels, fit) in enumerate(fitted.parts(fitted.once("regression", fitted.regression))):
+        degrees = max(1.0, _degrees(fit, fitted.state.evidence_share))
+        deviations = (fit.posterior.unexplained / degrees).sqrt()
+        parts.append((labels, deviations, output_noise(fit, len(deviations), draws, seed + k)))
 
     def at(z: Tensor) -> Tensor:
         q = None if head.density is None else distances(head.density, z)
-        outputs = (z @ head.weights + head.intercepts)[:, None] + deviations * noise(z)
+        outputs = (z @ head.weights + head.intercepts)[:, None].repeat(1, draws, 1)
+        for labels, deviations, noise in parts:
+            outputs[..., labels] += deviations * noise(z)
         return torch.stack([linked(head, each, q) for each in outputs.unbind(1)], dim=1)
 
     return at
 
 # %% ../../../nbs/methods/conjugate/draws.ipynb #0ea0c270
-def evidence(fitted: Fitted, fit: Posterior, unexplained: Tensor, targets: int) -> float:
+def evidence(fit: Regression, share: float, unexplained: Tensor, targets: int) -> float:
     """Of so many independent targets. It is 0 while none of them has varied."""
-    half, squares = _degrees(fitted) * targets / 2, float(unexplained.sum())
+    half, squares = _degrees(fit, share) * targets / 2, share * float(unexplained.sum())
     if not (half > 0 and squares > 0):
         return 0.0
-    squares *= fitted.state.evidence_share
-    return math.lgamma(half) - half * math.log(math.pi * squares) - targets * fit.log_volume
+    return (
+        math.lgamma(half) - half * math.log(math.pi * squares) - targets * fit.posterior.log_volume
+    )
 
 
 def label_evidence(fitted: Fitted) -> float:
-    state = fitted.state
-    varying = int(((state.counts > 0) & (state.counts < state.sums.rows)).sum())
-    if not varying:
-        return 0.0
-    fit = fitted.once("regression", fitted.regression).posterior
-    return evidence(fitted, fit, fit.unexplained, varying - (state.kind == "classes"))
+    state, total = fitted.state, 0.0
+    if not state.counts.any():
+        return total
+    for _, fit in fitted.parts(fitted.once("regression", fitted.regression)):
+        unexplained = fit.posterior.unexplained
+        targets = int((unexplained > 0).sum()) - (state.kind == "classes")
+        total += evidence(fit, state.evidence_share, unexplained, targets)
+    return total

@@ -15,12 +15,13 @@ from torch import Tensor, nn
 from bayescl.encoders.feature_maps import FeatureMap
 from bayescl.inference.regression import Link, explained, link_for, logits
 from bayescl.methods.conjugate.density import Density, Options, distances, fit_density, votes
+from bayescl.methods.conjugate.late_tags import LateTags
 from bayescl.methods.conjugate.regression import Linear, Regression, regress
 from bayescl.methods.conjugate.state import State
 from bayescl.methods.conjugate.sums import Sums
 
 # %% ../../../nbs/methods/conjugate/head.ipynb #ba3cf635
-def as_choices(values: Tensor, are_tags: bool, total: float = 1.0) -> Tensor:
+def as_choices(values: Tensor, are_tags: bool, total: Tensor | float = 1.0) -> Tensor:
     """A value for each label, as (..., questions, choices). A tag's two add up to `total`."""
     return torch.stack([total - values, values], dim=-1) if are_tags else values.unsqueeze(-2)
 
@@ -75,7 +76,7 @@ def vote_weight(
 _Part = TypeVar("_Part")
 
 
-def left_out_noises(linear: Linear, rates: Tensor, rows: float, are_tags: bool) -> Tensor:
+def left_out_noises(linear: Linear, rates: Tensor, rows: Tensor | float, are_tags: bool) -> Tensor:
     """Each choice's noise on new rows, with one more row for which it is all of its variance."""
     measured = linear.noise[:, None].expand(-1, 2) if are_tags else linear.noise[None]
     return ((rows * measured + rates * (1 - rates)) / (rows + 1)).clamp(min=1e-12)
@@ -103,12 +104,32 @@ class Fitted(NamedTuple):
     def regression(self) -> Regression:
         """With its large factor, which is not kept."""
         moments = self._described(Sums(self.state.sums.moments)).moments
+        if late := self.state.late_tags:  # they have regressions of their own
+            columns = torch.arange(moments.size)
+            moments = moments.chosen(
+                columns.index_fill(0, self.state.size + torch.tensor(late), -1)
+            )
         dtype = torch.float32 if self.options.single_precision else torch.float64
         fit = regress(
             moments, self.state.size, self.mapping, self.state.evidence_share, None, dtype
         )
         self.once("linear", lambda: fit.linear)
         return fit
+
+    @property
+    def late(self) -> list[tuple[list[int], Regression]]:
+        """Each set of late tags, with its regression."""
+        state = self.state
+
+        def fit(late: LateTags) -> Regression:
+            share = state.evidence_share
+            return regress(late.sums.moments, late.size, self.mapping, share, whole=state.size)
+
+        return self.once("late", lambda: [(t.tags, fit(t)) for t in state.late if t.sums.rows])
+
+    def parts(self, regression: Regression) -> list[tuple[list[int], Regression]]:
+        """Regressions, with the labels to whose outputs each adds. The first is this one."""
+        return [(list(range(len(self.state.labels))), regression), *self.late]
 
     @property
     def linear(self) -> Linear:
@@ -130,7 +151,7 @@ class Fitted(NamedTuple):
     def rates(self, concentration: float = 1.0) -> Tensor:
         """The base rates under a Dirichlet prior, shaped (questions, choices)."""
         state = self.state
-        alpha = concentration + as_choices(state.counts, state.kind == "tags", state.sums.rows)
+        alpha = concentration + as_choices(state.counts, state.kind == "tags", state.checked)
         return alpha / alpha.sum(1, keepdim=True)
 
     @property
@@ -138,11 +159,23 @@ class Fitted(NamedTuple):
         """With no temperature, for the learnt base rates."""
         return self.once(("head", self.options), self._head)
 
+    def _with_late_tags(self) -> tuple[Linear, Tensor | float]:
+        """The weights of all labels, and the mean leverage for each question."""
+        if not self.late:
+            return self.linear, self.linear.leverage
+        weights, intercepts, noise = (each.clone() for each in self.linear[:3])
+        leverages = torch.full_like(noise[:, None], self.linear.leverage)
+        for tags, fit in self.late:
+            weights[: len(fit.centre), tags], intercepts[tags], noise[tags], leverages[tags] = (
+                fit.linear
+            )
+        return Linear(weights, intercepts, noise, self.linear.leverage), leverages
+
     def _head(self) -> Head:
-        state, linear, rates = self.state, self.linear, self.rates()
-        are_tags, rows = state.kind == "tags", state.evidence_share * state.sums.rows
-        noise = left_out_noises(linear, rates, rows, are_tags)
-        link, r2, vote = link_for(rates, noise, linear.leverage), explained(rates, noise), 0.0
+        state, (linear, leverages), rates = self.state, self._with_late_tags(), self.rates()
+        are_tags, rows = state.kind == "tags", state.checked[: len(rates), None]
+        noise = left_out_noises(linear, rates, state.evidence_share * rows, are_tags)
+        link, r2, vote = link_for(rates, noise, leverages), explained(rates, noise), 0.0
         pliancy = (r2 + 1e-3) / (r2.max() + 1e-3)
         seen, isotropic = self.mapping.density_features(state.size), self.mapping.isotropic
         if not are_tags and (isotropic or seen == state.size):
@@ -192,7 +225,11 @@ class HeadModule(nn.Module):
         self.register_buffer("order", order)
 
     def log_probabilities(self, z: Tensor, q: Tensor | None = None) -> Tensor:
-        return scores(self.head(), z, q)[:, 0].index_select(1, self.order).log_softmax(1)
+        """Shaped (n, classes), or (n, tags, 2)."""
+        logits = scores(head := self.head(), z, q)
+        return (
+            (logits if head.are_tags else logits[:, 0]).index_select(1, self.order).log_softmax(-1)
+        )
 
     def forward(self, features: Tensor) -> Tensor:
         return self.log_probabilities(self.widening(self.front(features)))

@@ -7,9 +7,10 @@ __all__ = ['neighbours', 'suspects']
 
 # %% ../../../nbs/methods/conjugate/kept_rows.ipynb #8f015395
 import copy
-from collections.abc import Callable
-from typing import Any, Literal, overload
+from collections.abc import Callable, Iterator
+from typing import Any, Literal, NamedTuple, overload
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -19,13 +20,16 @@ from ...core.settings import check_settings, whole
 from ...decisions.labelling import comparable_units
 from ...inputs.labels import number_labels
 from ...inputs.sources import chunks
+from ...inputs.tags import tag_matrix, tag_texts
 from . import density, scoring
 from .base import ExactLearner
+from .box_cox import target_columns
 from .head import linked
 from .ledger import Ledger
+from .regressor import ConjugateRegressor
 
 # %% ../../../nbs/methods/conjugate/kept_rows.ipynb #7c10bbd2
-_KEPT_AT_ONCE = 4096
+_KEPT_AT_ONCE, _SCORED_AT_ONCE = 4096, 1024
 
 
 def _kept(model: Estimator) -> tuple[ExactLearner, Ledger]:
@@ -35,7 +39,7 @@ def _kept(model: Estimator) -> tuple[ExactLearner, Ledger]:
         if ledger is not None and ledger.keeps_vectors and len(ledger):
             return model, ledger
     raise ValueError(
-        "The model keeps no rows. Start a ConjugateCL with ledger='vectors', or --keep-vectors."
+        "The model keeps no rows. Start a conjugate model with ledger='vectors', or --keep-vectors."
     )
 
 
@@ -87,23 +91,67 @@ def neighbours(model: Estimator, X: Any, k: int = 3) -> tuple[NDArray[Any], NDAr
     labels = model.state_.targets_of(ledger.entries)
     return ledger.names()[nearest.numpy()], labels[nearest.numpy()]
 
-# %% ../../../nbs/methods/conjugate/kept_rows.ipynb #9e0c88f4
-def _left_out_logits(model: ExactLearner, ledger: Ledger, y: Tensor) -> Tensor:
-    """Each entry's logit for each class, or zeros if it cannot be left out."""
-    fitted, features = model.fitted, _kept_features(model, ledger)
-    taken = torch.from_numpy(
-        ledger.copies.weights[ledger.copies.keys.searchsorted(ledger.entries.keys)]
-    )
-    regression, logits = fitted.regression(), taken.new_zeros(len(y), len(fitted.state.labels))
-    for rows in density.can_spare(fitted.state.counts, y, taken).nonzero()[:, 0].split(1024):
-        if len(rows):
-            sample = scoring.Sample(
-                fitted.mapping.widened(features(rows)), y[rows], *taken[rows].expand(2, -1)
-            )
-            logits[rows] = linked(fitted.head, scoring.left_out_outputs(regression, sample), None)[
-                :, 0
-            ]
-    return logits
+# %% ../../../nbs/methods/conjugate/kept_rows.ipynb #4485bd81
+_SUSPECT_WIDTHS, _MEDIAN_WIDTHS = 4.0, 0.6745  # the second is the normal's median error
+
+
+class Verdicts(NamedTuple):
+    doubt: NDArray[Any]  # of each entry; above 0, it is suspect
+    likelier: NDArray[Any]
+
+
+def _samples(model: ExactLearner, ledger: Ledger, y: Tensor) -> Iterator[scoring.Sample]:
+    """All the entries in order, a block at a time."""
+    features, copies = _kept_features(model, ledger), ledger.copies
+    taken = torch.from_numpy(copies.weights[copies.keys.searchsorted(ledger.entries.keys)])
+    for rows in torch.arange(len(y)).split(_SCORED_AT_ONCE):
+        z = model.fitted.mapping.widened(features(rows))
+        yield scoring.Sample(z, y[rows], taken[rows], taken[rows])
+
+
+def _of_classes(model: ExactLearner, ledger: Ledger, given: NDArray[Any]) -> Verdicts:
+    fitted, leads, likelier = model.fitted, [], []
+    y, regression = torch.from_numpy(number_labels(fitted.state.labels, given)), fitted.regression()
+    for rows in _samples(model, ledger, y):
+        logits = linked(fitted.head, scoring.left_out_outputs(regression, rows), None)[:, 0]
+        lead = logits.amax(1) - logits.gather(1, rows.y[:, None])[:, 0]
+        leads.append(lead * density.can_spare(fitted.state.counts, rows.y, rows.taken))
+        likelier.append(logits.argmax(1))
+    return Verdicts(torch.cat(leads).numpy(), fitted.state.labels[torch.cat(likelier).numpy()])
+
+
+def _of_tags(model: ExactLearner, ledger: Ledger, given: NDArray[Any]) -> Verdicts:
+    fitted, tags = model.fitted, model.fitted.state.labels
+    if not len(tags):
+        return Verdicts(np.zeros(len(given)), given)
+    y, regression = torch.from_numpy(tag_matrix(given, tags)), fitted.regression()
+    parts = []
+    sets = [late for late in fitted.state.late if late.sums.rows]
+    checked = [late.split(ledger.entries, y)[0] > 0 for late in sets]
+    for block, rows in enumerate(_samples(model, ledger, y)):
+        outputs = scoring.left_out_outputs(regression, rows)
+        for (late, fit), was_checked in zip(fitted.late, checked, strict=True):
+            taken = rows.taken * was_checked.split(_SCORED_AT_ONCE)[block]
+            outputs[:, late] = fit.left_out(rows.z, rows.y[:, late].double(), taken)
+        parts.append(linked(fitted.head, outputs, None).diff()[..., 0])
+    odds = torch.cat(parts)
+    likelier = tag_texts(tags[has].tolist() for has in (odds > 0).numpy())
+    return Verdicts(torch.where(y, -odds, odds).amax(1).numpy(), likelier)
+
+
+def _of_amounts(model: ConjugateRegressor, ledger: Ledger, given: NDArray[Any]) -> Verdicts:
+    fit, parts = model.amounts, []
+    for rows in _samples(model, ledger, target_columns(torch.tensor(given))):
+        centres = fit.regression.left_out(rows.z, rows.y, rows.taken)[:, fit.scale]
+        room = (1 - rows.taken * fit.regression.leverage(rows.z)).clamp(min=1e-6)
+        widths = (fit.noises(rows.z) / room).sqrt().clamp(min=1e-150)
+        parts.append(
+            torch.stack([centres, widths, (rows.y[:, fit.scale] - centres).abs() / widths])
+        )
+    centres, widths, errors = torch.cat(parts, dim=1).numpy()
+    unit = min(max(np.median(errors) / _MEDIAN_WIDTHS, 0.1), 1.0) if fit.noise else np.inf
+    medians = model.distribution(centres[:, None], widths[:, None]).amounts(centres)
+    return Verdicts(errors / unit - _SUSPECT_WIDTHS, medians)
 
 # %% ../../../nbs/methods/conjugate/kept_rows.ipynb #e9b0c5b1
 @overload
@@ -118,9 +166,10 @@ def suspects(
     Parameters
     ----------
     model
-        A `ConjugateCL` with `ledger="vectors"`.
+        A conjugate model with `ledger="vectors"`.
     return_labels
-        Whether to return each one's label too, and the label that looks likelier.
+        Whether to return each one's label too, and the label that looks likelier. For a regressor
+        these are amounts, and for a tagger JSON lists of tags.
 
     Examples
     --------
@@ -132,13 +181,13 @@ def suspects(
     [106]
     """
     model, ledger = _kept(model)
-    if (state := model.state_).kind != "classes":
-        raise ValueError("suspects is for classes, and the model predicts amounts or tags.")
-    y = torch.from_numpy(number_labels(state.labels, state.targets_of(ledger.entries)))
-    logits = _left_out_logits(model, ledger, y)
-    best, likelier = logits.max(1)
-    lead = best - logits.gather(1, y[:, None])[:, 0]
-    worst = lead.argsort(descending=True, stable=True)[: int((lead > 0).sum())].numpy()
+    given = model.state_.targets_of(ledger.entries)
+    if isinstance(model, ConjugateRegressor):
+        doubt, likelier = _of_amounts(model, ledger, given)
+    else:
+        doubt, likelier = (_of_tags if model.state_.kind == "tags" else _of_classes)(
+            model, ledger, given
+        )
+    worst = np.argsort(-doubt, kind="stable")[: (doubt > 0).sum()]
     ids = ledger.names()[worst]
-    labels = (state.labels[each.numpy()[worst]] for each in (y, likelier))
-    return (ids, *labels) if return_labels else ids
+    return (ids, given[worst], likelier[worst]) if return_labels else ids

@@ -39,7 +39,9 @@ def filled(z: Tensor, means: Tensor) -> Tensor:
     if not len(means):
         return z
     values, gaps, rest = z.tensor_split([len(means), 2 * len(means)], dim=1)
-    return torch.cat([values + means * gaps, gaps, rest], dim=1) if gaps.any() else z
+    if not (torch.compiler.is_compiling() or gaps.any()):
+        return z
+    return torch.cat([values + means * gaps, gaps, rest], dim=1)
 
 
 _ROUNDING = 1e-12  # of a sum of squares
@@ -127,19 +129,24 @@ class Regression(NamedTuple):
     linear: Linear
     posterior: Posterior  # over the weights of the features that vary
     varies: Tensor  # which those are
-    idle: Tensor  # the prior variance of each of the others
+    kept: Tensor  # and their positions
+    idle: Tensor  # the prior variance of each of the others, and 0 for these
     centre: Tensor
     fillers: Tensor
     rows: float
 
     def outputs(self, z: Tensor) -> Tensor:
-        return z @ self.linear.weights + self.linear.intercepts
+        return z[:, : len(self.centre)] @ self.linear.weights + self.linear.intercepts
+
+    def offsets(self, z: Tensor) -> Tensor:
+        """The features that it knows, with gaps filled, from their mean."""
+        return filled(z[:, : len(self.centre)], self.fillers) - self.centre
 
     def leverage(self, z: Tensor) -> Tensor:
         """h for each row, if it had the weight 1."""
-        offsets = filled(z, self.fillers) - self.centre
-        unseen = offsets[:, ~self.varies].square() @ self.idle
-        seen = leverage(self.posterior, offsets[:, self.varies]) if self.varies.any() else 0.0
+        offsets = self.offsets(z)
+        unseen = (offsets * offsets * self.idle).sum(1)
+        seen = leverage(self.posterior, offsets.index_select(1, self.kept)) if len(self.kept) else 0
         return 1 / self.rows + seen + unseen
 
     def left_out(self, z: Tensor, targets: Tensor, weight: Tensor) -> Tensor:
@@ -167,6 +174,7 @@ def regress(
     share: float = 1.0,  # of the weight that is evidence
     target: Callable[[Posterior], int] | None = None,  # the one that chooses the prior; else all do
     dtype: torch.dtype = torch.float64,  # of the factors
+    whole: int | None = None,  # how many features the map makes, if these are only the first
 ) -> Regression:
     """The posterior under the prior that the evidence favours."""
     rounded, one_hot, fillers = moments.rounded, moments.size == size, gap_fillers(moments, mapping)
@@ -176,6 +184,7 @@ def regress(
     level = moments.counts / rows if one_hot else level
     squares = rows * level * (1 - level) if one_hot else moments.spread[size:] * varying[size:]
 
+    whole = whole or size
     most = _MOST_IN_FLOAT32 if dtype == torch.float32 else _MOST_EXPLAINED[rounded]
 
     def within_rounding(variances: Tensor, kept: Tensor) -> Tensor:
@@ -184,8 +193,10 @@ def regress(
     variances = share * _first_variances(spread / moments.rows, varies, mapping.raw_features(size))
     targets = int((squares > 0).sum()) - one_hot if target is None else int(squares.any())
     if share * rows > 1 and targets > 0 and varies.any():
-        groups = torch.cat([mapping.groups(size), spread.new_full((size, 1), _OVERALL)], dim=1)
-        stand_ins = _stand_ins(size, mapping.own_features(size))
+        groups = torch.cat(
+            [mapping.groups(whole)[:size], spread.new_full((size, 1), _OVERALL)], dim=1
+        )
+        stand_ins = _stand_ins(size, mapping.own_features(whole))
         searched = (varies & (stand_ins > 0)).nonzero()[:, 0]
         solve = _solver(moments, size, searched, dtype)
 
@@ -205,4 +216,4 @@ def regress(
     fit = fit._replace(unexplained=fit.unexplained.maximum(_ROUNDING * squares))
     noise, h = left_out_noise(fit, rows, share * moments.rows)
     linear = Linear(*_linear(fit, varies, centre, level, fillers), noise, h)
-    return Regression(linear, fit, varies, variances[~varies], centre, fillers, rows)
+    return Regression(linear, fit, varies, kept, variances * ~varies, centre, fillers, rows)

@@ -26,7 +26,7 @@ class Sample(NamedTuple):
     """Some learnt rows."""
 
     z: Tensor
-    y: Tensor  # class numbers, or which tags each has
+    y: Tensor  # class numbers, which tags each has, or amounts
     weight: Tensor  # how many observations each stands for
     taken: Tensor  # how much of its weight one observation is
 
@@ -84,14 +84,16 @@ def with_left_out(
     """The calibration with the evidence of these learnt rows."""
     are_classes, counts = fitted.state.kind == "classes", fitted.state.sums.moments.counts
     own_class = rows.y if are_classes else torch.zeros(len(rows.y), dtype=torch.int64)
-    rows = rows.take(density.can_spare(counts, own_class, rows.taken))
+    spare = density.can_spare(counts, own_class, rows.taken)
+    rows, own_class = rows.take(spare), own_class[spare]
     if not len(rows.y):
         return calibration
-    if are_classes:
-        scored, q, strange = left_out_distances(fitted, rows)
-        weight = rows.weight[scored]
-        tally = calibration.strangeness.plus(histogram(strange, weight), float(weight.sum()))
-        calibration = replace(calibration, strangeness=tally)
+    scored, q, strange = left_out_distances(fitted, rows._replace(y=own_class))
+    weight = rows.weight[scored]
+    tally = calibration.strangeness.plus(histogram(strange, weight), float(weight.sum()))
+    calibration = replace(calibration, strangeness=tally)
+    if fitted.state.kind == "amounts":
+        return calibration
     are_alike = bool((rows.y == rows.y[0]).all())
     if not for_losses or (are_alike and not (are_classes and counts.count_nonzero() > 1)):
         return calibration
@@ -100,6 +102,7 @@ def with_left_out(
     if not len((rows := rows.take(scored) if votes else rows).y):
         return calibration
     logits = linked(fitted.head, left_out_outputs(regression, rows), q if votes else None)
+    logits[:, fitted.state.late_tags] = 0  # the rows may not have been checked for these
     mix = own_mix(_truth(rows.y), rows.weight, fitted.rates())
     if are_alike:
         rates = fitted.rates()
@@ -116,18 +119,18 @@ def from_held_out(
     fitted: Fitted, y: Tensor, parts: Iterable[slice], features: Callable[[slice], Tensor]
 ) -> Calibration:
     """A calibration from these rows alone."""
-    truth, rates, ones = _truth(y), fitted.rates(), torch.ones(len(y), dtype=torch.float64)
-    mix, fresh = own_mix(truth, ones, rates), Calibration()
-    losses, strangeness = fresh.losses, fresh.strangeness
+    kind, ones = fitted.state.kind, torch.ones(len(y), dtype=torch.float64)
+    mix = own_mix(_truth(y), ones, fitted.rates()) if len(fitted.state.labels) else None
+    losses, strangeness = Calibration().losses, Calibration().strangeness
     for part in parts:
-        z, q, weight = features(part), None, ones[part]
-        if fitted.state.kind == "classes":
-            q = density.distances(fitted.density, z)
-            strange = density.strangeness(fitted.density, z, q)
-            strangeness = strangeness.plus(histogram(strange, weight), len(z))
-        losses = losses.plus(
-            loss_curve(scores(fitted.head, z, q), truth[part], weight, mix, fitted.head.pliancy),
-            len(z),
-        )
-    shift = mix[0] if fitted.state.kind == "classes" else mix[:, 1] - mix[:, 0]
-    return Calibration(losses, strangeness, shift)
+        q = density.distances(fitted.density, z := features(part))
+        strange = density.strangeness(fitted.density, z, q)
+        strangeness = strangeness.plus(histogram(strange, ones[part]), len(z))
+        if mix is not None:
+            logits, power = scores(fitted.head, z, q), fitted.head.pliancy
+            losses = losses.plus(
+                loss_curve(logits, _truth(y[part]), ones[part], mix, power), len(z)
+            )
+    if mix is None:
+        return Calibration(losses, strangeness)
+    return Calibration(losses, strangeness, mix[0] if kind == "classes" else mix[:, 1] - mix[:, 0])

@@ -6,7 +6,7 @@
 __all__ = []
 
 # %% ../../../nbs/methods/conjugate/state.ipynb #937780e3
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
@@ -22,7 +22,8 @@ from bayescl.inputs.digests import label_digests, target_digests
 from bayescl.inputs.labels import extend_labels, number_labels
 from bayescl.inputs.tags import tag_lists, tag_texts
 from bayescl.methods.conjugate.calibration import Calibration
-from bayescl.methods.conjugate.entries import Entries, count_copies
+from bayescl.methods.conjugate.entries import NO_ENTRIES, Entries, count_copies
+from bayescl.methods.conjugate.late_tags import LateTags
 from bayescl.methods.conjugate.ledger import Ledger
 from bayescl.methods.conjugate.sums import Chunk, Sums
 
@@ -42,6 +43,7 @@ class State:
     threshold: Threshold | None = None
     descriptions: dict[int, Tensor] = field(default_factory=dict)  # features, by class number
     memory: Memory = field(default_factory=Memory)
+    late: tuple[LateTags, ...] = ()
     cache: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)
 
     @property
@@ -50,6 +52,18 @@ class State:
         if self.kind == "classes":
             return self.sums.moments.counts
         return (self.sums.rows * self.sums.moments.means[0, self.size :]).round(decimals=9)
+
+    @property
+    def checked(self) -> Tensor:
+        """The rows that say whether they have each label, by weight."""
+        rows = torch.full((len(self.labels),), self.sums.rows, dtype=torch.float64)
+        for each in self.late:
+            rows[each.tags] = each.sums.rows
+        return rows
+
+    @property
+    def late_tags(self) -> list[int]:
+        return [tag for each in self.late for tag in each.tags]
 
     @property
     def keeps_vectors(self) -> bool:
@@ -94,7 +108,15 @@ def add(
     device: torch.device | str = "cpu",
 ) -> State:
     """The state with more rows in its sums. `record` then enters them in the ledger."""
-    return edited(state, sums=state.sums.updated(chunks, products, device))
+    late = list(state.late)
+
+    def also_for_late_tags() -> Iterator[Chunk]:
+        for chunk in chunks:
+            late[:] = [each.plus(chunk, state.size) for each in late]
+            yield chunk
+
+    sums = state.sums.updated(also_for_late_tags(), products, device)
+    return edited(state, sums=sums, late=tuple(late))
 
 
 def record(state: State, entries: Entries, numbered: bool = True) -> State:
@@ -114,7 +136,9 @@ def keeping(state: State, keeps: str | None) -> State:
     """The state with no more than this in its ledger, or with None with no ledger."""
     if state.ledger is not None and keeps is not None:
         return replace(state, ledger=state.ledger.keeping(keeps))
-    return replace(state, ledger=None, copies=(1 - state.evidence_share) * state.sums.rows)
+    copies = (1 - state.evidence_share) * state.sums.rows
+    late = tuple(replace(each, unchecked=None) for each in state.late)
+    return replace(state, ledger=None, copies=copies, late=late)
 
 # %% ../../../nbs/methods/conjugate/state.ipynb #cff72178
 def _with_classes(sums: Sums, numbers: list[int], classes: int) -> Sums:
@@ -132,6 +156,17 @@ def _with_tags(sums: Sums, size: int, sources: Tensor) -> Sums:
     check_size(4 * (size + len(sources)) ** 2, what, "Keep fewer tags.")
     moments, columns = sums.moments, torch.where(sources < 0, -1, size + sources)
     return Sums(moments.chosen(torch.cat([torch.arange(size), columns])))
+
+
+def unchecked_for(state: State, tags: list[int], size: int) -> LateTags:
+    """Sums over `size` features, for tags that none of the state's rows was checked for."""
+    return LateTags.begun(tags, size, None if state.ledger is None else state.ledger.entries)
+
+
+def _renumbered_late(state: State, new: list[int]) -> Iterator[LateTags]:
+    for each in state.late:
+        if kept := [tag for tag in each.tags if new[tag] >= 0]:
+            yield replace(each.only(kept), tags=[new[tag] for tag in kept])
 
 
 def _relabelled(state: State, new: list[int], labels: NDArray[Any]) -> Ledger | None:
@@ -173,6 +208,7 @@ def renumber(state: State, new: list[int], labels: NDArray[Any]) -> State:
         calibration=replace(state.calibration, shift=shift),
         descriptions={new[k]: vector for k, vector in described if new[k] >= 0},
         memory=memory[memory.y >= 0],
+        late=tuple(_renumbered_late(state, new)),
     )
 
 
@@ -199,13 +235,40 @@ def _joined_ledger(ours: Ledger | None, theirs: Ledger | None) -> Ledger | None:
     return ours.plus(theirs.entries, theirs.numbered)
 
 
+def _joined_late(*both: State) -> Iterator[LateTags]:
+    """A tag that is late in one state is late in the two. A state that lacks it never checked."""
+
+    def source(state: State, tag: int) -> LateTags | bool:
+        return next((each for each in state.late if tag in each.tags), bool(state.counts[tag]))
+
+    def part(state: State, tags: list[int], size: int) -> LateTags:
+        if isinstance(found := source(state, tags[0]), LateTags):
+            return found.only(tags)
+        if not found:
+            return unchecked_for(state, tags, size)
+        late = LateTags.begun(tags, size, NO_ENTRIES)
+        return replace(late, sums=Sums(state.sums.moments.chosen(late.columns(state.size))))
+
+    alike: dict[tuple[LateTags | bool, ...], list[int]] = {}
+    for tag in sorted({tag for state in both for tag in state.late_tags}):
+        alike.setdefault(tuple(source(state, tag) for state in both), []).append(tag)
+    for tags in alike.values():
+        size = next(each.size for state in both for each in state.late)
+        ours, theirs = (part(state, tags, size) for state in both)
+        yield ours + theirs
+
+
 def merge(ours: State, theirs: State) -> State:
     """The state that has seen the rows of both, which have the same labels. Ours has its memory."""
     if ours.sums.scatters and not theirs.sums.scatters:
         raise ValueError("The two models differ in `covariance`. Train both with the same.")
-    ledger, sums = _joined_ledger(ours.ledger, theirs.ledger), ours.sums + theirs.sums
+    width = min(each.sums.moments.size for each in (ours, theirs))  # an older regressor's is less
+    sums = ours.sums.leading(width) + theirs.sums.leading(width)
+    ledger, late = _joined_ledger(ours.ledger, theirs.ledger), tuple(_joined_late(ours, theirs))
     copies = sum((1 - each.evidence_share) * each.sums.rows for each in (ours, theirs))
     descriptions = theirs.descriptions | ours.descriptions
-    both = edited(ours, sums=sums, ledger=ledger, copies=copies, descriptions=descriptions)
+    both = edited(
+        ours, sums=sums, ledger=ledger, copies=copies, descriptions=descriptions, late=late
+    )
     calibration = both.calibration + theirs.calibration.after(theirs.sums.rows, sums.rows)
     return replace(both, calibration=replace(calibration, stale=both.keeps_vectors))

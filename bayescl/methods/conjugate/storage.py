@@ -20,6 +20,7 @@ from bayescl.inference.moments import Moments
 from bayescl.methods.conjugate.calibration import Calibration, Tally
 from bayescl.methods.conjugate.class_scatters import ClassScatters
 from bayescl.methods.conjugate.entries import Entries
+from bayescl.methods.conjugate.late_tags import LateTags
 from bayescl.methods.conjugate.ledger import Ledger
 from bayescl.methods.conjugate.regression import Linear
 from bayescl.methods.conjugate.state import State
@@ -91,6 +92,15 @@ def _ledger(columns: Arrays, **facts: Any) -> Ledger:
     return Ledger(**facts).holding(entries)
 
 # %% ../../../nbs/methods/conjugate/storage.ipynb #bb1fe9bd
+def _stored_late(late: LateTags) -> Arrays:
+    unchecked = None if late.unchecked is None else late.unchecked.columns
+    return {"tags": late.tags, "moments": _stored_moments(late.sums.moments), "rows": unchecked}
+
+
+def _late(tags: list[int], moments: Arrays, rows: Arrays | None) -> LateTags:
+    return LateTags(tags, Sums(_moments(**moments)), None if rows is None else Entries(**rows))
+
+
 def as_arrays(state: State, linear: Linear | None = None) -> Arrays:
     arrays = {each.name: vars(state)[each.name] for each in fields(state) if each.init}
     arrays |= _stored_sums(arrays.pop("sums"))
@@ -98,6 +108,7 @@ def as_arrays(state: State, linear: Linear | None = None) -> Arrays:
         linear = linear._replace(weights=linear.weights.float())
     return arrays | {
         "ledger": None if state.ledger is None else _stored_ledger(state.ledger),
+        "late": [_stored_late(each) for each in state.late],
         "calibration": asdict(state.calibration),
         "threshold": state.threshold and asdict(state.threshold),
         "linear": linear and {"recipe": RECIPE, **linear._asdict()},
@@ -110,6 +121,7 @@ def from_arrays(stored: Arrays) -> State:
         arrays.pop, ["moments", "scatters", "ledger", "calibration", "threshold", "linear"]
     )
     tallies = {name: Tally(**calibration[name]) for name in ("losses", "strangeness")}
+    arrays["late"] = tuple(_late(**each) for each in arrays["late"])
     state = State(
         **arrays,
         sums=Sums(_moments(**moments), scatters and _scatters(**scatters)),

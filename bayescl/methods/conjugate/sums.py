@@ -83,7 +83,7 @@ class Sums:
             scatters = self.scatters.without(self.moments, other.scatters, other.moments)
         return Sums(self.moments - other.moments, scatters)
 
-    def without(self, other: "Sums", tolerance: float | None) -> "Sums":
+    def without(self, other: "Sums", tolerance: float | None, needed: int | None = None) -> "Sums":
         """The difference, fit to be kept. With a `tolerance`, `other` is not taken on trust."""
         rest = self - other
         if tolerance is not None:
@@ -92,7 +92,7 @@ class Sums:
                 self.scatters.check_among(self.moments, other.scatters, other.moments, tolerance)
         if not rest.rows:
             return self.emptied()
-        return replace(rest, moments=without_residue(rest.moments))
+        return replace(rest, moments=without_residue(rest.moments, needed))
 
     def pooled(self, j: int, k: int) -> "Sums":
         """These sums with the rows of class k given to class j."""

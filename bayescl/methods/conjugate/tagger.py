@@ -6,7 +6,7 @@
 __all__ = ['ConjugateTagger']
 
 # %% ../../../nbs/methods/conjugate/tagger.ipynb #98b982d5
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -20,15 +20,19 @@ from ...core.descriptions import documented
 from ...core.draws import Bayesian, Uncertainty, entropies
 from ...core.early_rows import Call
 from ...core.estimator import Predictor, reads_state, self_contained
+from ...decisions.thresholds import check_max_error, threshold_for
 from ...inputs.labels import as_labels, as_weights
 from ...inputs.lookalikes import warn_of_lookalikes
 from ...inputs.rows import as_frame, as_source
 from ...inputs.sources import Source
-from ...inputs.tags import as_tags, tag_lists
+from ...inputs.tags import as_tags, tag_lists, tag_matrix
 from . import state as states
 from .draws import label_evidence, logit_draws
+from .entries import Entries
 from .head import scores
-from .labelled import LabelLearner
+from .labelled import Answers, LabelLearner
+from .late_tags import RANDOM_FEATURES
+from .ledger import Ledger
 
 # %% ../../../nbs/methods/conjugate/tagger.ipynb #c6167454
 def _distinct(texts: NDArray[Any]) -> NDArray[Any]:
@@ -49,7 +53,7 @@ class ConjugateTagger(LabelLearner, Bayesian):
     """Any number of tags a row, by Bayesian linear regression. It keeps sums, and cannot forget.
 
     A new tag may appear at any time. The rows that were learnt before it are taken not to have
-    it. If some do, learn them again under their ids, or unlearn them first.
+    it, unless you name it in `new_tags`.
 
     Parameters
     ----------
@@ -72,6 +76,8 @@ class ConjugateTagger(LabelLearner, Bayesian):
     n_rows_ : float
         How many rows have been learnt, by weight.
     {temperature_}
+    threshold_ : Threshold or None
+        What `recalibrate` promised, as for `ConjugateCL`. Its `share` is of the predicted tags.
     log_evidence_ : float
         Exact, and as for `ConjugateCL`.
     {n_features_in_}
@@ -92,10 +98,32 @@ class ConjugateTagger(LabelLearner, Bayesian):
     _kind = "tags"
     _state_names = ("gives_matrix_",)
 
-    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, *, ids: Any = None) -> Self:
-        return self._teach(X, y, sample_weight, ids, columns=_matrix_columns(y))
+    def partial_fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, ids: Any = None, new_tags: Any = None
+    ) -> Self:
+        """Learn more rows. In place; returns the model.
 
-    partial_fit.__doc__ = LabelLearner.partial_fit.__doc__
+        If the call fails, the model is as it was before.
+
+        Parameters
+        ----------
+        X
+            The rows: an array, a tensor, a data frame, a sparse matrix, image files or texts.
+        y
+            A list of tags for each row, or a text such as `"pin|new"`, or else one matrix of 0 and
+            1 with a column for each tag.
+        sample_weight
+            How many times each row counts. Weights that sum to 1 leave the prior in charge.
+        ids
+            A string or a whole number for each row, for `ledger=True` or `"vectors"`. A known id
+            takes the place of its old row.
+        new_tags
+            Tags that the earlier rows were not checked for. They are learnt from this call and
+            later ones alone, so give rows that lack them too. Each such set of tags has sums of its
+            own, with at most 512 of the random features.
+        """
+        named = [] if new_tags is None else tag_lists(as_tags([new_tags], 1))[0]
+        return self._teach(X, y, sample_weight, ids, columns=_matrix_columns(y), new_tags=named)
 
     @reads_state
     def predict_proba(self, X: Any) -> Doubles:
@@ -108,10 +136,16 @@ class ConjugateTagger(LabelLearner, Bayesian):
 
         A model whose first call had a matrix of 0 and 1 gives such a matrix.
         """
-        has = self.predict_proba(X) > 0.5
-        return (
-            has.astype(int) if self.gives_matrix_ else [self.classes_[row].tolist() for row in has]
-        )
+        return self._as_given(self.predict_proba(X) > 0.5)
+
+    @reads_state
+    def answer(self, X: Any) -> Answers:
+        """What `predict`, `predict_proba`, `typicality` and `accepts` say, in the time of one."""
+        log_p, typical = self._log_p_and_typicality(X)
+        p, accepted = np.exp(log_p[..., 1]), None
+        if self.threshold_ is not None and typical is not None:
+            accepted = (p > 0.5) & self.threshold_.accepts(log_p, typical[:, None])
+        return Answers(self._as_given(p > 0.5), p, typical, accepted)
 
     @reads_state
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -133,11 +167,35 @@ class ConjugateTagger(LabelLearner, Bayesian):
         """The entropy of the mean of `predict_draws`, summed over tags, in its two parts."""
         return Uncertainty(*self._of_draws(X, draws, entropies).T)
 
-    def recalibrate(self, X: Any, y: Any) -> Self:
-        """Fit the temperature and the base rates to rows that were not learnt. In place."""
+    def recalibrate(self, X: Any, y: Any, *, max_error: float | None = None) -> Self:
+        """Fit the temperature, the base rates and `typicality` to rows that were not learnt.
+
+        In place. The base rates fade back to the learnt ones as the model learns more.
+
+        Parameters
+        ----------
+        X
+            Held-out rows, like those to come.
+        y
+            Their tags. They must have been checked for every tag of the model.
+        max_error
+            Also set the threshold of `accepts`, so that with 90% confidence the precision of the
+            accepted tags is above 1 less this.
+        """
         with self._editing() as draft:
-            rows = self._check_like_first(self.encoder_.read(X))
-            draft._recalibrate(rows, self._present(as_tags(y, len(rows))))
+            check_max_error(max_error)
+            given = as_source(X, self.encoder_.reader.like_to_predict)
+            self._warn_if_learnt(given, tags := as_tags(y, len(given)))
+            states.all_labels(self.labels_, _distinct(tags))  # which refuses tags of another type
+            draft._recalibrate(rows := self._encoded(given), present := self._present(tags))
+            if max_error is not None:
+                log_p, typical = draft._log_p_and_typicality(rows)
+                row, _ = said = np.nonzero(log_p[..., 1] > log_p[..., 0])
+                wrong = ~present.numpy()[:, self._known_numbers(self.classes_)][said]
+                threshold = threshold_for(
+                    log_p[said], np.asarray(typical)[row], wrong, float(max_error)
+                )
+                draft.state_ = draft.state_.with_same_fit(threshold=threshold)
         return self
 
     def unlearn_class(self, label: Any) -> Self:
@@ -164,17 +222,13 @@ class ConjugateTagger(LabelLearner, Bayesian):
 
     def _present(self, y: NDArray[Any]) -> Tensor:
         """Which of the model's tags each row has."""
-        place = {tag: k for k, tag in enumerate(self.labels_.tolist())}
-        present = np.zeros((len(y), len(place)), bool)
-        for row, tags in zip(present, tag_lists(y), strict=True):
-            row[[place[tag] for tag in tags if tag in place]] = True
-        return torch.from_numpy(present)
+        return torch.from_numpy(tag_matrix(y, self.labels_))
 
     def _numbered(self, y: NDArray[Any]) -> Tensor:
         self._known_numbers(_distinct(y))
         return self._present(y)
 
-    def _columns(self, y: Tensor) -> Tensor:
+    def _columns(self, z: Tensor, y: Tensor) -> Tensor:
         return y.double()
 
     def _enter_call(self, call: Call) -> tuple[Tensor, int]:
@@ -182,10 +236,43 @@ class ConjugateTagger(LabelLearner, Bayesian):
         if self.n_updates_ == 0:
             self.labels_, self.gives_matrix_ = np.empty(0), columns is not None
         tags = _distinct(call.y) if columns is None else columns
+        tags = states.all_labels(tags, named := np.array(call.options.get("new_tags", [])))
         if len(tags) and len(self.labels_):
             warn_of_lookalikes(tags, self.labels_)
         self.labels_ = states.all_labels(self.labels_, tags)
+        if self.n_updates_ and len(named):
+            self._begin_late(named)
         return self._present(call.y), 0
+
+    def _begin_late(self, named: NDArray[Any]) -> None:
+        """Give these tags sums of their own, unless they have some."""
+        self._keep_labels(self.labels_)
+        state = self.state_
+        tags = [tag for tag in self._known_numbers(named).tolist() if tag not in state.late_tags]
+        for tag in (self.labels_[tag].item() for tag in tags if state.counts[tag]):
+            raise ValueError(
+                f"The tag {tag!r} is not new: the model took every row as checked for it. Leave it "
+                "out of new_tags, or first remove it with unlearn_class (unlearn --class)."
+            )
+        if tags:
+            size = min(state.size, self._mapping.own_features(state.size) + RANDOM_FEATURES)
+            self.state_ = replace(
+                state, late=(*state.late, states.unchecked_for(state, tags, size))
+            )
+
+    def _remove(
+        self, rows: Source, y: NDArray[Any], entries: Entries, ledger: Ledger | None
+    ) -> None:
+        state, late, present = self.state_, [], self._numbered(y)
+        for each in state.late:
+            checked, unchecked = each.split(entries, present)
+            removed = replace(each, sums=each.sums.emptied())
+            for chunk in self._chunks(self._scaled(rows), present, checked):
+                removed = removed.plus(chunk, state.size)
+            sums = each.sums.without(removed.sums, None) if checked.any() else each.sums
+            late.append(replace(each, sums=sums, unchecked=unchecked))
+        self.state_ = state.with_same_fit(late=tuple(late))
+        super()._remove(rows, y, entries, ledger)
 
     def _renumber(self, new: list[int], labels: NDArray[Any]) -> None:
         super()._renumber(new, labels)
@@ -195,7 +282,30 @@ class ConjugateTagger(LabelLearner, Bayesian):
         counts = self.state_.counts.numpy()
         for tag in self.labels_[counts < 0][:1].tolist():
             raise ValueError(f"Cannot unlearn more rows with the tag {tag!r} than were learnt.")
-        self._keep_labels(self.labels_[(counts > 0) | self.gives_matrix_])
+        stays = (counts > 0) | self.gives_matrix_
+        for (
+            each
+        ) in self.state_.late:  # a late tag that is forgotten would come back as an early one
+            stays[each.tags] |= each.sums.rows > 0
+        self._keep_labels(self.labels_[stays])
+
+    # Answering.
+
+    def _as_given(self, has: NDArray[np.bool_]) -> Any:
+        return (
+            has.astype(int) if self.gives_matrix_ else [self.classes_[row].tolist() for row in has]
+        )
+
+    def _log_p_and_typicality(self, X: Any) -> tuple[Doubles, Doubles | None]:
+        """The first is shaped (rows, tags, 2)."""
+        order = torch.from_numpy(self._known_numbers(self.classes_))
+        head = self.head if len(order) else None
+
+        def of_features(X: Tensor, z: Tensor, q: Tensor | None) -> Tensor:
+            return z[:, :0] if head is None else scores(head, z).log_softmax(2)[:, order].flatten(1)
+
+        log_p, typical = self._with_typicality(X, of_features)
+        return log_p.reshape(len(log_p), len(order), 2), typical
 
     @self_contained
     def _predictor(self, task: int | None) -> Predictor:
