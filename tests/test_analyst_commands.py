@@ -53,7 +53,9 @@ def test_a_regressor_has_every_verb(priced):
     usual, strange = answers(
         priced("predict m c.csv --unknown-below 0.01 --explain 2 --neighbours 1")
     )
-    assert usual["prediction"] and not strange["prediction"] and strange["column_1"] == "area"
+    assert usual["prediction"]
+    assert not strange["prediction"]
+    assert strange["column_1"] == "area"
     effects = explain(load("m"), pd.read_csv("c.csv"))
     assert float(usual["effect_2"]) == pytest.approx(effects[usual["column_2"]][0], rel=1e-5)
     assert len(answers(priced("suggest m b.csv --top 3"))) == 3
@@ -73,7 +75,8 @@ def test_folds_never_score_a_row_that_was_learnt(run, copies):
     run("learn m a.csv --features identity")
     assert json.loads(run("evaluate m a.csv --json").out)["auc"] > 0.9
     report = json.loads(run("evaluate m a.csv --folds 4 --json").out)
-    assert report["auc"] < 0.7 and (report["rows"], report["rows_learnt"]) == (80 * copies, 0)
+    assert report["auc"] < 0.7
+    assert (report["rows"], report["rows_learnt"]) == (80 * copies, 0)
     run("evaluate m a.csv --folds 1", refused="from 2")
 
 

@@ -39,7 +39,8 @@ def test_each_group_is_covered(group, features, unit):
     y, noisy = unit(targets(group)), GROUPS[group].to_numpy()[NEW]
     model = regressor(features=features).fit(X[:1500], y[:1500])
     inside = covered(model, X[NEW], y[NEW])
-    assert 0.8 < inside[noisy].mean() < 0.95 and inside[~noisy].mean() > 0.85
+    assert 0.8 < inside[noisy].mean() < 0.95
+    assert inside[~noisy].mean() > 0.85
 
 
 def test_a_noisy_site_that_opens_later_is_covered():

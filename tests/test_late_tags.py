@@ -114,7 +114,8 @@ def test_draws_and_suspects_use_the_late_regression():
     assert np.abs(draws.mean(0) - model.predict_proba(NEW)).mean() < 0.01
     assert draws[..., 2].std(0).mean() > 1.5 * draws[..., 0].std(0).mean()
     worst = suspects(model)[:20]  # unchecked rows that should have it
-    assert (worst < 800).all() and (X[worst, 2] > 0.5).all()
+    assert (worst < 800).all()
+    assert (X[worst, 2] > 0.5).all()
 
 
 @pytest.mark.parametrize("path", sorted(LINEAR.glob("*-late.safetensors")), ids=lambda p: p.stem)

@@ -27,6 +27,7 @@ DESCRIBED_BY_ATTRIBUTES = {
     "ClassStream",
     "AmountStream",
     "SweepError",
+    "AmountAnswers",
     "Answers",
     "Uncertainty",
 }

@@ -53,7 +53,8 @@ def test_a_new_tag_is_absent_from_earlier_rows():
 def test_rows_may_have_no_tags_from_the_start():
     model = tagger().fit(X[:300], [[]] * 300)
     assert model.predict(X[:2]) == [[], []]
-    assert len(suggest(model, X, 3)) == 3 and model.answer(X).probabilities.size == 0
+    assert len(suggest(model, X, 3)) == 3
+    assert model.answer(X).probabilities.size == 0
     assert model.partial_fit(X[300:310], [[7]] * 10).classes_.tolist() == [7]
     with pytest.raises(ValueError, match="mixed types"):
         model.partial_fit(X[:1], [["seven"]])

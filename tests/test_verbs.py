@@ -56,7 +56,8 @@ def test_accepted_tags_have_the_promised_precision_until_the_model_changes():
     model = fitted(ConjugateTagger).recalibrate(X[800:1500], TAGS[800:1500], max_error=0.06)
     accepted, said = model.accepts(NEW), model.predict(NEW) == 1
     assert TAGS[1500:][said].mean() < 0.94 < TAGS[1500:][accepted].mean()
-    assert accepted.sum() > said.sum() / 2 and not (accepted & ~said).any()
+    assert accepted.sum() > said.sum() / 2
+    assert not (accepted & ~said).any()
     assert not model.partial_fit(X[:1], TAGS[:1]).accepts(NEW).any()
 
 
@@ -66,7 +67,8 @@ def test_prices_that_are_far_too_large_are_the_first_suspects(target):
     y = PRICE.copy()
     y[[17, 300]] *= 1000
     ids, given, _ = suspects(fitted(ConjugateRegressor, y=y, ledger="vectors", target=target), True)
-    assert sorted(ids[:2]) == [17, 300] and sorted(given[:2]) == sorted(y[[17, 300]])
+    assert sorted(ids[:2]) == [17, 300]
+    assert sorted(given[:2]) == sorted(y[[17, 300]])
     assert len(suspects(fitted(ConjugateRegressor, ledger="vectors", target=target))) < 5
 
 
@@ -74,7 +76,8 @@ def test_a_missing_tag_is_the_first_suspect():
     y, row = TAGS.copy(), int(PRICE[:800].argsort()[-60])
     y[row, 0] = 0
     ids, _, likelier = suspects(fitted(ConjugateTagger, y=y, ledger="vectors"), True)
-    assert row in ids[:3] and likelier[ids == row][0].startswith("[0")
+    assert row in ids[:3]
+    assert likelier[ids == row][0].startswith("[0")
 
 
 def test_suggest_asks_for_what_the_model_lacks():

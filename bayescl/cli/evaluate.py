@@ -29,7 +29,8 @@ def _fold_of_each(digests: NDArray[np.int64], folds: int) -> NDArray[np.int64]:
     distinct, group = np.unique(digests, return_inverse=True)
     if 4 * len(distinct) < len(digests):
         group = np.arange(len(digests))
-    if not 2 <= folds <= (groups := int(group.max()) + 1):
+    groups = int(group.max()) + 1
+    if not 2 <= folds <= groups:
         raise ValueError(f"--folds must be from 2 to the {groups:,} different rows of DATA. Try 5.")
     return np.asarray(np.random.default_rng(0).permutation(groups)[group] % folds)
 
