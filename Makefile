@@ -39,8 +39,11 @@ install: $(call needs,dev) ## Install the development tools into .venv
 
 test: test-notebooks test-pytest ## Run every notebook, then all but the slow tests
 
-test-notebooks: $(call needs,dev) ## Run every notebook
-	$(ONE_THREAD) $(BIN)/nbdev-test --n-workers $(WORKERS) --timing
+test-notebooks: $(call needs,dev) ## Run every notebook; the downloads, from an empty folder
+	$(ONE_THREAD) $(BIN)/python -m scripts.run_downloads --workers $(WORKERS)
+	$(ONE_THREAD) $(BIN)/nbdev-test --n-workers $(WORKERS) --file-re '^(index|api|benchmarks)\.ipynb$$'
+	$(ONE_THREAD) $(BIN)/nbdev-test --n-workers $(WORKERS) nbs/reference
+	$(ONE_THREAD) $(BIN)/nbdev-test --n-workers $(WORKERS) nbs/results
 
 test-pytest: $(call needs,dev) ## Run pytest, without the slow tests
 	$(ONE_THREAD) $(BIN)/python -m pytest -q -n $(WORKERS) --dist worksteal -m "not slow"

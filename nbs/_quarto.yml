@@ -52,46 +52,36 @@ website:
           - reference/conjugate_regressor.ipynb
           - reference/conjugate_tagger.ipynb
           - reference/online_laplace.ipynb
-          - reference/online_laplace_regressor.ipynb
           - reference/ivon.ipynb
           - reference/protocl.ipynb
           - reference/vargp.ipynb
-          - reference/vargp_regressor.ipynb
           - reference/vcl.ipynb
           - reference/hibnn.ipynb
           - reference/ewc.ipynb
           - reference/fromp.ipynb
           - reference/sequential_hmc.ipynb
           - reference/kalman.ipynb
-          - reference/kalman_regressor.ipynb
-          - reference/replay.ipynb
-          - reference/der.ipynb
-          - reference/finetune.ipynb
-          - reference/joint.ipynb
+          - reference/baselines.ipynb
           - reference/decisions.ipynb
           - reference/saving.ipynb
           - reference/data.ipynb
           - reference/evaluating.ipynb
-          - reference/streams.ipynb
           - reference/sweeps.ipynb
           - reference/extending.ipynb
       - section: Results
         contents:
           - results/index.ipynb
           - results/hmc.ipynb
-          - results/variational.ipynb
-          - results/curvature.ipynb
+          - results/networks.ipynb
           - results/laplace.ipynb
-          - results/frozen.ipynb
           - results/vargp.ipynb
           - results/protocl.ipynb
-          - results/conjugate.ipynb
           - results/photographs.ipynb
           - results/suite.ipynb
           - results/embeddings.ipynb
           - results/upkeep.ipynb
           - results/streams.ipynb
-          - results/serving.ipynb
+          - results/tuning.ipynb
       - benchmarks.ipynb
       - section: Internals
         contents:

@@ -1,6 +1,7 @@
-"""Build the site in _docs, with its own copy of KaTeX and the notebooks to download."""
+"""Build the site in _docs, with its own copies of KaTeX and MiniSearch, and the notebooks to download."""
 
 import argparse
+import html
 import json
 import re
 import shutil
@@ -8,10 +9,11 @@ import tarfile
 from pathlib import Path
 
 from scripts import commands, reference
-from scripts.doc_procs import DOWNLOADS
+from scripts.check_site import SEARCH_ENGINE
+from scripts.doc_procs import DOWNLOADS, is_offered
 from scripts.scratch import ROOT, contents, project_copy, run
 
-KATEX_VERSION = "0.19.1"
+NPM_VERSIONS = {"katex": "0.19.1", "minisearch": "7.2.0", "stemmer": "2.0.1"}
 # Quarto loads these from another host for Jupyter widgets, on any page with HTML output.
 WIDGET_SCRIPTS = re.compile(
     rb'<script src="https://[^"]*/(jquery|require)\.min\.js"[^>]*></script>'
@@ -49,8 +51,8 @@ def index_for_search(nbs: Path, index: Path) -> None:
         for path in reference.HELP_CALL.findall(notebook.read_text(encoding="utf-8")):
             for name, text in reference.descriptions(path).items():
                 href = page if name == titles[page] else f"{page}#{name}"
-                section = name.rpartition(".")[2]  # a query that equals a field ranks first
-                found = {"title": titles[page], "section": section, "text": f"{name}: {text}"}
+                section, text = name.rpartition(".")[2], html.escape(f"{name}: {text}", quote=False)
+                found = {"title": titles[page], "section": section, "text": text}
                 ours.append({"objectID": href, "href": href, "crumbs": ["Reference"], **found})
     page = "reference/commands.html"
     for anchor, name, text in commands.descriptions():
@@ -61,20 +63,42 @@ def index_for_search(nbs: Path, index: Path) -> None:
     index.write_text(json.dumps(ours + others), encoding="utf-8")
 
 
-def unpack_katex(target: Path) -> None:
-    """Put the parts of KaTeX that a browser loads in `target`. npm fetches it once."""
-    archive = ROOT / ".tools" / f"katex-{KATEX_VERSION}.tgz"
+def npm_files(package: str) -> dict[str, bytes]:
+    """The files of a package, by their path in it. npm fetches it once."""
+    archive = ROOT / ".tools" / f"{package}-{NPM_VERSIONS[package]}.tgz"
     if not archive.exists():
         archive.parent.mkdir(exist_ok=True)
-        run(archive.parent, "npm", "pack", "--loglevel=error", f"katex@{KATEX_VERSION}")
+        run(archive.parent, "npm", "pack", "--loglevel=error", f"{package}@{NPM_VERSIONS[package]}")
+    with tarfile.open(archive) as files:
+        opened = (
+            (member.name.removeprefix("package/"), files.extractfile(member)) for member in files
+        )
+        return {name: file.read() for name, file in opened if file}
+
+
+def unpack_katex(target: Path) -> None:
+    """Put the parts of KaTeX that a browser loads in `target`."""
     (target / "fonts").mkdir(parents=True)
-    with tarfile.open(archive) as package:
-        for member in package:
-            name = Path(member.name).name
-            wanted = name in {"katex.min.js", "katex.min.css", "LICENSE"} or name.endswith(".woff2")
-            if wanted and (file := package.extractfile(member)):
-                folder = target / "fonts" if name.endswith(".woff2") else target
-                (folder / name).write_bytes(file.read())
+    for path, content in npm_files("katex").items():
+        name = Path(path).name
+        if name in {"katex.min.js", "katex.min.css", "LICENSE"} or name.endswith(".woff2"):
+            (target / "fonts" if name.endswith(".woff2") else target).joinpath(name).write_bytes(
+                content
+            )
+
+
+def search_engine() -> bytes:
+    """MiniSearch and a stemmer, with their licences, behind the interface that Quarto calls."""
+    minisearch, stemmer = npm_files("minisearch"), npm_files("stemmer")
+    parts = [
+        b"/*\n" + minisearch["LICENSE.txt"] + stemmer["license"] + b"*/",
+        minisearch["dist/umd/index.js"].partition(b"//# sourceMappingURL")[0],
+        b"(() => {",
+        stemmer["index.js"].replace(b"export function", b"function"),
+        (ROOT / "scripts/search.js").read_bytes(),
+        b"})();",
+    ]
+    return b"\n".join(parts)
 
 
 def main() -> None:
@@ -91,12 +115,12 @@ def main() -> None:
         for page in (copy / "_docs").rglob("*.html"):
             page.write_bytes(WIDGET_SCRIPTS.sub(b"", page.read_bytes()))
         index_for_search(copy / "nbs", copy / "_docs" / "search.json")
-        search = copy / "_docs" / "site_libs" / "quarto-search" / "quarto-search.js"
-        search.write_bytes(search.read_bytes() + (ROOT / "scripts/search_words.js").read_bytes())
+        (copy / "_docs" / SEARCH_ENGINE).write_bytes(search_engine())
         for name, notebook in contents(copy / "nbs", "**/*.ipynb").items():
-            download = copy / "_docs" / DOWNLOADS / name
-            download.parent.mkdir(parents=True, exist_ok=True)
-            download.write_bytes(notebook)
+            if is_offered(Path(name)):
+                download = copy / "_docs" / DOWNLOADS / name
+                download.parent.mkdir(parents=True, exist_ok=True)
+                download.write_bytes(notebook)
         shutil.rmtree(ROOT / "_docs", ignore_errors=True)
         shutil.copytree(copy / "_docs", ROOT / "_docs")
     print("Built _docs. To read it: python3 -m http.server --bind 127.0.0.1 --directory _docs")

@@ -1,4 +1,4 @@
-"""Fail on a built site's dead links and anchors, missing or remote files, and unrendered TeX."""
+"""Fail on a built site's dead links and anchors, missing or remote files, bad TeX and poor search."""
 
 import argparse
 import json
@@ -20,6 +20,24 @@ for (const [page, tex] of JSON.parse(require("fs").readFileSync(0, "utf8"))) {
   catch (error) { console.log(`${page}: ${error.message.replace(/\\s+/g, " ")}`); }
 }
 """
+SEARCH_ENGINE = "site_libs/quarto-search/fuse.min.js"  # where Quarto's pages look for one
+ANSWERS = {  # for each query, a place that must be among the first three
+    "add a class": "guides/own_data.html#add-a-class",
+    "drifting stream": "guides/own_data.html#a-drifting-stream",
+    "exporting": "reference/commands.html#export",
+    "confidence interval": "guides/amounts_and_tags.html",
+    "deploy": "guides/serving.html",
+    "unlearn": "reference/conjugate.html#ConjugateCL.unlearn",
+}
+# Reads queries, and prints the first three places for each.
+SEARCH = """
+const [fs, vm] = [require("fs"), require("vm")];
+vm.runInNewContext(fs.readFileSync(process.argv[1], "utf8"), (page = {}));
+const index = new page.Fuse();
+JSON.parse(fs.readFileSync(process.argv[2], "utf8")).forEach((entry) => index.add(entry));
+const places = (query) => index.search(query, {limit: 3}).map((hit) => hit.item.href);
+console.log(JSON.stringify(JSON.parse(fs.readFileSync(0, "utf8")).map(places)));
+"""
 
 
 class Page(HTMLParser):
@@ -34,6 +52,7 @@ class Page(HTMLParser):
         self.maths: list[str] = []
         self.verbatim_depth = 0
         self.in_maths = False
+        self.shows_directive = '<span class="co">#| ' in html
         self.feed(html)
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
@@ -71,6 +90,8 @@ def page_problems(site: Path, path: Path, pages: dict[Path, Page]) -> Iterator[s
             yield f"{'missing file' if reference in page.assets else 'dead link'} {reference}"
         elif target in pages and unquote(url.fragment) not in pages[target].anchors:
             yield f"dead anchor {reference}"
+    if page.shows_directive:
+        yield "shows a cell's directive"
     for text in page.prose:
         if match := RAW_TEX.search(text):
             yield f"raw TeX {text[match.start() :][:60]!r}"
@@ -83,6 +104,17 @@ def maths_problems(site: Path, pages: dict[Path, Page]) -> list[str]:
         return []
     command = ["node", "-e", PARSE_MATHS, str(site / "katex" / "katex.min.js")]
     return subprocess.check_output(command, input=json.dumps(formulas), text=True).splitlines()
+
+
+def search_problems(site: Path) -> list[str]:
+    """Ask the site's own search engine."""
+    command = ["node", "-e", SEARCH, str(site / SEARCH_ENGINE), str(site / "search.json")]
+    found = json.loads(subprocess.check_output(command, input=json.dumps([*ANSWERS]), text=True))
+    return [
+        f"A search for {query!r} gives {places}, and not {answer}"
+        for (query, answer), places in zip(ANSWERS.items(), found, strict=True)
+        if not any(answer in (place, place.partition("#")[0]) for place in places)
+    ]
 
 
 def problems(site: Path) -> list[str]:
@@ -101,9 +133,10 @@ def problems(site: Path) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("site", type=Path, help="the folder that holds index.html")
-    if found := problems(parser.parse_args().site):
+    site = parser.parse_args().site
+    if found := problems(site) or search_problems(site):
         sys.exit("\n".join(found))
-    print("The site's links, files and formulas are in order.")
+    print("The site's links, files, formulas and search are in order.")
 
 
 if __name__ == "__main__":

@@ -65,13 +65,17 @@ def summary(command: str) -> str:
     return f"{text[0].upper()}{text[1:]}."
 
 
+def example(command: str) -> str:
+    return str(parsers()[command].epilog).removeprefix("Example: ")
+
+
 def markdown(command: str) -> str:
     actions = arguments(command)
     words = [spelling(action) for action in actions if not action.option_strings]
     usage = " ".join(["bayescl", command, *words, *["[FLAGS]"] * (len(words) < len(actions))])
-    return "\n\n".join(
-        [f"## {command}", summary(command), f"```sh\n{usage}\n```", *_definitions(command)]
-    )
+    lines = [usage, *[f"# For example:\n{example(command)}"] * bool(actions)]
+    both = "\n".join(["```sh", *lines, "```"])
+    return "\n\n".join([f"## {command}", summary(command), both, *_definitions(command)])
 
 
 def descriptions() -> Iterator[tuple[str, str, str]]:

@@ -12,6 +12,12 @@ from scripts import commands, reference
 
 DOWNLOADS = "notebooks"  # The site's folder of unprocessed notebooks
 NO_DOWNLOAD = {"index.ipynb", "api.ipynb", "benchmarks.ipynb", "reference", "results"}
+DIRECTIVE = re.compile(r"(?m)^# ?\|.*\n")
+
+
+def is_offered(page: Path) -> bool:
+    """Whether the page at this path from nbs/ can be downloaded."""
+    return page.parts[0] not in NO_DOWNLOAD
 
 
 def only_imports(cell: Any) -> bool:
@@ -24,6 +30,19 @@ def shows_figure(cell: Any) -> bool:
 
 def fold(cell: Any, summary: str) -> None:
     cell.source = f"#| code-fold: true\n#| code-summary: {summary}\n{cell.source}"
+
+
+def contents_list(text: str) -> str:
+    """A folded list of a reference page's entries, each followed by its methods."""
+    lines: list[list[str]] = []
+    for level, name, anchor in re.findall(r"(?m)^(#+) (\w+)(?: \{#([\w.]+)\})?$", text):
+        link = f"[{name}](#{anchor or name.lower()})"
+        if level == "##":
+            lines.append([f"**{link}**"])
+        elif anchor:
+            lines[-1].append(link)
+    listed = "\n\n".join(" · ".join(line) for line in lines)
+    return f'<details class="contents"><summary>On this page</summary>\n\n{listed}\n\n</details>'
 
 
 class Reference:
@@ -40,6 +59,9 @@ class Reference:
         for i, cell in enumerate(self.nb.cells):
             if match := commands.HELP_CELL.fullmatch(cell.source.strip()):
                 self.nb.cells[i] = mk_cell(commands.markdown(match[1]), "markdown")
+        if Path(self.nb.path_).parent.name == "reference":
+            text = "\n".join(cell.source for cell in self.nb.cells if cell.cell_type == "markdown")
+            self.nb.cells.insert(2, mk_cell(contents_list(text), "markdown"))
 
 
 def shell_lines(cell: Any) -> list[str]:
@@ -111,11 +133,24 @@ class ShowSource:
             if only_imports(cell) and imports is None:
                 fold(imports := cell, "Imports")
             elif only_imports(cell) and imports is not None:  # a page has one fold of them
-                imports.source += f"\n\n{cell.source}"
+                imports.source += "\n\n" + DIRECTIVE.sub("", cell.source)
                 cell.source = ""
                 directives["hide"] = []
             elif is_tutorial and shows_figure(cell):
                 fold(cell, "Code for the figure")
+
+
+class Numbers:
+    """Start a tutorial's title with its number."""
+
+    def __init__(self, nb: Any) -> None:
+        self.nb = nb
+
+    def begin(self) -> None:
+        if (number := Path(self.nb.path_).name.partition("_")[0]).isdigit():
+            front = self.nb.cells[0]
+            title = rf'title: "{int(number)}\\\\. \1"'  # or Pandoc would take it for a list
+            front.source = re.sub(r"(?m)^title: (.*)", title, front.source)
 
 
 class DownloadLink:
@@ -127,7 +162,7 @@ class DownloadLink:
     def begin(self) -> None:
         path = Path(self.nb.path_).resolve().relative_to(get_config().nbs_path.resolve())
         has_code = any(cell.cell_type == "code" for cell in self.nb.cells)
-        if has_code and path.parts[0] not in NO_DOWNLOAD:
+        if has_code and is_offered(path):
             href = "../" * (len(path.parts) - 1) + f"{DOWNLOADS}/{path.as_posix()}"
             link = f'[Download this notebook]({href}){{.download download="{path.name}"}}'
             self.nb.cells.insert(1, mk_cell(link, "markdown"))

@@ -168,9 +168,12 @@ def descriptions(path: str) -> dict[str, str]:
 
 
 def learner_pages(folder: Path) -> dict[str, str]:
-    """The page in this folder of each learner, by its name."""
+    """The place in this folder of each learner, by its name."""
     pages = {}
     for page in folder.glob("*.ipynb"):
-        if len(paths := HELP_CALL.findall(page.read_text(encoding="utf-8"))) == 1:
-            pages[paths[0].rpartition(".")[2]] = page.name
+        paths = HELP_CALL.findall(page.read_text(encoding="utf-8"))
+        for path in paths:
+            item, name = resolve_name(path), path.rpartition(".")[2]
+            if inspect.isclass(item) and issubclass(item, Estimator):
+                pages[name] = page.name + f"#{name}" * (len(paths) > 1)
     return pages

@@ -24,6 +24,7 @@ def test_a_sound_site_passes(tmp_path):
 @pytest.mark.parametrize(
     ("body", "fault"),
     [
+        ('<pre><span class="co">#| export: true</span></pre>', "directive"),
         ('<a href="guides/data.ipynb">Data</a>', "dead link"),
         ('<a href="guides/data.html#images">Images</a>', "dead anchor"),
         ('<a href="#nowhere">Here</a>', "dead anchor"),

@@ -45,7 +45,7 @@ def test_a_tutorial_ends_with_takeaways_tested_exercises_and_sources(name):
 
 def test_the_overview_calls_each_page_by_its_title():
     tables = "\n".join(map(source, PAGES["course.ipynb"]))
-    rows = re.findall(r"(?m)^\| \[([^]]+)\]\((\S+\.ipynb)\) \|", tables)
+    rows = re.findall(r"(?m)^\| \d+\. \[([^]]+)\]\((\S+\.ipynb)\) \|", tables)
     assert set(TUTORIALS) <= {page for _, page in rows}
     for title, page in rows:
         assert source(PAGES[page][0]).splitlines()[0] == f"# {title}"

@@ -11,7 +11,7 @@ import pytest
 
 from bayescl import FineTune, Result, evaluate, make_scenario
 from bayescl.experiments.provenance import describe_code, name_code, running_code, same_code
-from bayescl.experiments.studies.index import print_commits, read_benchmark
+from bayescl.experiments.studies.index import read_benchmark
 from benchmarks import record
 
 
@@ -87,16 +87,13 @@ def path(tmp_path, monkeypatch):
     return path
 
 
-def test_a_resumed_benchmark_keeps_its_rows_and_their_checksums(path, capsys):
+def test_a_resumed_benchmark_keeps_its_rows_and_their_checksums(path):
     assert record.resume(path) == {"runs": [1]}
     record.used("second", np.arange(4))
     record.write(path, {"runs": [1, 2]})
     assert list(json.loads(path.read_text())["provenance"]["data"]) == ["first", "second"]
     assert read_benchmark(path) == {"runs": [1, 2]}
-    path.with_stem("old").write_text("[1]")
-    print_commits(str(path.parents[1]), "made_up", "old")
-    expected = f"made_up.json: {name_code(record.CODE)}\nold.json: commit not recorded\n"
-    assert capsys.readouterr().out == expected
+    assert name_code(json.loads(path.read_text())["provenance"]) == name_code(record.CODE)
 
 
 def test_a_benchmark_is_not_resumed_on_other_data(path):

@@ -132,6 +132,19 @@ def test_every_command_has_an_entry_with_its_flags_and_their_defaults():
                 assert type(action.default)(default) == action.default
 
 
+def test_the_example_of_each_command_runs(run, monkeypatch):
+    pytest.importorskip("torch", minversion="2.9")
+    monkeypatch.setattr("bayescl.cli.main.demo_command", lambda args: 0)  # test_cli.py runs it
+    for seed, name in enumerate(["sales", "new", "held_out"]):
+        table = orders(90, seed, ("basic", "plus", "team"))[["price", "label"]]
+        table.rename(columns={"label": "plan"}).to_csv(f"{name}.csv", index=False)
+    run(f"learn north.model sales.csv --label plan {SMALL}")
+    run("learn south.model new.csv --like north.model")
+    for command in commands.parsers():
+        run(commands.example(command).removeprefix("bayescl "))
+    assert bayescl.load("shop.model").classes_.tolist() == ["premium", "team"]
+
+
 def test_every_column_that_a_command_writes_is_described(run):
     def described(command):
         return set(

@@ -109,7 +109,7 @@ _SET: dict[str, Any] = {
     "action": "append",
     "default": [],
     "metavar": "KEY=VALUE",
-    "help": "a setting of the learner, such as hidden=256,256; may be repeated",
+    "help": "a setting of the learner, such as random_state=1; may be repeated",
 }
 _IMAGE_SIZE: dict[str, Any] = {
     "type": _count,
@@ -226,7 +226,11 @@ def _add_model_commands(add: Callable[..., Any]) -> None:
         help="accept a new class though a column of dates gives it away",
     )
     learn("--image-size", **_IMAGE_SIZE)
-    learn("--method", metavar="M", help="a name from 'bayescl list' (default: conjugate)")
+    learn(
+        "--method",
+        metavar="M",
+        help=f"one of {', '.join(METHODS | NOT_CLASSIFIERS)} (default: conjugate)",
+    )
     learn("--set", **_SET)
 
     predict(
@@ -286,6 +290,24 @@ def _add_model_commands(add: Callable[..., Any]) -> None:
     export("out", type=_path, metavar="OUT", help="the file to write, such as router.onnx")
 
 
+_EXAMPLES = {  # which run in this order
+    "learn": "shop.model sales.csv --label plan --set n_features=512",
+    "predict": "shop.model new.csv --explain 2 --out answers.csv",
+    "evaluate": "shop.model sales.csv --folds 5",
+    "calibrate": "shop.model held_out.csv --max-error 0.05",
+    "suggest": "shop.model new.csv --top 20",
+    "unlearn": "shop.model --retire basic",
+    "rename": "shop.model plus premium",
+    "merge": "both.model north.model south.model",
+    "show": "shop.model",
+    "export": "shop.model shop.onnx",
+    "run": "replay split-digits --set memory_per_task=20",
+    "demo": "--out bayescl-demo",
+    "reproduce": "vargp-four-way --out my-results",
+    "list": "",
+}
+
+
 def _parser() -> _Parser:
     parser = _Parser(prog="bayescl", description="Bayesian continual learning.", allow_abbrev=False)
     parser.add_argument("--version", action="version", version=f"bayescl {__version__}")
@@ -293,7 +315,10 @@ def _parser() -> _Parser:
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
 
     def add(name: str, command: Any, summary: str) -> Any:
-        child = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        example = f"Example: bayescl {name} {_EXAMPLES[name]}".strip()
+        child = commands.add_parser(
+            name, help=summary, description=summary, epilog=example, allow_abbrev=False
+        )
         child.set_defaults(command=command)
         return child.add_argument
 
@@ -304,7 +329,7 @@ def _parser() -> _Parser:
 
 def _add_experiment_commands(add: Callable[..., Any]) -> None:
     run = add("run", run_command, "train one method on one scenario, and score it")
-    run("method", metavar="METHOD", help="a name from 'bayescl list', or module:Class")
+    run("method", metavar="METHOD", help=f"one of {', '.join(METHODS)}, or module:Class")
     run(
         "scenario",
         metavar="SCENARIO",

@@ -12,17 +12,14 @@ __all__ = ['Experiment', 'experiments', 'get_experiment', 'load_results']
 import json
 import os
 import pkgutil
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from fnmatch import fnmatch
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from ..plans import Plan, make_plan
-from ..provenance import name_code
 from ..result import Result, group
 from ..runs import Run
 
@@ -157,19 +154,3 @@ def read_benchmark(path: str | Path) -> dict[str, Any]:
     record = json.loads(Path(path).read_bytes())
     record = {"runs": record} if isinstance(record, list) else record
     return {key: value for key, value in record.items() if key != "provenance"}
-
-
-def print_commits(folder: str, *patterns: str) -> None:
-    """Name the code behind each experiment and benchmark whose name matches a pattern."""
-    for pattern in patterns:
-        for name in (name for name in experiments() if fnmatch(name, pattern)):
-            rows = load_results(name, folder).values()
-            counts = Counter(name_code(run.provenance) for runs in rows for run in runs)
-            print(
-                f"{name}:",
-                "; ".join(f"{code} ({n} of {counts.total()})" for code, n in counts.items()),
-            )
-        for path in sorted(Path(folder, "benchmarks").glob(f"{pattern}.json")):
-            record = json.loads(path.read_bytes())
-            provenance = {} if isinstance(record, list) else record.get("provenance", {})
-            print(f"{path.name}: {name_code(provenance)}")

@@ -53,6 +53,7 @@ _PHOTOGRAPHS = {
                 options={"classes_per_task": per_task, "class_order": "shuffled"},
             )
             for label, settings in _FEATURES.items()
+            if settings or classes == 100  # "table-cifar" has the default on CIFAR-10
         },
         seeds=1,
     )
@@ -156,7 +157,6 @@ _CURVATURE = {
     "curvature-class": Experiment(
         "FROMP's choice of stored images, on Split MNIST with one head",
         {
-            "fromp": Run("fromp", "split-mnist"),
             "fromp, memorable only": Run("fromp", "split-mnist", {"memorable_share": 1}),
         },
     ),
@@ -168,7 +168,6 @@ _SCENARIOS = ("split-mnist", "split-fashion")
 _SIZES = (0, 10, 50, 200, 1000)
 _SMALL = {"memory_per_task": 200}
 _VARIANTS: dict[str, dict[str, int]] = {
-    "": {},
     ", shifted images": {"augment": True},
     ", no dropout": {"dropout": 0},
 }
@@ -186,7 +185,11 @@ _PROTOTYPES: dict[str, dict[str, Any]] = {
 _PROTOCL = {
     "protocl-prototypes": Experiment(
         "ProtoCL's learnt and anchored prototypes on Split MNIST",
-        {label: Run("protocl", "split-mnist", settings) for label, settings in _PROTOTYPES.items()},
+        {
+            label: Run("protocl", "split-mnist", settings)
+            for label, settings in _PROTOTYPES.items()
+            if label != "anchored"  # which is in "table-mnist"
+        },
         seeds=2,
     ),
     "protocl-prototypes-tuning": Experiment(
@@ -308,7 +311,6 @@ _VARGP = {
     "vargp-mnist": Experiment(
         "VAR-GP on Split MNIST",
         {
-            "fixed θ": Run("vargp", "split-mnist"),
             "variational θ": Run(
                 "vargp", "split-mnist", _OPTIONS["variational θ"], recorder=kernel_parameters
             ),
@@ -360,7 +362,6 @@ _VARGP = {
 _PLAIN = {"hidden": (200,), "dropout": 0, "steps": 600}  # VCL's network and step budget
 _RING = {"scale": False, "hidden": (10, 10), "steps": 1000, "learning_rate": 0.01}
 _CORESET = {"memory_per_task": 100}
-_BATCH = {"head_choice": "batch"}
 
 _PROBLEMS: dict[str, tuple[str, str, dict[str, int]]] = {
     "Permuted MNIST": ("permuted-mnist", "domain", {}),
@@ -417,14 +418,12 @@ _VARIATIONAL = {
     "vcl-classes": Experiment(
         "VCL with and without a coreset, on class-incremental Split MNIST",
         {
-            "no coreset": Run("vcl", "split-mnist"),
             "no coreset, two layers": Run("vcl", "split-mnist", {"hidden": (256, 256)}),
             "random coreset": Run("vcl", "split-mnist", _CORESET),
             "k-centre coreset": Run("vcl", "split-mnist", _CORESET | {"coreset": "k-centre"}),
             "random, counted once": Run("vcl", "split-mnist", _CORESET | {"coreset_weight": 1}),
         },
         seeds=1,
-        seeds_for={"no coreset": 3},
     ),
     "vcl-ring": Experiment(
         "VCL on the ring, with the network that HMC samples (Kessler et al., Figure 3)",
@@ -443,11 +442,9 @@ _VARIATIONAL = {
         seeds=1,
     ),
     "hibnn-mnist": Experiment(
-        "HIBNN on Split MNIST, with each way of choosing the head",
+        "HIBNN on Split MNIST, with the task given",
         {
             "task given": Run("hibnn", "split-mnist", setting="task"),
-            "per example": Run("hibnn", "split-mnist"),
-            "per batch": Run("hibnn", "split-mnist", _BATCH),
         },
     ),
 }
