@@ -1,4 +1,4 @@
-"""Build the site in _docs, with its own copies of KaTeX and MiniSearch, and the notebooks to download."""
+"""Build the site in _docs, with KaTeX, a search engine and the notebooks to download."""
 
 import argparse
 import html

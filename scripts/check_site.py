@@ -1,4 +1,4 @@
-"""Fail on a built site's dead links and anchors, missing or remote files, bad TeX and poor search."""
+"""Fail on a built site's dead links, missing or remote files, bad TeX and poor search."""
 
 import argparse
 import json

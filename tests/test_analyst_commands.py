@@ -108,9 +108,10 @@ def test_tags_in_columns_and_one_that_comes_late(run):
     table[500:650].to_csv("b.csv", index=False)
     table[650:].to_csv("c.csv", index=False)
     run(f"learn m a.csv --tag-columns large {SMALL}")
-    run("learn m b.csv --tag-columns old --new-tags odl", refused="No row has the tag 'odl'")
+    run("learn m b.csv --new-tags odl", refused="no column 'odl'")
     run("learn m b.csv --tag-columns age", refused="as an input")
-    run("learn m b.csv --tag-columns old --new-tags old")
+    run("learn m b.csv --tag-columns old")
+    run("evaluate m a.csv", refused="no column for the tag 'old'")
     assert list(load("m").feature_names_in_) == ["area", "age"]
     for flags in ("", "--folds 3"):
         report = json.loads(run(f"evaluate m c.csv --json {flags}").out)
@@ -124,6 +125,25 @@ def test_tags_in_columns_and_one_that_comes_late(run):
     }
     table.assign(large="maybe").to_csv("d.csv", index=False)
     run("learn m d.csv", refused="'maybe' in the tag's column 'large'")
+    table.assign(large=table.large.mask(table.index < 9)).to_csv("d.csv", index=False)
+    run("learn m d.csv", refused="is empty in row 1")
+    assert "Unlearnt 500 rows" in run("unlearn m a.csv").out
+    run("unlearn m --class old")
+    assert len(json.loads(run("evaluate m c.csv --json").out)["classes"]) == 1
+
+
+def test_a_late_tag_among_others_with_a_separator(run):
+    table = houses(900).drop(columns="price")
+    large, old = np.where(table.area > 1600, "large", ""), np.where(table.age > 50, "old", "")
+    both = [f"{one};{other}" for one, other in zip(large, old, strict=True)]
+    table.assign(label=large)[:700].to_csv("a.csv", index=False)
+    table.assign(label=both)[700:].to_csv("b.csv", index=False)
+    table.assign(label="large|old").to_csv("c.csv", index=False)
+    run(f"learn m a.csv --method conjugate-tagger --tag-separator ';' {SMALL}")
+    run("learn m b.csv --new-tags odl", refused="No row has the tag 'odl'")
+    run("learn m c.csv", refused="not joined by ';'")
+    run("learn m b.csv --new-tags old")
+    assert load("m").predict_proba(table)[table.age > 55, 1].min() > 0.5
 
 
 def test_amounts_are_not_taken_for_classes(run):

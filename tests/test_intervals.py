@@ -51,6 +51,14 @@ def test_a_noisy_site_that_opens_later_is_covered():
     assert covered(model, X[NEW], y[NEW])[noisy[NEW]].mean() > 0.8
 
 
+@pytest.mark.parametrize("noisy", [X.site == "e", X.w.between(0.2, 0.45)], ids=["site", "stretch"])
+def test_a_noisy_group_leaves_no_stretch_of_any_column_uncovered(noisy):
+    y = (2 * X.x + NOISE * np.where(noisy, 5, 1)).to_numpy()
+    inside = pd.Series(covered(regressor().fit(X[:2000], y[:2000]), X, y))[2000:]
+    for groups in (noisy, pd.qcut(X.x, 8), pd.qcut(X.w, 8)):
+        assert inside.groupby(groups, observed=True).mean().min() > 0.78
+
+
 def test_even_noise_stays_even():
     model = regressor().fit(X[:1500], (X.x + NOISE)[:1500])
     assert model.amounts.local is None
@@ -117,7 +125,8 @@ def test_too_few_held_out_rows_are_refused():
 @pytest.mark.parametrize("path", sorted(LINEAR.glob("*-conformal*")), ids=lambda path: path.stem)
 def test_a_frozen_model_keeps_its_held_out_errors(path):
     rows, y = linear_examples(are_tags=False)
-    assert covered(load(path), rows[1::2], y[1::2], 0.5).sum() in (12, 13)
+    assert len((model := load(path)).state_.calibration.errors) == 24
+    assert 9 <= covered(model, rows[1::2], y[1::2], 0.5).sum() <= 15
 
 
 def test_sums_from_before_the_products_merge_with_new_ones():

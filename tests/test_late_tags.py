@@ -81,6 +81,21 @@ def test_old_rows_can_be_checked_under_their_ids_even_if_they_lack_the_tag():
     assert_learnt_from(model, X[700:1000])
 
 
+@pytest.mark.parametrize("ledger", [True, "vectors"])
+def test_a_corrected_row_stays_unchecked_unless_the_tag_is_named(ledger):
+    model = late_tagger(ids=True, ledger=ledger)
+    model.partial_fit(X[:400], tags_of(X[:400], "b"), ids=range(400))
+    with pytest.raises(ValueError, match="never checked for 'c'"):
+        model.partial_fit(X[:400], tags_of(X[:400]), ids=range(400))
+    assert_learnt_from(model, X[LATE])
+    assert_learnt_from(model.unlearn(X[:400], tags_of(X[:400], "b")), X[LATE])
+
+
+def test_a_new_tag_that_every_row_has_is_refused():
+    with pytest.raises(ValueError, match="Every row has the new tag 'd'"):
+        late_tagger().partial_fit(NEW[:5], [["d"]] * 5, new_tags=["d"])
+
+
 @pytest.mark.parametrize(("names", "checked"), [("ab", 1000), ("abc", 1200)])
 @pytest.mark.parametrize("order", [1, -1])
 def test_merging_adds_the_rows_that_were_checked(names, checked, order):
@@ -113,9 +128,11 @@ def test_draws_and_suspects_use_the_late_regression():
     draws = model.predict_draws(NEW, 50)
     assert np.abs(draws.mean(0) - model.predict_proba(NEW)).mean() < 0.01
     assert draws[..., 2].std(0).mean() > 1.5 * draws[..., 0].std(0).mean()
-    worst = suspects(model)[:20]  # unchecked rows that should have it
-    assert (worst < 800).all()
-    assert (X[worst, 2] > 0.5).all()
+    wrong = 800 + int(X[LATE, 2].argmax())
+    model.partial_fit(X[[wrong]], tags_of(X[[wrong]], "ab"), ids=[wrong])
+    ids, _, likelier = suspects(model, return_labels=True)
+    assert ids[0] == wrong
+    assert not any("c" in tags for tags in likelier[ids < 800])
 
 
 @pytest.mark.parametrize("path", sorted(LINEAR.glob("*-late.safetensors")), ids=lambda p: p.stem)

@@ -178,7 +178,7 @@ def test_a_frozen_model_has_its_rows_and_learns_on(file):
     fresh = type(model)(features=model.feature_map_, ledger=True).fit(rows, y, ids=range(48))
     theirs = fresh.sums_.moments.leading(model.sums_.moments.size)  # older ones have no products
     assert_allclose(model.sums_.moments.scatter, theirs.settled().scatter, atol=1e-9)
-    assert model.score(rows, y) == pytest.approx(fresh.score(rows, y), abs=1e-4)
+    assert model.score(rows, y) == pytest.approx(fresh.score(rows, y))
     assert model.partial_fit(rows[:8], y[8:16], ids=range(8)).n_rows_ == 48
     assert model.partial_fit(TABLE[["a"]], TARGETS[type(model)]).n_rows_ == 648
 

@@ -185,6 +185,11 @@ def _tags(table: TableFile, name: str, notes: Notes, model: Estimator) -> NDArra
     cells = table.texts(name, slice(None), notes.missing)
     if notes.tag_separator is None:
         refuse_other_separators(cells, classes_of(model))
+    elif (mark := notes.tag_separator) != "|" and not any(mark in cell for cell in cells):
+        for cell in (cell for cell in cells if "|" in cell and not cell.lstrip().startswith("[")):
+            raise ValueError(
+                f"The tags {cell[:60]!r} are not joined by {mark!r}. Use --tag-separator '|'."
+            )
     lists = [split_tags(cell, notes.tag_separator or "|") for cell in cells]
     for row, tags in enumerate(lists):
         _check_length(table, name, row, max(map(str, tags), key=len, default=""))
@@ -195,13 +200,30 @@ _MARKS = dict.fromkeys(["1", "1.0", "true", "yes", "y", "x"], True)
 _MARKS |= dict.fromkeys(["0", "0.0", "false", "no", "n", ""], False)
 
 
-def _tags_by_column(table: TableFile, notes: Notes, model: Estimator) -> NDArray[Any]:
-    """The same, from a column for each tag."""
+def _tags_by_column(
+    table: TableFile, notes: Notes, model: Estimator, as_learnt: bool
+) -> NDArray[Any]:
+    """The same, from a column for each tag. A file `as_learnt` may be older than some of those."""
     if not is_tagger(model):
         raise ValueError("--tag-columns is for --method conjugate-tagger. Leave it out.")
     lists: list[list[str]] = [[] for _ in range(table.length)]
-    for name in map(table.field, notes.tag_columns):
-        for row, cell in enumerate(table.texts(name, slice(None), notes.missing)):
+    for name in notes.tag_columns:
+        if not table.find(name):
+            if name in classes_of(model) and not as_learnt:
+                raise ValueError(
+                    f"{table.path} has no column for the tag {name!r}. Check its rows for that "
+                    "tag, and add the column."
+                )
+            continue
+        cells = table.texts(table.field(name), slice(None), notes.missing)
+        if len(blank := np.flatnonzero(cells == "")) and any(
+            cell and _MARKS.get(cell.strip().casefold()) is False for cell in cells
+        ):
+            raise ValueError(
+                f"In {table.path}, the tag's column {name!r} says no in some rows, and is empty in "
+                f"row {blank[0] + 1}. Fill it, or learn unchecked rows first, with no such column."
+            )
+        for row, cell in enumerate(cells):
             if (has := _MARKS.get(cell.strip().casefold())) is None:
                 raise ValueError(
                     f"In {table.path}, row {row + 1} has {cell[:60]!r} in the tag's column "
@@ -287,11 +309,16 @@ def _check_numbers(rows: Source | Cells, labels: NDArray[Any], label: str) -> No
 
 
 def read_table(
-    table: TableFile, model: Estimator, notes: Notes, learning: bool, declared: Kinds
+    table: TableFile,
+    model: Estimator,
+    notes: Notes,
+    learning: bool,
+    declared: Kinds,
+    as_learnt: bool,
 ) -> Examples:
     labels, unit, skipped = None, None, []
     if notes.tag_columns and (learning or any(map(table.find, notes.tag_columns))):
-        labels = _tags_by_column(table, notes, model)
+        labels = _tags_by_column(table, notes, model, as_learnt)
     elif notes.label is not None and (learning or notes.label in table.fields):
         labels, unit = _labels(table, notes, model)
     rows = _table_rows(table, model, notes, declared)
@@ -336,10 +363,11 @@ def _with_flags(notes: Notes, table: TableFile, flags: dict[str, Any]) -> Notes:
     own = {name: table.field(flags[name]) for name in ("label", "id") if flags[name]}
     label = own.get("label") or notes.label or table.find("label") or "label"
     tags = [] if flags["label"] else list(notes.tag_columns)
-    if flags["tag_columns"]:
+    if flags["tag_columns"] or (tags and flags["new_tags"]):
         if flags["label"] or flags["tag_separator"]:
             raise ValueError("--tag-columns takes the place of --label and --tag-separator.")
-        tags = list(dict.fromkeys([*tags, *map(table.field, flags["tag_columns"])]))
+        named = [*(flags["tag_columns"] or ()), *(flags["new_tags"] or ())]
+        tags = list(dict.fromkeys([*tags, *map(table.field, named)]))
     text = ",".join(text_columns(table, flags["text"])) if flags["text"] else notes.text
     id, texts = own.get("id", notes.id), [text, *(text or "").split(",")]
     if notes.label not in (None, label) and notes.label in table.fields:
@@ -375,10 +403,10 @@ class Data:
     def holds_pictures(self) -> bool:
         return self.path.is_dir() or self.path.suffix.lower() in SUFFIXES
 
-    def examples(self, model: Estimator, learning: bool) -> Examples:
+    def examples(self, model: Estimator, learning: bool, as_learnt: bool = False) -> Examples:
         """The rows. For `learning`, labels are needed, and rows without one are dropped."""
         if self.table is not None:
-            found = read_table(self.table, model, self.notes, learning, self.declared)
+            found = read_table(self.table, model, self.notes, learning, self.declared, as_learnt)
         elif not self.holds_pictures:
             found = read_archive(self.path, learning, is_tagger(model))
         else:
@@ -393,7 +421,7 @@ class Data:
 
 
 def _flags(args: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(args, name, None) for name in _TABLE_FLAGS}
+    return {name: getattr(args, name, None) for name in (*_TABLE_FLAGS, "new_tags")}
 
 
 def _known_columns(model: Estimator | None) -> list[str]:
@@ -451,6 +479,6 @@ def open_data(args: argparse.Namespace, model: Estimator | None) -> Iterator[Dat
         with _open_table(path, model, flags) as data:
             yield data
         return
-    for name in filter(flags.get, flags):
+    for name in filter(flags.get, _TABLE_FLAGS):
         raise ValueError(f"--{name.replace('_', '-')} is for columns, and {path} is not a table.")
     yield Data(path, notes_of(model), image_size=image_size)

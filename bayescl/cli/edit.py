@@ -8,6 +8,7 @@ __all__ = []
 # %% ../../nbs/cli/edit.ipynb #4d9a7610
 import argparse
 import warnings
+from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -43,6 +44,9 @@ def _remove_class(model: ExactLearner, args: argparse.Namespace) -> None:
         raise ValueError("A regressor has no classes. Give DATA or --ids.")
     label = as_model_classes(np.array([args.retire or args.removed_class or ""]), model).item()
     remove = model.unlearn_class if args.retire is None else model.retire
+    if label in (notes := notes_of(model)).tag_columns:
+        others = [name for name in notes.tag_columns if name != label]
+        keep_notes(model, replace(notes, tag_columns=others, ignored=[*notes.ignored, label]))
     try:
         remove(label)
     except InexactError:
@@ -67,7 +71,7 @@ def unlearn_command(args: argparse.Namespace) -> None:
             _remove_class(model, args)
         else:
             with open_data(args, model) as data:
-                examples = data.examples(model, learning=True)
+                examples = data.examples(model, learning=True, as_learnt=True)
                 y = as_model_labels(np.asarray(examples.labels), model)
                 file = File(data.path, model, examples, y)
                 keep_notes(model, file.after_unlearning(notes_of(model)))

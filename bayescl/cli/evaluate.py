@@ -31,7 +31,7 @@ def _fold_of_each(digests: NDArray[np.int64], folds: int) -> NDArray[np.int64]:
         group = np.arange(len(digests))
     groups = int(group.max()) + 1
     if not 2 <= folds <= groups:
-        raise ValueError(f"--folds must be from 2 to the {groups:,} different rows of DATA. Try 5.")
+        raise ValueError(f"--folds must be from 2 to the {groups:,} different rows of DATA.")
     return np.asarray(np.random.default_rng(0).permutation(groups)[group] % folds)
 
 

@@ -30,6 +30,7 @@ from bayescl.cli.model_files import (
     keep_notes,
     ledger_of,
     locked,
+    notes_of,
     open_model,
     open_sums,
 )
@@ -154,16 +155,19 @@ def _check_inputs(model: Estimator, data: Data) -> None:
         )
 
 
-def _new_tags(model: Estimator, args: argparse.Namespace, y: NDArray[Any]) -> list[Any] | None:
-    if not args.new_tags:
+def _new_tags(model: Estimator, data: Data, named: list[str], y: NDArray[Any]) -> list[Any] | None:
+    """Those that are named, and the columns of tags that the earlier files lacked."""
+    earlier = notes_of(model).tag_columns
+    columns = [name for name in data.notes.tag_columns if earlier and name not in earlier]
+    if not (named or columns):
         return None
     if not is_tagger(model):
         raise ValueError("--new-tags is for --method conjugate-tagger. Leave it out.")
     given = {tag for own in tag_lists(y) for tag in own}
-    spelt = {certain_key(tag): tag for tag in [*given, *classes_of(model)]}
-    for name in (name for name in args.new_tags if certain_key(name) not in spelt):
+    spelt = {certain_key(tag): tag for tag in [*columns, *given, *classes_of(model)]}
+    for name in (name for name in named if certain_key(name) not in spelt):
         raise ValueError(f"No row has the tag {name!r} of --new-tags. Check its spelling.")
-    return [spelt[certain_key(name)] for name in args.new_tags]
+    return [spelt[certain_key(name)] for name in [*named, *columns]]
 
 # %% ../../nbs/cli/learn.ipynb #245a8ce5
 _MAY_MEAN_MISSING = ("na", "n/a", "#n/a", "<na>", "nan", "null")
@@ -288,7 +292,12 @@ def _learn(model: Estimator, template: Estimator, data: Data, args: argparse.Nam
             named = args.method if data.table is None else notes.label in data.declared
             check_classes(y[new], known, are_codes=bool(named or examples.files))
         change = _teach(
-            model, rows, y[new], ids=ids, classes=classes, new_tags=_new_tags(model, args, y)
+            model,
+            rows,
+            y[new],
+            ids=ids,
+            classes=classes,
+            new_tags=_new_tags(model, data, args.new_tags, y),
         )
         model.progress, notes = own_progress, _with_counts(notes, change.added, model)
     elif has_settings:  # a row on trial shows that the model can go on with them

@@ -164,7 +164,8 @@ def _add_model_commands(add: Callable[..., Any]) -> None:
             type=_names,
             action="extend",
             metavar="A,B",
-            help="a column of yes and no for each tag, in place of --label (default: as before)",
+            help="a column of yes and no for each tag, in place of --label; one that is added "
+            "later is a new tag (default: as before)",
         )
         command(
             "--missing",

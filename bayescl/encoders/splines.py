@@ -121,7 +121,7 @@ _SLOTS_USED = {"number": 0, "category": 1, "empty": 1, "date": SLOTS_A_COLUMN}
 _MOST_CATEGORIES = 512  # with an indicator, in all columns
 _SPARE_SLOTS, _SLOTS_PER_CODE = 256, 4
 _FEW_CODES = 32
-_NOISE_STEPS, _NOISE_SPARES = 4, 16  # mixtures for a number, and for all gaps and late categories
+_NOISE_STEPS, _NOISE_SPARES = 16, 16  # mixtures for a number, and for all gaps and late categories
 
 
 def _in_table_form(rows: NDArray[Any]) -> Doubles:

@@ -57,12 +57,14 @@ class AmountModule(nn.Module):
         share = (x - self.grid[below]) / (self.grid[below + 1] - self.grid[below])
         return self.table[below] + share[:, None] * (self.table[below + 1] - self.table[below])
 
-    def forward(self, z: Tensor, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        centre, width = self.fit().centre_and_width(z, self.values(rows)).double().unbind(1)
+    def _said(self, centre: Tensor, width: Tensor) -> Tensor:
         if self.scale == "log":
-            said = centre.exp()[:, None] * self._between(width.clamp(max=_LARGEST_WIDTH))
-        else:
-            width = width.maximum(centre.abs() / _LARGEST_RATIO + 1e-30)
-            said = width[:, None] * self._between(centre / width)
-            said = said * said if self.scale == "sqrt" else said
-        return said[:, 0], said[:, 1], said[:, 2:]
+            return centre.exp()[:, None] * self._between(width.clamp(max=_LARGEST_WIDTH))
+        width = width.maximum(centre.abs() / _LARGEST_RATIO + 1e-30)
+        said = width[:, None] * self._between(centre / width)
+        return said * said if self.scale == "sqrt" else said
+
+    def forward(self, z: Tensor, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        centre, width, even = self.fit().centre_and_width(z, self.values(rows)).double().unbind(1)
+        said = self._said(centre, width)
+        return self._said(centre, even)[:, 0], said[:, 1], said[:, 2:]

@@ -56,11 +56,14 @@ class AmountFit(NamedTuple):
         return ((distances - _FAMILIAR * self.deviations).clamp(min=0) * self.trends).sum(1)
 
     def centre_and_width(self, z: Tensor, values: Tensor) -> Tensor:
-        """Of each row's Student-t, from its features and its standardised `values`."""
+        """Of each row's Student-t, from its features and standardised `values`.
+
+        A third column has its width under even noise, from which its mean is taken.
+        """
         fit = self.regression
         doubt = self.noise * fit.leverage(z) / self.share + self.beyond(z, values) ** 2
-        variance = self.noises(z) + doubt
-        return torch.stack([fit.outputs(z)[:, self.scale], variance.sqrt()], dim=1)
+        widths = ((noise + doubt).sqrt() for noise in (self.noises(z), self.noise))
+        return torch.stack([fit.outputs(z)[:, self.scale], *widths], dim=1)
 
     def centre_draws(self, draws: int, seed: int) -> Callable[[Tensor, Tensor], Tensor]:
         """A function like that one, to each row's centre under each draw: (rows, draws)."""

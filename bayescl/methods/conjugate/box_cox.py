@@ -88,6 +88,7 @@ class Predictive(NamedTuple):
     factor: Factor | None = None  # on the logarithm's scale
     errors: Doubles | None = None  # of held-out rows, in widths and in order
     trust: float = 0.0  # the share of an interval that follows those
+    even_width: Doubles | None = None  # if the mean is taken at another width
 
     @property
     def _is_floored(self) -> bool:
@@ -141,6 +142,9 @@ class Predictive(NamedTuple):
         return ends
 
     def mean_and_std(self) -> tuple[Doubles, Doubles]:
+        if self.even_width is not None:
+            own = self._replace(even_width=None)
+            return own._replace(width=self.even_width).mean_and_std()[0], own.mean_and_std()[1]
         has_variance = self.degrees > 2
         width = self.width * math.sqrt(self.degrees / (self.degrees - 2) if has_variance else 1)
         if self.factor is not None:

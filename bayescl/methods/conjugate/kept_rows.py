@@ -135,6 +135,10 @@ def _of_tags(model: ExactLearner, ledger: Ledger, given: NDArray[Any]) -> Verdic
             outputs[:, late] = fit.left_out(rows.z, rows.y[:, late].double(), taken)
         parts.append(linked(fitted.head, outputs, None).diff()[..., 0])
     odds = torch.cat(parts)
+    for (late, _), was_checked in zip(fitted.late, checked, strict=True):
+        odds[:, late] = odds[:, late].where(
+            was_checked[:, None], -torch.inf
+        )  # it has no label there
     likelier = tag_texts(tags[has].tolist() for has in (odds > 0).numpy())
     return Verdicts(torch.where(y, -odds, odds).amax(1).numpy(), likelier)
 

@@ -6,7 +6,7 @@
 __all__ = []
 
 # %% ../../../nbs/methods/conjugate/late_tags.ipynb #77ece1ea
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -53,6 +53,15 @@ class LateTags:
         z, y, weight = (each.cpu()[chunk[2] > 0] for each in chunk)
         rows = [(z[:, self.columns(features)], y, weight)] if len(y) else []
         return replace(self, sums=self.sums.updated(rows))
+
+    def minus(self, chunks: Iterable[Chunk], features: int) -> Self:
+        """Without these checked rows."""
+        removed = replace(self, sums=self.sums.emptied())
+        for chunk in chunks:
+            removed = removed.plus(chunk, features)
+        return (
+            replace(self, sums=self.sums.without(removed.sums, None)) if removed.sums.rows else self
+        )
 
     def only(self, tags: Sequence[int]) -> Self:
         """With only these of its tags, in this order."""

@@ -30,7 +30,6 @@ def noise_columns(basis: Tensor, z: Tensor, y: Tensor) -> Tensor:
     return (target_columns(y)[:, : len(SCALES), None] * u[:, None]).flatten(1)
 
 # %% ../../../nbs/methods/conjugate/noise.ipynb #1a923936
-_QUIETEST = 0.05
 _LEAST_GAIN = 2.0  # of log evidence, over even noise
 _PRIORS = torch.logspace(-4, 2, 25, dtype=torch.float64)  # variances of β
 _ROUNDING = 1e-13
@@ -45,8 +44,8 @@ class Noise(NamedTuple):
     def ratios(self, z: Tensor) -> Tensor:
         """Each row's variance over that of all rows."""
         u = z[:, : len(self.basis)] @ self.basis - self.centre
-        doubts = u @ self.root
-        return (1 + (u * self.mean).sum(1)).clamp(min=_QUIETEST) + (doubts * doubts).sum(1)
+        half, doubts = (1 + (u * self.mean).sum(1)).clamp(min=0) / 2, u @ self.root
+        return half + (half * half + (doubts * doubts).sum(1)).sqrt()
 
 
 def _explained(fit: Regression, cross: Tensor) -> Tensor:

@@ -127,7 +127,7 @@ class ConjugateRegressor(Regressor, Calibrated):
         both, typical = self._with_typicality(
             X, lambda X, z, q: fit.centre_and_width(z, self._values(X))
         )
-        predictive = self.distribution(*np.split(both, 2, axis=1))
+        predictive = self.distribution(*np.split(both, 3, axis=1))
         return AmountAnswers(*predictive.mean_and_std(), predictive.interval(coverage), typical)
 
     def recalibrate(self, X: Any, y: Any) -> Self:
@@ -188,13 +188,15 @@ class ConjugateRegressor(Regressor, Calibrated):
         self._check_settings()
         return self.fitted.once(self.target, lambda: fit_amounts(self.fitted, self.target))
 
-    def distribution(self, centre: Doubles, width: Doubles) -> box_cox.Predictive:
+    def distribution(
+        self, centre: Doubles, width: Doubles, even_width: Doubles | None = None
+    ) -> box_cox.Predictive:
         """Of targets with these centres and widths."""
         fit, held_out = self.amounts, self.state_.calibration
         signs = None if self.target == "identity" else fit.signs
         conformal = held_out.errors.numpy(), self.calibrate * held_out.trust
         return box_cox.Predictive(
-            centre, width, fit.degrees, self.target_, signs, fit.factor, *conformal
+            centre, width, fit.degrees, self.target_, signs, fit.factor, *conformal, even_width
         )
 
     def _values(self, X: Tensor) -> Tensor:
@@ -206,7 +208,7 @@ class ConjugateRegressor(Regressor, Calibrated):
         return lambda X: fit.centre_and_width(self._features(X), self._values(X))
 
     def _predictive(self, X: Any) -> box_cox.Predictive:
-        return self.distribution(*np.split(self._map(X, lambda: self._predictor(None)), 2, axis=1))
+        return self.distribution(*np.split(self._map(X, lambda: self._predictor(None)), 3, axis=1))
 
     def _noise_variances(self, X: Any) -> Doubles:
         fit = self.amounts
@@ -223,8 +225,8 @@ class ConjugateRegressor(Regressor, Calibrated):
         centres = fit.centre_draws(draws, self.seed_)
 
         def means(X: Tensor) -> Tensor:
-            each = centres(z := self._features(X), self._values(X)).numpy().reshape(-1, 1)
-            widths = fit.noises(z).sqrt().numpy().repeat(draws)[:, None]
+            each = centres(self._features(X), self._values(X)).numpy().reshape(-1, 1)
+            widths = np.full_like(each, fit.noise**0.5)
             return torch.tensor(self.distribution(each, widths).mean_and_std()[0]).view(-1, draws)
 
         return means

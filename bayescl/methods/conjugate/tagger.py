@@ -6,6 +6,7 @@
 __all__ = ['ConjugateTagger']
 
 # %% ../../../nbs/methods/conjugate/tagger.ipynb #98b982d5
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -28,10 +29,10 @@ from ...inputs.sources import Source
 from ...inputs.tags import as_tags, tag_lists, tag_matrix
 from . import state as states
 from .draws import label_evidence, logit_draws
-from .entries import Entries
+from .entries import Entries, as_ids
 from .head import scores
 from .labelled import Answers, LabelLearner
-from .late_tags import RANDOM_FEATURES
+from .late_tags import RANDOM_FEATURES, by_row
 from .ledger import Ledger
 
 # %% ../../../nbs/methods/conjugate/tagger.ipynb #c6167454
@@ -120,10 +121,12 @@ class ConjugateTagger(LabelLearner, Bayesian):
         new_tags
             Tags that the earlier rows were not checked for. They are learnt from this call and
             later ones alone, so give rows that lack them too. Each such set of tags has sums of its
-            own, with at most 512 of the random features.
+            own, with at most 512 of the random features. Name a tag again when earlier rows come
+            back under their ids, now checked for it.
         """
         named = [] if new_tags is None else tag_lists(as_tags([new_tags], 1))[0]
-        return self._teach(X, y, sample_weight, ids, columns=_matrix_columns(y), new_tags=named)
+        options = {"new_tags": named, "unchecked": list(self._unchecked_among(ids, named))}
+        return self._teach(X, y, sample_weight, ids, columns=_matrix_columns(y), **options)
 
     @reads_state
     def predict_proba(self, X: Any) -> Doubles:
@@ -241,10 +244,10 @@ class ConjugateTagger(LabelLearner, Bayesian):
             warn_of_lookalikes(tags, self.labels_)
         self.labels_ = states.all_labels(self.labels_, tags)
         if self.n_updates_ and len(named):
-            self._begin_late(named)
+            self._begin_late(named, call.y)
         return self._present(call.y), 0
 
-    def _begin_late(self, named: NDArray[Any]) -> None:
+    def _begin_late(self, named: NDArray[Any], y: NDArray[Any]) -> None:
         """Give these tags sums of their own, unless they have some."""
         self._keep_labels(self.labels_)
         state = self.state_
@@ -254,11 +257,58 @@ class ConjugateTagger(LabelLearner, Bayesian):
                 f"The tag {tag!r} is not new: the model took every row as checked for it. Leave it "
                 "out of new_tags, or first remove it with unlearn_class (unlearn --class)."
             )
+        for tag in self.labels_[tags][tag_matrix(y, self.labels_[tags]).all(0)][:1].tolist():
+            raise ValueError(
+                f"Every row has the new tag {tag!r}, so the model would give it to any row. Add "
+                "rows that were checked and lack it."
+            )
         if tags:
             size = min(state.size, self._mapping.own_features(state.size) + RANDOM_FEATURES)
             self.state_ = replace(
                 state, late=(*state.late, states.unchecked_for(state, tags, size))
             )
+
+    def _unchecked_among(self, ids: Any, named: list[Any]) -> Iterator[tuple[Any, set[str]]]:
+        """A tag of each late set that is not named, with those ids that were not checked for it."""
+        if ids is None or not self.__sklearn_is_fitted__() or not self.state_.late:
+            return
+        if (ledger := self.ledger_) is None:
+            return
+        asked = set(as_ids(ids)[0])
+        held = ledger.entries[np.array([id in asked for id in ledger.entries.column("ids")], bool)]
+        present = self._present(self.state_.targets_of(held))
+        for each in self.state_.late:
+            if set(named).isdisjoint(tags := self.labels_[each.tags].tolist()):
+                checked, _ = each.split(held, present)
+                yield tags[0], set(held.column("ids")[checked.numpy() == 0])
+
+    def _learn_call(self, call: Call, first_rows: Source | None = None) -> None:
+        super()._learn_call(call, first_rows)
+        for tag, ids in call.options.get("unchecked", ()):
+            corrected = np.array([id in ids for id in call.options["entries"].column("ids")])
+            if corrected.any():
+                self._leave_unchecked(tag, call, corrected)
+
+    def _leave_unchecked(self, tag: Any, call: Call, rows: NDArray[np.bool_]) -> None:
+        """Take these rows of the call out of that tag's sums again."""
+        state, entries, present = (
+            self.state_,
+            call.options["entries"][rows],
+            self._present(call.y[rows]),
+        )
+        late = list(state.late)
+        for k, each in enumerate(late):
+            tags = self.labels_[each.tags]
+            if tag in tags.tolist() and each.unchecked is not None:
+                for found in tags[present[:, each.tags].any(0).numpy()][:1].tolist():
+                    raise ValueError(
+                        f"Some of these rows were never checked for {found!r}, and now have it. If "
+                        "all of them are now checked, name it in new_tags (--new-tags)."
+                    )
+                scaled, weights = self._scaled(call.rows.take(rows)), torch.tensor(entries.weights)
+                rest = each.minus(self._chunks(scaled, present, weights), state.size)
+                late[k] = replace(rest, unchecked=(each.unchecked + by_row(entries)).pooled())
+        self.state_ = replace(state, late=tuple(late))
 
     def _remove(
         self, rows: Source, y: NDArray[Any], entries: Entries, ledger: Ledger | None
@@ -266,11 +316,8 @@ class ConjugateTagger(LabelLearner, Bayesian):
         state, late, present = self.state_, [], self._numbered(y)
         for each in state.late:
             checked, unchecked = each.split(entries, present)
-            removed = replace(each, sums=each.sums.emptied())
-            for chunk in self._chunks(self._scaled(rows), present, checked):
-                removed = removed.plus(chunk, state.size)
-            sums = each.sums.without(removed.sums, None) if checked.any() else each.sums
-            late.append(replace(each, sums=sums, unchecked=unchecked))
+            rest = each.minus(self._chunks(self._scaled(rows), present, checked), state.size)
+            late.append(replace(rest, unchecked=unchecked))
         self.state_ = state.with_same_fit(late=tuple(late))
         super()._remove(rows, y, entries, ledger)
 
