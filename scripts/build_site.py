@@ -60,6 +60,8 @@ def index_for_search(nbs: Path, index: Path) -> None:
         ours.append({"objectID": f"{page}#{anchor}", "href": f"{page}#{anchor}", **found})
     ours += [entry for entry in entries if entry["href"].startswith(page)]
     others = [entry for entry in entries if not entry["href"].startswith(left_out)]
+    for entry in others:
+        entry["text"] = entry["text"].replace("Download this notebook", "")
     index.write_text(json.dumps(ours + others), encoding="utf-8")
 
 

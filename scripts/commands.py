@@ -49,7 +49,8 @@ def meaning(action: argparse.Action) -> tuple[str, str]:
 
 
 def _escaped(text: str) -> str:
-    return re.sub(r"([-_*'])", r"\\\1", text)  # or two hyphens would become a dash
+    """Markdown in which flags are code, and no other mark has a meaning."""
+    return re.sub(r"(--[a-z-]+)|[-_*']", lambda m: f"`{m[1]}`" if m[1] else f"\\{m[0]}", text)
 
 
 def _definitions(command: str) -> Iterator[str]:

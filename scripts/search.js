@@ -27,10 +27,17 @@ globalThis.Fuse = class {
   }
 
   search(query, { limit }) {
-    const hits = this.index.search(query, {
+    const found = this.index.search(query, {
       boost: { section: 3, title: 1.5 },
       boostDocument: (id) => weight(this.entries[id]),
       prefix: (word, i, words) => i === words.length - 1,
+    });
+    // Entries with more of the words come first. Quarto would open a page's top before its sections.
+    found.sort((a, b) => b.queryTerms.length - a.queryTerms.length);
+    const pages = new Set();
+    const hits = found.filter(({ id }) => {
+      const [page, section] = this.entries[id].href.split("#");
+      return (section || !pages.has(page)) && pages.add(page);
     });
     return hits.slice(0, limit).map(({ id, terms }) => {
       const entry = this.entries[id];

@@ -80,6 +80,8 @@ class Regressor(RegressorMixin, Bayesian):  # type: ignore[misc]
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Doubles:
         """The two ends of each row's prediction interval, shaped (n, 2).
 
+        It includes the noise. For a confidence interval of the mean, use `predict_draws`.
+
         Parameters
         ----------
         X
