@@ -7,13 +7,11 @@ __all__ = []
 
 # %% ../../nbs/cli/data.ipynb #f609c832
 import argparse
-import json
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
@@ -21,20 +19,21 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import is_regressor
 
-from .model_files import Notes, classes_of, columns_of, is_tagger, notes_of
+from .model_files import Notes, columns_of, is_tagger, notes_of
+from .table_labels import read_labels, short_texts, tags_by_column
 from .wording import counted, listed
 from ..core.estimator import Estimator
 from ..data.files import open_npz, read_array
 from ..data.layouts import find_images, list_files
 from ..data.table_files import READERS, Columns, TableFile, open_table, table_of_row
-from ..inputs.cells import Cells, Kinds, check_units
+from ..inputs.cells import Cells, Kinds
 from ..inputs.dates import as_order
 from ..inputs.doubts import doubts_about_marks, refuse_totals
 from ..inputs.pictures import DEFAULT_SIDE, SUFFIXES, image_source, is_readable, longest_side
 from ..inputs.rows import as_source
 from ..inputs.sources import Positions, Source, array_source, chunks
 from ..inputs.spellings import as_categories
-from ..inputs.tags import as_tags, refuse_other_separators, split_tags, tag_texts
+from ..inputs.tags import as_tags
 
 # %% ../../nbs/cli/data.ipynb #5057e84c
 @dataclass(frozen=True)
@@ -127,7 +126,6 @@ def read_pictures(path: Path, model: Estimator, learning: bool, image_size: int 
     return Examples(_sized(files, model, image_size), y, files, skipped)
 
 # %% ../../nbs/cli/data.ipynb #f6a39a44
-LONGEST_LABEL = 500  # characters; an array of labels gives each the room of the longest
 MANY_COLUMNS = 128
 _FEWEST_TO_COPY = 20  # rows, so that two columns do not agree by chance
 
@@ -160,92 +158,6 @@ def copies_of_label(table: TableFile, notes: Notes) -> list[str]:
 def text_columns(table: TableFile, text: str) -> list[str]:
     names = [text] if table.find(text) else text.split(",")
     return [table.field(name.strip()) for name in names]
-
-
-def _check_length(table: TableFile, name: str, row: int, text: str) -> None:
-    if len(text) > LONGEST_LABEL:
-        raise ValueError(
-            f"In {table.path}, row {row + 1} has {len(text):,} characters in column {name!r}. "
-            f"The limit for a label, a tag or an id is {LONGEST_LABEL}."
-        )
-
-
-def _short_texts(table: TableFile, name: str, missing: Sequence[str] = ()) -> NDArray[np.str_]:
-    parts = []
-    for start, end in pairwise(table.starts.tolist()):
-        texts = table.texts(name, slice(start, end), missing)
-        longest = int(np.fromiter(map(len, texts), int).argmax())
-        _check_length(table, name, start + longest, texts[longest])
-        parts.append(texts.astype(str))
-    return np.concatenate(parts)
-
-
-def _tags(table: TableFile, name: str, notes: Notes, model: Estimator) -> NDArray[Any]:
-    """A JSON list for each row. An empty cell means no tags."""
-    cells = table.texts(name, slice(None), notes.missing)
-    if notes.tag_separator is None:
-        refuse_other_separators(cells, classes_of(model))
-    elif (mark := notes.tag_separator) != "|" and not any(mark in cell for cell in cells):
-        for cell in (cell for cell in cells if "|" in cell and not cell.lstrip().startswith("[")):
-            raise ValueError(
-                f"The tags {cell[:60]!r} are not joined by {mark!r}. Use --tag-separator '|'."
-            )
-    lists = [split_tags(cell, notes.tag_separator or "|") for cell in cells]
-    for row, tags in enumerate(lists):
-        _check_length(table, name, row, max(map(str, tags), key=len, default=""))
-    return np.array([json.dumps(tags) for tags in lists], object)
-
-
-_MARKS = dict.fromkeys(["1", "1.0", "true", "yes", "y", "x"], True)
-_MARKS |= dict.fromkeys(["0", "0.0", "false", "no", "n", ""], False)
-
-
-def _tags_by_column(
-    table: TableFile, notes: Notes, model: Estimator, as_learnt: bool
-) -> NDArray[Any]:
-    """The same, from a column for each tag. A file `as_learnt` may be older than some of those."""
-    if not is_tagger(model):
-        raise ValueError("--tag-columns is for --method conjugate-tagger. Leave it out.")
-    lists: list[list[str]] = [[] for _ in range(table.length)]
-    for name in notes.tag_columns:
-        if not table.find(name):
-            if name in classes_of(model) and not as_learnt:
-                raise ValueError(
-                    f"{table.path} has no column for the tag {name!r}. Check its rows for that "
-                    "tag, and add the column."
-                )
-            continue
-        cells = table.texts(table.field(name), slice(None), notes.missing)
-        if len(blank := np.flatnonzero(cells == "")) and any(
-            cell and _MARKS.get(cell.strip().casefold()) is False for cell in cells
-        ):
-            raise ValueError(
-                f"In {table.path}, the tag's column {name!r} says no in some rows, and is empty in "
-                f"row {blank[0] + 1}. Fill it, or learn unchecked rows first, with no such column."
-            )
-        for row, cell in enumerate(cells):
-            if (has := _MARKS.get(cell.strip().casefold())) is None:
-                raise ValueError(
-                    f"In {table.path}, row {row + 1} has {cell[:60]!r} in the tag's column "
-                    f"{name!r}. Use 1 and 0, true and false, yes and no, or x and an empty cell."
-                )
-            lists[row] += [name] * has
-    return tag_texts(lists)
-
-
-def _labels(table: TableFile, notes: Notes, model: Estimator) -> tuple[NDArray[Any], str | None]:
-    """The labels, and the unit of amounts."""
-    name = table.field(str(notes.label))
-    if is_tagger(model):
-        return _tags(table, name, notes, model), None
-    if notes.tag_separator is not None:
-        raise ValueError("--tag-separator is for --method conjugate-tagger. Leave it out.")
-    if not is_regressor(model):
-        return _short_texts(table, name, notes.missing), None
-    cells = Columns(table, [name], notes.conventions).cells({name: "number"})
-    unit = cells.units[name] if notes.label_unit is None else notes.label_unit
-    check_units(cells.units, {name: unit})
-    return cells.read(cells.kinds, slice(None))[name].astype(float), unit
 
 
 def _joined_texts(table: TableFile, names: Sequence[str], rows: Positions) -> NDArray[Any]:
@@ -318,9 +230,9 @@ def read_table(
 ) -> Examples:
     labels, unit, skipped = None, None, []
     if notes.tag_columns and (learning or any(map(table.find, notes.tag_columns))):
-        labels = _tags_by_column(table, notes, model, as_learnt)
+        labels = tags_by_column(table, notes, model, as_learnt)
     elif notes.label is not None and (learning or notes.label in table.fields):
-        labels, unit = _labels(table, notes, model)
+        labels, unit = read_labels(table, notes, model)
     rows = _table_rows(table, model, notes, declared)
     if table.above:
         skipped.append(f"{counted(table.above, 'line')} above the header")
@@ -333,7 +245,7 @@ def read_table(
             for part in chunks(len(rows), 1):
                 labels[part][rows[part] == ""] = np.nan if is_regressor(model) else ""
     has_ids = notes.id is not None and notes.id in table.fields
-    ids = _short_texts(table, str(notes.id)) if has_ids else None
+    ids = short_texts(table, str(notes.id)) if has_ids else None
     return Examples(rows, labels, skipped=skipped, ids=ids, label_unit=unit)
 
 # %% ../../nbs/cli/data.ipynb #4c492b92
