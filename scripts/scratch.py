@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from nbdev.test import test_nb
+
 ROOT = Path(__file__).resolve().parents[1]
 
 
@@ -31,6 +33,16 @@ def run(folder: Path, *command: str) -> None:
     environment = os.environ | {"PYTHONPATH": str(folder)}
     if subprocess.run(command, cwd=folder, env=environment).returncode:
         sys.exit(f"Failed: {' '.join(command)}")
+
+
+def runs_alone(name: str) -> bool:
+    """Whether this notebook of nbs/ runs in an empty folder."""
+    with tempfile.TemporaryDirectory() as top:
+        (folder := Path(top, "a", "b", "c", "downloads")).mkdir(parents=True)  # no parent has files
+        notebook = shutil.copy(ROOT / "nbs" / name, folder)
+        passed, seconds = test_nb(notebook, skip_flags=["notest", "slow"], profile=False)
+    print(f"{name}: {seconds:.0f} s" if passed else f"{name}: FAILED", flush=True)
+    return bool(passed)
 
 
 def contents(root: Path, pattern: str) -> dict[str, bytes]:
