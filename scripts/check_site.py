@@ -11,6 +11,7 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 RAW_TEX = re.compile(r"\\[a-zA-Z]{2,}|\\[(\[]|\$\$|\$[^\s$\d][^$]*\$")
+DIRECTIVE = re.compile(r'<span class="co">#\| [\w-]+: ')
 VERBATIM = {"code", "pre", "script", "style"}
 # Reads [page, formula] pairs, and prints those that KaTeX rejects.
 PARSE_MATHS = """
@@ -52,7 +53,7 @@ class Page(HTMLParser):
         self.maths: list[str] = []
         self.verbatim_depth = 0
         self.in_maths = False
-        self.shows_directive = '<span class="co">#| ' in html
+        self.shows_directive = bool(DIRECTIVE.search(html))
         self.feed(html)
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
