@@ -75,7 +75,9 @@ def test_on_logistic_regression_the_draws_are_hmcs_and_the_evidence_is_the_integ
     # A diagonal misses that only the two classes' difference matters. That doubles the variance of
     # the difference, and costs a few nats.
     widening, loss = (1, 0.7) if isinstance(model, OnlineLaplace) else (2**0.5, 6)
-    assert_allclose(ours.std(0), widening * sampled.std(0), rtol=0.3)
+    # Kronecker factors give each row the mean curvature, so they are too sure at the outer point.
+    tolerance = 0.3 if isinstance(model, OnlineLaplace) else 0.2
+    assert_allclose(ours.std(0), widening * sampled.std(0), rtol=tolerance)
     assert logistic - loss < model.log_evidence_ < logistic + 0.7
 
 
