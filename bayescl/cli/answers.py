@@ -45,28 +45,28 @@ def _as_records(columns: dict[str, list[Any]]) -> list[Record]:
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-def _classes(model: Learner, rows: Source, args: argparse.Namespace) -> Answered:
+def _classes(model: Learner, rows: Source, top: int | None) -> Answered:
     if isinstance(model, ConjugateCL):
         _, p, typicality, accepted = model.answer(rows)
     else:
         p, typicality, accepted = model.predict_proba(rows), None, None
-    order = np.argsort(-p, 1, kind="stable")[:, : args.top] if args.top else p.argmax(1)[:, None]
+    order = np.argsort(-p, 1, kind="stable")[:, :top] if top else p.argmax(1)[:, None]
     labels, p = model.classes_[order], np.take_along_axis(p, order, axis=1)
     columns = {"label": labels[:, 0].tolist(), "probability": p[:, 0].tolist()}
     columns["typicality"] = [None] * len(p) if typicality is None else typicality.tolist()
     if accepted is not None:
         columns["accepted"] = accepted.tolist()
-    if args.top:
+    if top:
         pairs = zip(labels.tolist(), p.tolist(), strict=True)
         columns["top"] = [_as_records({"label": own, "probability": q}) for own, q in pairs]
     return _as_records(columns), labels[:, 0]
 
 
-def _tags(model: ConjugateTagger, rows: Source, args: argparse.Namespace) -> Answered:
+def _tags(model: ConjugateTagger, rows: Source, top: int | None) -> Answered:
     _, probabilities, typicality, accepted = model.answer(rows)
     records = []
     for i, p in enumerate(probabilities):
-        best = np.argsort(-p, kind="stable")[: args.top or (p > 0.5).sum()]
+        best = np.argsort(-p, kind="stable")[: top or (p > 0.5).sum()]
         record = {"tags": model.classes_[best].tolist(), "probabilities": p[best].tolist()}
         record["typicality"] = None if typicality is None else float(typicality[i])
         if accepted is not None:
@@ -92,9 +92,9 @@ def _withheld(record: Record, model: Estimator) -> Record:
     blank: Record = {name: [] if isinstance(each, list) else None for name, each in record.items()}
     blank["typicality"] = record["typicality"]
     if "label" in record:
-        blank |= {"label": unknown_label(model)} | (
-            {"accepted": False} if "accepted" in record else {}
-        )
+        blank["label"] = unknown_label(model)
+        if "accepted" in record:
+            blank["accepted"] = False
     return blank
 
 
@@ -114,15 +114,17 @@ def _largest_effects(model: Estimator, rows: Source, most: int) -> Iterator[list
         ]
 
 
-def answered(model: Estimator, rows: Source | Cells, args: argparse.Namespace) -> Answered:
+def plain_answers(model: Estimator, rows: Source, top: int | None = None) -> Answered:
     """The records for these rows, and the plain predictions."""
-    rows = model.get_encoder().read(rows)
     if isinstance(model, Learner):
-        records, predictions = _classes(model, rows, args)
-    elif is_tagger(model):
-        records, predictions = _tags(model, rows, args)
-    else:
-        records, predictions = _amounts(model, rows)
+        return _classes(model, rows, top)
+    return _tags(model, rows, top) if is_tagger(model) else _amounts(model, rows)
+
+
+def answered(model: Estimator, rows: Source | Cells, args: argparse.Namespace) -> Answered:
+    """The same, with whatever else the flags of `predict` ask for."""
+    rows = model.get_encoder().read(rows)
+    records, predictions = plain_answers(model, rows, args.top)
     if least := args.unknown_below:
         records = [_withheld(own, model) if own["typicality"] < least else own for own in records]
     if args.explain:

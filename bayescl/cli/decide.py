@@ -14,7 +14,7 @@ import numpy as np
 from sklearn.base import is_regressor
 
 from bayescl import suggest, suspects
-from bayescl.cli.answers import answered
+from bayescl.cli.answers import plain_answers
 from bayescl.cli.data import open_data
 from bayescl.cli.labels import as_model_labels
 from bayescl.cli.model_files import (
@@ -69,8 +69,7 @@ def _worth_labelling(model: Any, args: argparse.Namespace) -> list[list[str]]:
         examples = data.examples(model, learning=False)
         rows = model.get_encoder().read(examples.rows)
         chosen = suggest(model, rows, args.top)
-        plain = argparse.Namespace(top=None, unknown_below=0, neighbours=None, explain=None)
-        records, _ = answered(model, rows.take(chosen), plain)
+        records, _ = plain_answers(model, rows.take(chosen))
     for what in examples.skipped:
         print(f"Skipped {what}", file=sys.stderr)
     names = [name for name in _SHOWN if name in records[0]]

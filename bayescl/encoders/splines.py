@@ -253,11 +253,15 @@ class SplineMap(FeatureMap):
     def density_features(self, size: int) -> int:
         return self.own_features(size)
 
+    @property
+    def _widths(self) -> list[int]:
+        """How many ramps each number has, and then how many indicators each slot has."""
+        return [len(knots) - 1 for knots in self.knots] + [len(known) for known in self.known]
+
     def _runs(self, own: Tensor) -> tuple[Tensor, list[Tensor], list[Tensor], Tensor]:
         """The gaps, each number's ramps, each slot's indicators and the spare slots."""
-        widths = [len(knots) - 1 for knots in self.knots] + [len(known) for known in self.known]
         columns, spare = self.columns_with_gaps, _SPARE_SLOTS if self.slots else 0
-        _, gaps, *runs, spares = own.split([columns, columns, *widths, spare])
+        _, gaps, *runs, spares = own.split([columns, columns, *self._widths, spare])
         return gaps, runs[: len(self.knots)], runs[len(self.knots) :], spares
 
     def noise_basis(self, size: int) -> Tensor:
@@ -289,7 +293,7 @@ class SplineMap(FeatureMap):
 
     def groups(self, size: int) -> Tensor:
         columns, variables = self.columns_with_gaps, len(self.directions)
-        widths = [len(knots) - 1 for knots in self.knots] + [len(known) for known in self.known]
+        widths = self._widths
         ramps, spare = sum(widths[: len(self.knots)]), _SPARE_SLOTS if self.slots else 0
         lengths = [columns, columns, ramps, sum(widths) - ramps, spare, len(self.phases)]
         run = np.repeat(np.arange(len(lengths)), lengths)

@@ -37,7 +37,6 @@ from bayescl.encoders.coded_tables import TableOrNumbers
 from bayescl.encoders.feature_maps import FeatureMap
 from bayescl.encoders.splines import ENOUGH_ROWS
 from bayescl.encoders.units import Scaled, Scaler
-from bayescl.inference.moments import Moments
 from bayescl.inputs.labels import as_weights
 from bayescl.inputs.rows import check_columns
 from bayescl.inputs.sources import Source, chunks
@@ -194,7 +193,7 @@ class ExactLearner(Estimator):
         return self._checked_call(rows, y, weights, **options)
 
     def _empty_sums(self, size: int) -> Sums:
-        return Sums(Moments.empty(size)).renumbered(torch.arange(0), 1)
+        return Sums.of_one_class(size)
 
     # From rows to features.
 
@@ -256,7 +255,10 @@ class ExactLearner(Estimator):
             yield draft
             self.__dict__ = draft.__dict__
 
-    def _teach(self, X: Any, y: Any, sample_weight: Any, ids: Any, **options: Any) -> Self:
+    def _teach(
+        self, X: Any, y: Any, sample_weight: Any, ids: Any, *, again: bool = False, **options: Any
+    ) -> Self:
+        """With `again`, a known row is learnt afresh even if it has not changed."""
         with self._drafting() as draft:
             self._check_settings()
             if ids is not None and not self._lists_rows:
@@ -269,7 +271,6 @@ class ExactLearner(Estimator):
             new = entries.weights > 0
             if self.__sklearn_is_fitted__():
                 draft._follow_ledger_setting()
-                again = bool(options.get("new_tags"))  # an unchanged row has now been checked
                 new[new] = draft._make_room(rows.take(new), entries[new], again)
             if new.any():
                 rows, entries = rows if new.all() else rows.take(new), entries[new]
@@ -434,9 +435,8 @@ class ExactLearner(Estimator):
         tolerance = 1e-4 if encoder.may_round or state.sums.moments.rounded else 1e-9
         try:
             removed = self._sums_of(rows, y, entries.weights)
-            needed = (
-                state.size + 1 if state.kind == "amounts" else None
-            )  # the rest follow from those
+            # The columns after an amount are functions of it and of the features.
+            needed = state.size + 1 if state.kind == "amounts" else None
             rest = state.sums.without(removed, tolerance if ledger is None else None, needed)
         except ValueError:
             if ledger is None or not ledger.keeps_vectors:
@@ -489,7 +489,7 @@ class ExactLearner(Estimator):
     # Saving.
 
     def _packed_state(self, with_caches: bool) -> dict[str, Any]:
-        return {"state_": storage.as_arrays(self.state_)}
+        return {"state_": storage.as_arrays(self._current_state() if with_caches else self.state_)}
 
     def _unpack_state(self) -> None:
         self.state_ = storage.from_arrays(vars(self)["state_"])

@@ -166,9 +166,9 @@ class Fitted(NamedTuple):
         weights, intercepts, noise = (each.clone() for each in self.linear[:3])
         leverages = torch.full_like(noise[:, None], self.linear.leverage)
         for tags, fit in self.late:
-            weights[: len(fit.centre), tags], intercepts[tags], noise[tags], leverages[tags] = (
-                fit.linear
-            )
+            late = fit.linear
+            weights[: len(fit.centre), tags], intercepts[tags] = late.weights, late.intercepts
+            noise[tags], leverages[tags] = late.noise, late.leverage
         return Linear(weights, intercepts, noise, self.linear.leverage), leverages
 
     def _head(self) -> Head:

@@ -125,20 +125,17 @@ def _of_tags(model: ExactLearner, ledger: Ledger, given: NDArray[Any]) -> Verdic
     if not len(tags):
         return Verdicts(np.zeros(len(given)), given)
     y, regression = torch.from_numpy(tag_matrix(given, tags)), fitted.regression()
+    checked = torch.ones_like(y)
+    for late in fitted.state.late:
+        if late.sums.rows:
+            checked[:, late.tags] = late.split(ledger.entries, y)[0][:, None] > 0
     parts = []
-    sets = [late for late in fitted.state.late if late.sums.rows]
-    checked = [late.split(ledger.entries, y)[0] > 0 for late in sets]
-    for block, rows in enumerate(_samples(model, ledger, y)):
+    for rows in _samples(model, ledger, y):
         outputs = scoring.left_out_outputs(regression, rows)
-        for (late, fit), was_checked in zip(fitted.late, checked, strict=True):
-            taken = rows.taken * was_checked.split(_SCORED_AT_ONCE)[block]
-            outputs[:, late] = fit.left_out(rows.z, rows.y[:, late].double(), taken)
+        for columns, fit in fitted.late:
+            outputs[:, columns] = fit.left_out(rows.z, rows.y[:, columns].double(), rows.taken)
         parts.append(linked(fitted.head, outputs, None).diff()[..., 0])
-    odds = torch.cat(parts)
-    for (late, _), was_checked in zip(fitted.late, checked, strict=True):
-        odds[:, late] = odds[:, late].where(
-            was_checked[:, None], -torch.inf
-        )  # it has no label there
+    odds = torch.cat(parts).where(checked, -torch.inf)  # an unchecked row has no label to doubt
     likelier = tag_texts(tags[has].tolist() for has in (odds > 0).numpy())
     return Verdicts(torch.where(y, -odds, odds).amax(1).numpy(), likelier)
 
@@ -188,10 +185,10 @@ def suspects(
     given = model.state_.targets_of(ledger.entries)
     if isinstance(model, ConjugateRegressor):
         doubt, likelier = _of_amounts(model, ledger, given)
+    elif model.state_.kind == "tags":
+        doubt, likelier = _of_tags(model, ledger, given)
     else:
-        doubt, likelier = (_of_tags if model.state_.kind == "tags" else _of_classes)(
-            model, ledger, given
-        )
+        doubt, likelier = _of_classes(model, ledger, given)
     worst = np.argsort(-doubt, kind="stable")[: (doubt > 0).sum()]
     ids = ledger.names()[worst]
     return (ids, given[worst], likelier[worst]) if return_labels else ids

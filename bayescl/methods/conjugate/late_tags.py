@@ -14,7 +14,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from bayescl.inference.moments import Moments
 from bayescl.methods.conjugate.entries import Entries
 from bayescl.methods.conjugate.sums import Chunk, Sums
 
@@ -36,7 +35,7 @@ class LateTags:
     @classmethod
     def begun(cls, tags: list[int], size: int, unchecked: Entries | None) -> Self:
         """Tags for which no row has been checked."""
-        sums = Sums(Moments.empty(size + len(tags))).renumbered(torch.arange(0), 1)
+        sums = Sums.of_one_class(size + len(tags))
         return cls(tags, sums, None if unchecked is None else by_row(unchecked))
 
     @property
@@ -59,9 +58,9 @@ class LateTags:
         removed = replace(self, sums=self.sums.emptied())
         for chunk in chunks:
             removed = removed.plus(chunk, features)
-        return (
-            replace(self, sums=self.sums.without(removed.sums, None)) if removed.sums.rows else self
-        )
+        if not removed.sums.rows:
+            return self
+        return replace(self, sums=self.sums.without(removed.sums, None))
 
     def only(self, tags: Sequence[int]) -> Self:
         """With only these of its tags, in this order."""
@@ -84,11 +83,8 @@ class LateTags:
                     "new_tags. Remove those tags first, with unlearn_class."
                 )
             return torch.from_numpy(weights), None
-        keys, digests, left = (
-            self.unchecked.keys,
-            entries.row_digests,
-            self.unchecked.weights.copy(),
-        )
+        keys, digests = self.unchecked.keys, entries.row_digests
+        left = self.unchecked.weights.copy()
         for row in np.flatnonzero(plain & np.isin(digests, keys)):
             taken = min(weights[row], left[place := keys.searchsorted(digests[row])])
             weights[row], left[place] = weights[row] - taken, left[place] - taken

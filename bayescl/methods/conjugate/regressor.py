@@ -21,11 +21,10 @@ from ...core.early_rows import Call
 from ...core.estimator import Predictor, reads_state, self_contained
 from ...core.regressor import Regressor
 from ...core.settings import Rule, one_of
-from ...inference.moments import Moments
 from ...inputs.rows import as_source
 from ...inputs.sources import Source
 from ...inputs.targets import as_targets, check_coverage
-from . import box_cox, storage
+from . import box_cox
 from .amounts import AmountFit, fit_amounts
 from .calibrated import Calibrated
 from .draws import evidence
@@ -178,7 +177,7 @@ class ConjugateRegressor(Regressor, Calibrated):
 
     def _empty_sums(self, size: int) -> Sums:
         products = len(box_cox.SCALES) * noise_basis(self._mapping, size).shape[1]
-        return Sums(Moments.empty(size + box_cox.COLUMNS + products)).renumbered(torch.arange(0), 1)
+        return Sums.of_one_class(size + box_cox.COLUMNS + products)
 
     # Answering.
 
@@ -235,6 +234,3 @@ class ConjugateRegressor(Regressor, Calibrated):
         fit = self.amounts
         unexplained = fit.regression.posterior.unexplained[fit.scale]
         return evidence(fit.regression, fit.share, unexplained, 1) + fit.degrees * fit.log_jacobian
-
-    def _packed_state(self, with_caches: bool) -> dict[str, Any]:
-        return {"state_": storage.as_arrays(self._current_state() if with_caches else self.state_)}

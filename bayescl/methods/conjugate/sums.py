@@ -26,6 +26,11 @@ class Sums:
     moments: Moments
     scatters: ClassScatters | None = None
 
+    @classmethod
+    def of_one_class(cls, size: int) -> "Sums":
+        """With no rows. Tags and amounts keep all theirs in one class."""
+        return cls(Moments.empty(size)).renumbered(torch.arange(0), 1)
+
     @property
     def rows(self) -> float:
         """The total weight of the classes' rows."""

@@ -125,8 +125,9 @@ class ConjugateTagger(LabelLearner, Bayesian):
             back under their ids, now checked for it.
         """
         named = [] if new_tags is None else tag_lists(as_tags([new_tags], 1))[0]
-        options = {"new_tags": named, "unchecked": list(self._unchecked_among(ids, named))}
-        return self._teach(X, y, sample_weight, ids, columns=_matrix_columns(y), **options)
+        unchecked = list(self._unchecked_among(ids, named))
+        options = {"columns": _matrix_columns(y), "new_tags": named, "unchecked": unchecked}
+        return self._teach(X, y, sample_weight, ids, again=bool(named), **options)
 
     @reads_state
     def predict_proba(self, X: Any) -> Doubles:
@@ -291,12 +292,8 @@ class ConjugateTagger(LabelLearner, Bayesian):
 
     def _leave_unchecked(self, tag: Any, call: Call, rows: NDArray[np.bool_]) -> None:
         """Take these rows of the call out of that tag's sums again."""
-        state, entries, present = (
-            self.state_,
-            call.options["entries"][rows],
-            self._present(call.y[rows]),
-        )
-        late = list(state.late)
+        entries, present = call.options["entries"][rows], self._present(call.y[rows])
+        state, late = self.state_, list(self.state_.late)
         for k, each in enumerate(late):
             tags = self.labels_[each.tags]
             if tag in tags.tolist() and each.unchecked is not None:
@@ -330,9 +327,8 @@ class ConjugateTagger(LabelLearner, Bayesian):
         for tag in self.labels_[counts < 0][:1].tolist():
             raise ValueError(f"Cannot unlearn more rows with the tag {tag!r} than were learnt.")
         stays = (counts > 0) | self.gives_matrix_
-        for (
-            each
-        ) in self.state_.late:  # a late tag that is forgotten would come back as an early one
+        # A late tag that is forgotten would come back as an early one.
+        for each in self.state_.late:
             stays[each.tags] |= each.sums.rows > 0
         self._keep_labels(self.labels_[stays])
 
